@@ -1,0 +1,58 @@
+// Package testenv finds what tests need from outside the repository.
+package testenv
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+// Missing skips the test for want of something that `make test` provides. In
+// CI it fails instead, so that a green run always means that the test ran.
+func Missing(t testing.TB, what string) {
+	t.Helper()
+	if os.Getenv("CI") != "" {
+		t.Fatalf("missing %s", what)
+	}
+	t.Skipf("missing %s; `make test` provides it", what)
+}
+
+// Slow skips the test under -short.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("slow")
+	}
+}
+
+// Tool returns the path of a program, looking also where Debian keeps
+// administrators' and PCP's programs.
+func Tool(t testing.TB, name string) string {
+	t.Helper()
+	for _, dir := range []string{"", "/usr/sbin", "/usr/lib/pcp/bin"} {
+		if path, err := exec.LookPath(filepath.Join(dir, name)); err == nil {
+			return path
+		}
+	}
+	Missing(t, name)
+	return ""
+}
+
+// Root returns the top of the source tree.
+func Root() string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "..", "..")
+}
+
+// Corpus returns the path of a file captured on somebody else's hardware. The
+// corpus lies beside the checkout, and a clone without it skips these tests.
+func Corpus(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Root(), "..", "shared", "corpus", name)
+	if _, err := os.Stat(path); err != nil {
+		t.Skipf("no corpus: %v", err)
+	}
+	return path
+}
