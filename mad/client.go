@@ -1,0 +1,259 @@
+package mad
+
+import (
+	"cmp"
+	"errors"
+	"math/rand/v2"
+	"sync"
+	"time"
+)
+
+// Defaults that keep a client gentle. SMPs travel on VL15, which has no flow
+// control: a surplus is dropped, and the subnet manager's own are among it.
+const (
+	DefaultSMPsInFlight = 8
+	QueriesInFlight     = 128
+	QueriesPerNode      = 4
+	DefaultTimeout      = time.Second
+	DefaultTries        = 5
+
+	saInFlight   = 4
+	maxRedirects = 3
+)
+
+// Options configure a Client. The zero value of each is its default.
+type Options struct {
+	SMPsInFlight int
+	Timeout      time.Duration
+	MKey         Key
+	// PKeyIndex is where the management P_Key stands in the port's table.
+	PKeyIndex uint16
+	// FindPKey returns the index of a P_Key that a redirection names.
+	FindPKey func(pkey uint16) (index uint16, found bool)
+	// Manager returns the SM's address, or LID 0 if there is none. It is asked
+	// for each SA request that names no LID. Like FindPKey, it must be quick
+	// and must not use the client.
+	Manager func() (lid LID, sl uint8)
+}
+
+// Stats counts a client's work since it was made.
+type Stats struct {
+	Sent     uint64 // MADs, retries included
+	SMPs     uint64 // those of Sent that were SMPs
+	Retries  uint64
+	Timeouts uint64 // requests that got no reply to any try
+}
+
+// Client exchanges MADs through one local port, for any number of goroutines.
+// It keeps as many in flight as its limits allow, retries from the measured
+// round trip, waits out BUSY and follows redirections.
+//
+// One goroutine, ended by Close, receives replies, runs their callbacks and
+// sends what they make room for. A timer, armed only while something is in
+// flight, does the same for losses.
+type Client struct {
+	transport Transport
+	options   Options
+	stopped   chan struct{}
+
+	mu               sync.Mutex
+	smp, queries, sa lane
+	nodes            map[LID]*node
+	byTID            map[uint32]*call
+	started          []*call // sent and not yet finished
+	refused          queue   // to fail without being sent
+	spare            queue
+	nextTID          uint32
+	outbox           outbox
+	alarm            alarm
+	loss             lossDetector
+	reply            Reply
+	stats            Stats
+	broken           error
+}
+
+// NewClient starts a client that owns the transport.
+func NewClient(transport Transport, options Options) *Client {
+	options.SMPsInFlight = cmp.Or(options.SMPsInFlight, DefaultSMPsInFlight)
+	options.Timeout = cmp.Or(options.Timeout, DefaultTimeout)
+	c := &Client{
+		transport: transport,
+		options:   options,
+		stopped:   make(chan struct{}),
+		smp:       newLane(options.SMPsInFlight),
+		queries:   newLane(QueriesInFlight),
+		sa:        newLane(saInFlight),
+		nodes:     map[LID]*node{},
+		byTID:     map[uint32]*call{},
+		nextTID:   rand.Uint32(),
+	}
+	go c.receive()
+	return c
+}
+
+// Close fails every open request and closes the transport.
+func (c *Client) Close() error {
+	c.fail(ErrClosed)
+	err := c.transport.Close()
+	<-c.stopped
+	return err
+}
+
+// Err returns why the client can no longer be used, or nil.
+func (c *Client) Err() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.broken
+}
+
+// Stats returns the counts so far.
+func (c *Client) Stats() Stats {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.stats
+}
+
+// RoundTrip returns the smoothed round trip of counter queries, or 0 before the first.
+func (c *Client) RoundTrip() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.queries.roundTrip.mean
+}
+
+func (c *Client) receive() {
+	defer close(c.stopped)
+	for {
+		packets, err := c.transport.Receive()
+		if err != nil {
+			c.fail(err)
+			return
+		}
+		c.mu.Lock()
+		now := time.Now()
+		for i := range packets {
+			c.handle(&packets[i], now)
+		}
+		c.pump()
+		c.mu.Unlock()
+	}
+}
+
+func (c *Client) fail(err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.broken = cmp.Or(c.broken, err)
+	for len(c.started) > 0 {
+		c.finishWithError(c.started[0], c.broken)
+	}
+	c.pump()
+}
+
+// handle matches a packet to its call. Duplicates and strays are dropped.
+func (c *Client) handle(packet *Packet, now time.Time) {
+	header, ok := ParseHeader(packet.Data)
+	call := c.byTID[uint32(header.TID)]
+	if !ok || call == nil || header.Class != call.Class {
+		return
+	}
+	try := call.tryOf(uint32(header.TID))
+	if packet.Lost {
+		c.handleLost(call, try, now)
+		return
+	}
+	if !header.Method.IsResponse() {
+		return
+	}
+	c.noteReply(call, try, now)
+
+	status := header.Status
+	if call.Class == ClassDirectedSMP {
+		status &^= StatusReturning
+	}
+	switch {
+	case status&StatusBusy != 0:
+		c.waitOutBusy(call, now)
+	case status&StatusRedirect != 0 && !call.Class.IsSMP():
+		c.redirect(call, packet.Data, now)
+	case status == StatusNoRecords && call.wantsTable():
+		c.reply = Reply{Request: call.Request, Sent: call.tries[try].sent, Received: now}
+		c.finish(call, nil)
+	case status != 0:
+		c.finishWithError(call, status)
+	case header.Attribute != call.Attribute:
+		c.finishWithError(call, ErrMalformed)
+	default:
+		c.reply = Reply{Request: call.Request, Sent: call.tries[try].sent, Received: now}
+		c.finish(call, c.reply.decode(packet))
+	}
+}
+
+// redirect resends a call where the ClassPortInfo in the reply points, and
+// remembers the place for the node's later queries.
+func (c *Client) redirect(call *call, mad []byte, now time.Time) {
+	if call.redirects++; call.redirects > maxRedirects || len(mad) < Size {
+		c.finishWithError(call, StatusRedirect)
+		return
+	}
+	info := mad[call.Class.DataOffset():]
+	to := Address{
+		LID:       cmp.Or(LID(RedirectLID.Get(info)), call.to.LID),
+		SL:        uint8(RedirectSL.Get(info)),
+		PKeyIndex: c.options.PKeyIndex,
+		QP:        uint32(RedirectQP.Get(info)),
+		QKey:      uint32(RedirectQKey.Get(info)),
+	}
+	if !to.LID.Assigned() || to.QP == 0 {
+		c.finishWithError(call, ErrMalformed)
+		return
+	}
+	if c.options.FindPKey != nil {
+		if index, found := c.options.FindPKey(uint16(RedirectPKey.Get(info))); found {
+			to.PKeyIndex = index
+		}
+	}
+	call.to = to
+	if call.node != nil {
+		call.node.redirect = to
+	}
+	c.forgetTries(call)
+	c.send(call, now)
+}
+
+// ForgetRedirects drops what the client has learnt about each LID's
+// redirection. Call it when the LIDs may have changed hands.
+func (c *Client) ForgetRedirects() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, node := range c.nodes {
+		node.redirect = Address{}
+	}
+}
+
+func (c *Client) finishWithError(call *call, err error) {
+	if errors.Is(err, ErrTimeout) {
+		c.stats.Timeouts++
+		if call.node != nil {
+			call.node.redirect = Address{}
+		}
+	}
+	c.reply = Reply{Request: call.Request}
+	c.finish(call, err)
+}
+
+// finish frees a call and hands c.reply to its callback.
+func (c *Client) finish(call *call, err error) {
+	c.release(call)
+	c.forgetTries(call)
+	if call.position >= 0 {
+		last := c.started[len(c.started)-1]
+		c.started[call.position], last.position = last, call.position
+		c.started = c.started[:len(c.started)-1]
+	}
+	batch, done := call.batch, call.done
+	call.reset()
+	c.spare.pushUpTo(call, maxSpareCalls)
+	if !batch.abandoned {
+		done(&c.reply, err)
+		batch.finishOne()
+	}
+}
