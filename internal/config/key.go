@@ -1,0 +1,126 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"pmdaib/internal/textfile"
+)
+
+// DiagnosticsPath is where infiniband-diags keeps its defaults.
+const DiagnosticsPath = "/etc/infiniband-diags/ibdiag.conf"
+
+const maxKeyFileSize = 64 << 10
+
+// Key is a secret, which prints as "(hidden)". Convert it to uint64 to use it.
+type Key uint64
+
+const hidden = "(hidden)"
+
+// Format hides the key from every verb of package fmt.
+func (Key) Format(w fmt.State, _ rune) { _, _ = io.WriteString(w, hidden) }
+
+// MarshalText hides the key from JSON, and so from structured logs.
+func (Key) MarshalText() ([]byte, error) { return []byte(hidden), nil }
+
+// parseKey reads a key as OpenSM and infiniband-diags do. Its error never
+// repeats the text.
+func parseKey(text string) (Key, error) {
+	key, err := strconv.ParseUint(text, 0, 64)
+	if err != nil {
+		return 0, errors.New("want a 64-bit number, with 0x before a hexadecimal one")
+	}
+	return Key(key), nil
+}
+
+// ReadKeyFile reads a file that holds one key and that others cannot open.
+func ReadKeyFile(path string) (Key, error) {
+	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not hang the agent
+	if err != nil {
+		return 0, err
+	}
+	defer f.Close()
+	info, err := f.Stat()
+	if err != nil {
+		return 0, err
+	}
+	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || info.Mode()&0o077 != 0 {
+		return 0, fmt.Errorf("%s must be a file that only root can open: use chown root and chmod 600", path)
+	}
+	file, err := textfile.Read(path, f, maxKeyFileSize)
+	if err != nil {
+		return 0, err
+	}
+	var words []string
+	for _, line := range file.Lines() {
+		line, _, _ = strings.Cut(line, "#")
+		words = append(words, strings.Fields(line)...)
+	}
+	if len(words) != 1 {
+		return 0, file.Errorf(0, "want the key and nothing else")
+	}
+	key, err := parseKey(words[0])
+	if err != nil {
+		return 0, file.Errorf(0, "%w", err)
+	}
+	return key, nil
+}
+
+// Diagnostics holds a site's defaults for infiniband-diags. Zero means unset.
+type Diagnostics struct {
+	MKey    Key
+	CA      string
+	Port    uint8
+	Timeout time.Duration
+}
+
+// ReadDiagnostics reads an ibdiag.conf, which need not exist. With an error
+// for the bad lines come the values of the good ones.
+func ReadDiagnostics(path string) (Diagnostics, error) {
+	var d Diagnostics
+	file, err := textfile.ReadFile(path, maxKeyFileSize)
+	if errors.Is(err, fs.ErrNotExist) {
+		return d, nil
+	} else if err != nil {
+		return d, err
+	}
+	var problems []error
+	for number, line := range file.Lines() {
+		line, _, _ = strings.Cut(line, "#")
+		name, value, _ := strings.Cut(line, "=")
+		name = strings.TrimSpace(name)
+		if err := d.set(strings.ToLower(name), strings.TrimSpace(value)); err != nil {
+			problems = append(problems, file.Errorf(number, "%s: %w", name, err))
+		}
+	}
+	return d, errors.Join(problems...)
+}
+
+func (d *Diagnostics) set(name, value string) (err error) {
+	switch name {
+	case "m_key":
+		d.MKey, err = parseKey(value)
+	case "ca":
+		d.CA = value
+	case "port":
+		port, err := strconv.ParseUint(value, 0, 8)
+		if err != nil {
+			return errors.New("want a port number")
+		}
+		d.Port = uint8(port)
+	case "timeout":
+		milliseconds, err := strconv.ParseUint(value, 0, 31)
+		if err != nil {
+			return errors.New("want a number of milliseconds")
+		}
+		d.Timeout = time.Duration(milliseconds) * time.Millisecond
+	}
+	return err
+}

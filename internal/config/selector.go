@@ -1,0 +1,114 @@
+package config
+
+import (
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"pmdaib/mad"
+)
+
+// maxGlobs bounds one list of patterns, each of which is tried on every name.
+const maxGlobs = 1024
+
+// NodeType is what a type: selector names. Each node has exactly one.
+type NodeType string
+
+// The node types.
+const (
+	Switch      NodeType = "switch"
+	CA          NodeType = "ca"
+	Router      NodeType = "router"
+	Aggregation NodeType = "aggregation" // the SHARP adapter inside a switch
+)
+
+// Selector picks fabric nodes by type, name or GUID. The zero value picks none.
+type Selector struct {
+	types []NodeType
+	names []string
+	guids map[mad.GUID]bool
+}
+
+// Match reports whether any of the selector's terms picks the node.
+func (s Selector) Match(nodeType NodeType, name string, guid mad.GUID) bool {
+	return s.guids[guid] || slices.Contains(s.types, nodeType) || matchesAny(s.names, name)
+}
+
+// Add widens the selector by terms of the form type:TYPE, name:GLOB or
+// guid:GUID. If one is bad, it adds none.
+func (s *Selector) Add(terms ...string) error {
+	var (
+		types []NodeType
+		names []string
+		guids []mad.GUID
+	)
+	for _, term := range terms {
+		kind, value, _ := strings.Cut(term, ":")
+		switch strings.ToLower(kind) {
+		case "type":
+			nodeType := NodeType(strings.ToLower(value))
+			if !slices.Contains([]NodeType{Switch, CA, Router, Aggregation}, nodeType) {
+				return fmt.Errorf("type %.64q: want switch, ca, router or aggregation", value)
+			}
+			types = append(types, nodeType)
+		case "name":
+			names = append(names, value)
+		case "guid":
+			guid, err := parseGUID(value)
+			if err != nil {
+				return err
+			}
+			guids = append(guids, guid)
+		default:
+			return fmt.Errorf("selector %.64q: want type:TYPE, name:GLOB or guid:GUID", term)
+		}
+	}
+	if err := checkGlobs(names, len(s.names)); err != nil {
+		return err
+	}
+
+	s.names = append(s.names, names...)
+	s.types = slices.Compact(slices.Sorted(slices.Values(append(types, s.types...))))
+	if s.guids == nil {
+		s.guids = map[mad.GUID]bool{}
+	}
+	for _, guid := range guids {
+		s.guids[guid] = true
+	}
+	return nil
+}
+
+// checkGlobs vets patterns that are about to join a list of some length.
+func checkGlobs(globs []string, listed int) error {
+	if listed+len(globs) > maxGlobs {
+		return fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
+	}
+	for _, glob := range globs {
+		if _, err := path.Match(asPathPattern(glob), ""); err != nil || glob == "" {
+			return fmt.Errorf("pattern %.64q: want text with *, ? and closed [sets]", glob)
+		}
+	}
+	return nil
+}
+
+func matchesAny(globs []string, name string) bool {
+	if len(globs) == 0 {
+		return false
+	}
+	name = hideSlashes(name)
+	return slices.ContainsFunc(globs, func(glob string) bool {
+		matched, _ := path.Match(asPathPattern(glob), name) // checkGlobs has passed it
+		return matched
+	})
+}
+
+// asPathPattern turns a shell's pattern into one for [path.Match].
+func asPathPattern(glob string) string {
+	return hideSlashes(strings.ReplaceAll(glob, "[!", "[^"))
+}
+
+// hideSlashes lets * cross the slash in names such as "leaf1:MQM8700/U1".
+func hideSlashes(text string) string {
+	return strings.ReplaceAll(text, "/", "\x00")
+}
