@@ -1,0 +1,199 @@
+package host
+
+import (
+	"math"
+	"slices"
+	"strconv"
+
+	"pmdaib/mad"
+)
+
+var counterFiles = [mad.NumCounters]string{
+	mad.SymbolErrors:             "symbol_error",
+	mad.LinkErrorRecovery:        "link_error_recovery",
+	mad.LinkDowned:               "link_downed",
+	mad.RcvErrors:                "port_rcv_errors",
+	mad.RcvRemotePhysicalErrors:  "port_rcv_remote_physical_errors",
+	mad.RcvSwitchRelayErrors:     "port_rcv_switch_relay_errors",
+	mad.XmitDiscards:             "port_xmit_discards",
+	mad.XmitConstraintErrors:     "port_xmit_constraint_errors",
+	mad.RcvConstraintErrors:      "port_rcv_constraint_errors",
+	mad.LocalLinkIntegrityErrors: "local_link_integrity_errors",
+	mad.ExcessiveBufferOverruns:  "excessive_buffer_overrun_errors",
+	mad.VL15Dropped:              "VL15_dropped",
+	mad.XmitData:                 "port_xmit_data",
+	mad.RcvData:                  "port_rcv_data",
+	mad.XmitPkts:                 "port_xmit_packets",
+	mad.RcvPkts:                  "port_rcv_packets",
+	mad.XmitWait:                 "port_xmit_wait",
+	mad.UnicastXmitPkts:          "unicast_xmit_packets",
+	mad.UnicastRcvPkts:           "unicast_rcv_packets",
+	mad.MulticastXmitPkts:        "multicast_xmit_packets",
+	mad.MulticastRcvPkts:         "multicast_rcv_packets",
+}
+
+// hwTraffic lists where drivers without a PMA keep traffic, data in bytes:
+// EFA and bnxt_re, then rxe, then irdma, which counts each IP version apart.
+var hwTraffic = [mad.NumCounters][][]string{
+	mad.XmitData: {{"tx_bytes"}, {"sent_bytes"}, {"ip4OutOctets", "ip6OutOctets"}},
+	mad.RcvData:  {{"rx_bytes"}, {"rcvd_bytes"}, {"ip4InOctets", "ip6InOctets"}},
+	mad.XmitPkts: {{"tx_pkts"}, {"sent_pkts"}, {"ip4OutPkts", "ip6OutPkts"}},
+	mad.RcvPkts:  {{"rx_pkts"}, {"rcvd_pkts"}, {"ip4InPkts", "ip6InPkts"}},
+}
+
+// omniPathUnit is the bytes in a flit, which hfi1's data counters count.
+const omniPathUnit = 8
+
+// A Counter is one of the standard counters, wherever the driver keeps it.
+// Like a Value it is wanted, read and got, and nil if the port lacks it.
+type Counter struct {
+	parts []*Value[uint64] // to add up
+	unit  uint64
+	// narrowFull is where the counter sticks unless it has 64 bits, or 0.
+	narrowFull uint64
+}
+
+// A Reading is the value of a Counter.
+type Reading struct {
+	Value uint64 // data is in bytes
+	// Saturated marks a counter that is stuck at the top of its range.
+	Saturated bool
+}
+
+// Counter returns a standard counter, or nil if the port has none that is true.
+func (p *Port) Counter(c mad.Counter) *Counter { return p.counters[c] }
+
+// Want asks the next Read for the counter.
+func (c *Counter) Want() {
+	if c != nil {
+		for _, part := range c.parts {
+			part.Want()
+		}
+	}
+}
+
+// Get returns what the latest Read that wanted the counter found.
+func (c *Counter) Get() (Reading, bool) {
+	if c == nil {
+		return Reading{}, false
+	}
+	var reading Reading
+	for _, part := range c.parts {
+		value, ok := part.Get()
+		if !ok {
+			return Reading{}, false
+		}
+		reading.Value += value * c.unit
+		reading.Saturated = reading.Saturated || value == math.MaxUint64 || value != 0 && value == c.narrowFull
+	}
+	return reading, true
+}
+
+// findCounters gives a home to each counter that has none yet. One that has a
+// home keeps it, so that a series never mixes two sources.
+func (p *Port) findCounters() {
+	if p.LinkLayer == "" && exists(p.dir+"/link_layer") {
+		return // the unit and the fakes depend on it
+	}
+	files := list(p.dir + "/counters")
+	for c := range mad.AllCounters.All() {
+		if p.counters[c] == nil {
+			p.counters[c] = p.counterInHW(c)
+		}
+		if p.counters[c] == nil && slices.Contains(files, counterFiles[c]) && !p.fakes(c) {
+			p.counters[c] = p.counterInPMA(c, slices.Contains(files, counterFiles[mad.UnicastXmitPkts]))
+		}
+	}
+}
+
+func (p *Port) counterInHW(c mad.Counter) *Counter {
+	for _, names := range hwTraffic[c] {
+		counter := &Counter{unit: 1}
+		for _, name := range names {
+			part := p.HW.Find(name)
+			if part == nil && len(p.Device.Ports) == 1 { // older kernels keep EFA's on the device
+				part = p.Device.HW.Find(name)
+			}
+			counter.parts = append(counter.parts, part)
+		}
+		if !slices.Contains(counter.parts, nil) {
+			return counter
+		}
+	}
+	return nil
+}
+
+// counterInPMA returns a file of counters/. The kernel does not say how wide
+// the traffic counters are, but the unicast ones come only with 64 bits.
+func (p *Port) counterInPMA(c mad.Counter, wideTraffic bool) *Counter {
+	counter := &Counter{unit: 1, parts: []*Value[uint64]{counterFile(p.Device.queue, p.dir+"/counters/"+counterFiles[c])}}
+	if mad.NarrowCounters.Has(c) && (!wideTraffic || !mad.TrafficCounters.Has(c)) {
+		counter.narrowFull = mad.PortCounters.Fields[c].Max()
+	}
+	if mad.DataCounters.Has(c) {
+		counter.unit = mad.DataUnit
+		if p.Kind == OmniPath {
+			counter.unit = omniPathUnit
+		}
+	}
+	return counter
+}
+
+// fakes reports whether the driver shows 0 for a counter that it does not
+// keep. mlx4 keeps only data and packets where firmware does not answer.
+func (p *Port) fakes(c mad.Counter) bool {
+	kept := mad.TrafficCounters & mad.NarrowCounters
+	return p.Device.drivenBy("mlx4") && (p.Kind == RoCE || p.Kind == VirtualFunction) && !kept.Has(c)
+}
+
+func counterFile(q *queue, paths ...string) *Value[uint64] {
+	return newValue(q, longBackoff, parseNumber[uint64], firstFile(paths...))
+}
+
+// An HWCounter is one file of hw_counters. Its name and meaning are the driver's.
+type HWCounter struct {
+	Name string
+	*Value[uint64]
+}
+
+// HWCounters is a folder of hw_counters. It can grow at a call of
+// [Host.Devices], and never shrinks or changes order.
+type HWCounters struct {
+	All    []HWCounter
+	byName map[string]*Value[uint64]
+}
+
+// Find returns the counter with that name, or nil.
+func (h *HWCounters) Find(name string) *Value[uint64] { return h.byName[name] }
+
+func (h *HWCounters) update(q *queue, parent string) {
+	dir := parent + "/hw_counters/"
+	for _, name := range list(dir) {
+		if name == "lifespan" || h.byName[name] != nil { // lifespan is a setting
+			continue
+		}
+		if h.byName == nil {
+			h.byName = map[string]*Value[uint64]{}
+		}
+		h.byName[name] = counterFile(q, dir+name)
+		h.All = append(h.All, HWCounter{name, h.byName[name]})
+	}
+}
+
+type cmKey struct{ group, message string }
+
+// CM returns a counter of the connection manager, such as "req" in the group
+// "cm_tx_msgs". Older kernels keep these in a class of their own.
+func (p *Port) CM(group, message string) *Value[uint64] {
+	key := cmKey{group, message}
+	if value, known := p.cm[key]; known || p.dir == "" {
+		return value
+	}
+	if p.cm == nil {
+		p.cm = map[cmKey]*Value[uint64]{}
+	}
+	d, file := p.Device, "/"+group+"/"+message
+	oldDir := d.host.classDir + "/infiniband_cm/" + d.Name + "/" + strconv.Itoa(int(p.Number))
+	p.cm[key] = counterFile(d.queue, p.dir+file, oldDir+file)
+	return p.cm[key]
+}

@@ -1,0 +1,126 @@
+package host
+
+import (
+	"strconv"
+	"sync"
+	"time"
+
+	"pmdaib/mad"
+)
+
+// P_Keys of the default partition, in which management traffic travels.
+const (
+	fullMember    = 0xFFFF
+	limitedMember = 0x7FFF
+)
+
+// Each of these files can cost a firmware command, so an answer is reused.
+const (
+	managerLife = time.Second
+	pkeysLife   = 10 * time.Second // once in doubt
+)
+
+// A Subnet tells what the subnet manager has set on a port. It reads by itself
+// and is safe for concurrent use, since a MAD client asks from its own goroutines.
+type Subnet struct {
+	mu     sync.Mutex
+	reader *reader
+
+	smLID       *Value[mad.LID]
+	smSL        *Value[uint8]
+	managerRead time.Time
+
+	pkeys     []*Value[uint16]
+	pkeysRead time.Time
+	allRead   bool // otherwise just the first entry, which is usually enough
+	index     uint16
+}
+
+// NewSubnet returns the port's view of its subnet.
+func (p *Port) NewSubnet() *Subnet {
+	r := newReader(p.Device.host.reader.now)
+	q := &queue{reader: r}
+	s := &Subnet{
+		reader: r,
+		smLID:  statusFile(q, p.dir+"/sm_lid", parseNumber[mad.LID]),
+		smSL:   statusFile(q, p.dir+"/sm_sl", parseNumber[uint8]),
+	}
+	for i := range list(p.dir + "/pkeys") {
+		s.pkeys = append(s.pkeys, statusFile(q, p.dir+"/pkeys/"+strconv.Itoa(i), parseNumber[uint16]))
+	}
+	s.DoubtPKeys()
+	return s
+}
+
+// Manager returns the address of the subnet manager, or LID 0.
+func (s *Subnet) Manager() (mad.LID, uint8) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if now := s.reader.now(); now.Sub(s.managerRead) >= managerLife {
+		s.managerRead = now
+		s.smLID.Want()
+		s.smSL.Want()
+		s.reader.read()
+	}
+	lid, _ := s.smLID.Get()
+	sl, _ := s.smSL.Get()
+	return lid, sl
+}
+
+// PKeyIndex returns where the management P_Key stands: 0xFFFF, else 0x7FFF,
+// else the 0 that other tools assume.
+func (s *Subnet) PKeyIndex() uint16 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.index
+}
+
+// DoubtPKeys reads the table again, unless it has just been read. Call it when
+// queries go unanswered, as they do after the subnet manager moves the P_Key.
+func (s *Subnet) DoubtPKeys() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.reader.now()
+	if len(s.pkeys) == 0 || now.Sub(s.pkeysRead) < pkeysLife {
+		return
+	}
+	s.pkeysRead, s.allRead = now, false
+	s.pkeys[0].Want()
+	s.reader.read()
+	if index, found := s.findEither(fullMember); found {
+		s.index = index
+	}
+}
+
+// FindPKey returns the index of a partition, as a full member if possible.
+func (s *Subnet) FindPKey(pkey uint16) (index uint16, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.findEither(pkey)
+}
+
+func (s *Subnet) findEither(pkey uint16) (uint16, bool) {
+	if index, found := s.find(pkey | (fullMember - limitedMember)); found {
+		return index, true
+	}
+	return s.find(pkey & limitedMember)
+}
+
+func (s *Subnet) find(pkey uint16) (uint16, bool) {
+	if pkey&limitedMember == 0 { // marks an empty entry
+		return 0, false
+	}
+	for i, entry := range s.pkeys {
+		if i == 1 && !s.allRead {
+			s.allRead = true
+			for _, rest := range s.pkeys[1:] {
+				rest.Want()
+			}
+			s.reader.read()
+		}
+		if value, _ := entry.Get(); value == pkey {
+			return uint16(i), true
+		}
+	}
+	return 0, false
+}

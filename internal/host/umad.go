@@ -1,0 +1,87 @@
+package host
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"pmdaib/mad"
+)
+
+// Why a port takes no MADs.
+var (
+	// ErrNotInfiniBand holds for as long as the device keeps its Generation.
+	ErrNotInfiniBand = errors.New("MADs need a physical InfiniBand port")
+	ErrCaptured      = errors.New("a captured sysfs tree has no devices to open; unset " + RootVariable + " to use this machine's")
+	ErrNoUmad        = errors.New("it has no umad device; load the module with `modprobe ib_umad`")
+)
+
+// Nodes are the device files through which a port takes MADs.
+type Nodes struct {
+	// General carries counter and SA queries.
+	General string
+	// SMP is General, or the file of a twin, or "" for a port without QP0.
+	SMP string
+}
+
+// Nodes finds the port's device files, or says why it has none. Their numbers
+// change when a driver is reloaded, so ask again before each open. It may Read.
+func (p *Port) Nodes() (Nodes, error) {
+	if p.Kind != InfiniBand {
+		return Nodes{}, fmt.Errorf("its kind is %s, and %w", p.Kind, ErrNotInfiniBand)
+	}
+	if p.Device.host.Captured() {
+		return Nodes{}, ErrCaptured
+	}
+	return p.findNodes()
+}
+
+func (p *Port) findNodes() (Nodes, error) {
+	nodes := Nodes{General: p.umadNode()}
+	switch {
+	case nodes.General == "":
+		return Nodes{}, ErrNoUmad
+	case !p.noSMI:
+		nodes.SMP = nodes.General
+	case p.Device.Twin != nil:
+		if plane := p.plane(); plane != nil {
+			nodes.SMP = plane.umadNode()
+		}
+	}
+	return nodes, nil
+}
+
+// plane returns the twin's port to send SMPs by: the first active one, or
+// failing that the first.
+func (p *Port) plane() *Port {
+	planes := p.Device.Twin.Ports
+	for _, plane := range planes {
+		plane.State.Want()
+	}
+	p.Device.host.Read()
+	var first *Port
+	for _, plane := range planes {
+		if plane.GUID != p.GUID {
+			continue
+		}
+		if state, _ := plane.State.Get(); state == mad.StateActive {
+			return plane
+		}
+		first = cmp.Or(first, plane)
+	}
+	return first
+}
+
+func (p *Port) umadNode() string {
+	dir := p.Device.host.classDir + "/infiniband_mad/"
+	for _, name := range list(dir) {
+		// Its neighbour issmN would announce a subnet manager if opened.
+		if strings.HasPrefix(name, "umad") && readWord(dir+name+"/ibdev") == p.Device.Name &&
+			readWord(dir+name+"/port") == strconv.Itoa(int(p.Number)) {
+			return "/dev/infiniband/" + name
+		}
+	}
+	return ""
+}
