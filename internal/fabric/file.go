@@ -1,0 +1,62 @@
+package fabric
+
+import (
+	"bufio"
+	"io"
+	"os"
+
+	"github.com/google/renameio/v2"
+
+	"pmdaib/internal/textfile"
+)
+
+// MaxTextSize is the largest report accepted. One of 48,000 nodes has about 30 MiB.
+const MaxTextSize = 256 << 20
+
+const writeBufferSize = 64 << 10
+
+// Load reads a topology file: ibnetdiscover's report or cache, or a net file in
+// ibsim's form. A fault in the content is a [*textfile.Error].
+func Load(path string) (*Topology, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return Read(path, file)
+}
+
+// Read is [Load] for a stream, which name stands for in errors.
+func Read(name string, r io.Reader) (*Topology, error) {
+	in := bufio.NewReader(r)
+	if magic, err := in.Peek(4); err == nil && little.Uint32(magic) == cacheMagic {
+		topology, err := readCache(in)
+		if err != nil {
+			return nil, &textfile.Error{File: name, Cause: err}
+		}
+		return topology, nil
+	}
+	text, err := textfile.Read(name, in, MaxTextSize)
+	if err != nil {
+		return nil, err
+	}
+	return parseText(text)
+}
+
+// Save replaces a file with the topology's cache, atomically and durably. It is
+// the form for a baseline: [Load] gives back all that [Diff] compares, and
+// refuses a file that is cut short. See [Topology.WriteCache].
+func (t *Topology) Save(path string) error { return WriteFile(path, t.WriteCache) }
+
+// WriteFile replaces a file with what write produces, or else leaves it as it was.
+func WriteFile(path string, write func(io.Writer) error) error {
+	pending, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
+	if err != nil {
+		return err
+	}
+	defer func() { _ = pending.Cleanup() }()
+	if err := write(pending); err != nil {
+		return err
+	}
+	return pending.CloseAtomicallyReplace()
+}

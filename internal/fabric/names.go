@@ -1,0 +1,80 @@
+package fabric
+
+import (
+	"strconv"
+	"strings"
+
+	"pmdaib/internal/textfile"
+	"pmdaib/mad"
+)
+
+// DefaultNamesPath is where the InfiniBand tools look for a node name map.
+const DefaultNamesPath = "/etc/rdma/ib-node-name-map"
+
+const maxNamesSize = 32 << 20
+
+// Names replaces the descriptions of nodes, by node GUID. It may be nil.
+type Names map[mad.GUID]string
+
+// Of returns the node's mapped name, or else its description. Either may hold
+// any bytes at all: see package safetext.
+func (n Names) Of(node *Node) string { return n.lookUp(node.GUID, node.Description) }
+
+func (n Names) lookUp(guid mad.GUID, description string) string {
+	if name, ok := n[guid]; ok {
+		return name
+	}
+	return description
+}
+
+// LoadNames reads a node name map: lines of a node GUID and a name, which may
+// be quoted. The first line for a GUID wins.
+func LoadNames(path string) (Names, error) {
+	file, err := textfile.ReadFile(path, maxNamesSize)
+	if err != nil {
+		return nil, err
+	}
+	return parseNames(file)
+}
+
+func parseNames(file *textfile.File) (Names, error) {
+	names := Names{}
+	for number, text := range file.Lines() {
+		line := cursor{plainPunctuation(text)}
+		if line.atEnd() || line.accept("#") {
+			continue
+		}
+		word := line.word()
+		guid, ok := parseMapGUID(word)
+		if !ok {
+			return nil, file.Errorf(number, "want a node GUID, such as 0x0002c90300001234, and then a name; got %.40q", text)
+		}
+		name, quoted := line.enclosed(`"`, `"`)
+		if !quoted {
+			if line.accept(`"`) {
+				return nil, file.Errorf(number, "the name of %s has no closing quote", word)
+			}
+			bare, _, _ := strings.Cut(line.rest, "#")
+			name.rest = strings.TrimSpace(bare)
+		}
+		if name.rest == "" {
+			return nil, file.Errorf(number, "%s has no name", word)
+		}
+		if _, seen := names[guid]; !seen {
+			names[guid] = strings.Clone(name.rest)
+		}
+	}
+	return names, nil
+}
+
+// parseMapGUID follows C's rules, as the other tools do, except that sixteen
+// digits are a GUID copied from a report without its 0x.
+func parseMapGUID(word string) (mad.GUID, bool) {
+	if len(word) == guidDigits {
+		if value, err := strconv.ParseUint(word, 16, 64); err == nil {
+			return mad.GUID(value), true
+		}
+	}
+	value, err := strconv.ParseUint(word, 0, 64)
+	return mad.GUID(value), err == nil
+}
