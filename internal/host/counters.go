@@ -186,7 +186,7 @@ type cmKey struct{ group, message string }
 // "cm_tx_msgs". Older kernels keep these in a class of their own.
 func (p *Port) CM(group, message string) *Value[uint64] {
 	key := cmKey{group, message}
-	if value, known := p.cm[key]; known || p.dir == "" {
+	if value, known := p.cm[key]; known || p.adapter != nil {
 		return value
 	}
 	if p.cm == nil {

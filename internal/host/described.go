@@ -32,26 +32,31 @@ func (h *Host) Describe(a *Adapter) *Device {
 		host:        h,
 		queue:       q,
 	}
+	d.Ports = []*Port{{
+		Device: d, Number: a.Node.LocalPort(), Kind: InfiniBand, GUID: a.Node.PortGUID(), LinkLayer: "InfiniBand",
+		Status: a.status(q), adapter: a,
+	}}
+	return d
+}
+
+// status returns values that share one reading of PortInfo.
+func (a *Adapter) status(q *queue) Status {
 	info := &source{queue: q, backoff: backoff{limit: firstBackoff}, load: func(buf []byte) (int, error) {
 		info, err := a.PortInfo()
 		return copy(buf, info[:]), err
 	}}
 	guid := a.Node.PortGUID()
-	d.Ports = []*Port{{
-		Device: d, Number: a.Node.LocalPort(), Kind: InfiniBand, GUID: guid, LinkLayer: "InfiniBand",
-		Status: Status{
-			State:         infoField(info, (*mad.PortInfo).State),
-			PhysicalState: infoField(info, (*mad.PortInfo).PhysicalState),
-			Link:          infoField(info, func(p *mad.PortInfo) mad.Link { return p.Link(p.Capabilities()) }),
-			GID:           infoField(info, func(p *mad.PortInfo) GID { return GID{p.Get(mad.PortGIDPrefix), guid} }),
-			LID:           infoField(info, (*mad.PortInfo).LID),
-			SMLID:         infoField(info, (*mad.PortInfo).SMLID),
-			LMC:           infoField(info, (*mad.PortInfo).LMC),
-			SMSL:          infoField(info, func(p *mad.PortInfo) uint8 { return uint8(p.Get(mad.PortSMSL)) }),
-			Capabilities:  infoField(info, (*mad.PortInfo).Capabilities),
-		},
-	}}
-	return d
+	return Status{
+		State:         infoField(info, (*mad.PortInfo).State),
+		PhysicalState: infoField(info, (*mad.PortInfo).PhysicalState),
+		Link:          infoField(info, func(p *mad.PortInfo) mad.Link { return p.Link(p.Capabilities()) }),
+		GID:           infoField(info, func(p *mad.PortInfo) GID { return GID{p.Get(mad.PortGIDPrefix), guid} }),
+		LID:           infoField(info, (*mad.PortInfo).LID),
+		SMLID:         infoField(info, (*mad.PortInfo).SMLID),
+		LMC:           infoField(info, (*mad.PortInfo).LMC),
+		SMSL:          infoField(info, func(p *mad.PortInfo) uint8 { return uint8(p.Get(mad.PortSMSL)) }),
+		Capabilities:  infoField(info, (*mad.PortInfo).Capabilities),
+	}
 }
 
 // constant returns a Value that needs no reading, or nil for a zero one.

@@ -54,6 +54,7 @@ type Port struct {
 	HW HWCounters
 
 	dir       string
+	adapter   *Adapter // in place of dir
 	noSMI     bool
 	linkLayer *Value[string]
 	counters  [mad.NumCounters]*Counter
@@ -79,22 +80,26 @@ func statusFile[T any](q *queue, path string, parse func([]byte) (T, bool)) *Val
 	return newValue(q, statusBackoff, parse, firstFile(path))
 }
 
+func statusFiles(q *queue, dir string) Status {
+	return Status{
+		State:         statusFile(q, dir+"/state", parseNumber[mad.PortState]),
+		PhysicalState: statusFile(q, dir+"/phys_state", parseNumber[mad.PhysicalState]),
+		Link:          statusFile(q, dir+"/rate", parseRate),
+		GID:           statusFile(q, dir+"/gids/0", parseGID),
+		LID:           statusFile(q, dir+"/lid", parseNumber[mad.LID]),
+		SMLID:         statusFile(q, dir+"/sm_lid", parseNumber[mad.LID]),
+		LMC:           statusFile(q, dir+"/lid_mask_count", parseNumber[uint8]),
+		SMSL:          statusFile(q, dir+"/sm_sl", parseNumber[uint8]),
+		Capabilities:  statusFile(q, dir+"/cap_mask", parseNumber[mad.PortCapabilities]),
+	}
+}
+
 func newPort(d *Device, number uint8, dir string) *Port {
 	q := d.queue
 	return &Port{
-		Device: d,
-		Number: number,
-		Status: Status{
-			State:         statusFile(q, dir+"/state", parseNumber[mad.PortState]),
-			PhysicalState: statusFile(q, dir+"/phys_state", parseNumber[mad.PhysicalState]),
-			Link:          statusFile(q, dir+"/rate", parseRate),
-			GID:           statusFile(q, dir+"/gids/0", parseGID),
-			LID:           statusFile(q, dir+"/lid", parseNumber[mad.LID]),
-			SMLID:         statusFile(q, dir+"/sm_lid", parseNumber[mad.LID]),
-			LMC:           statusFile(q, dir+"/lid_mask_count", parseNumber[uint8]),
-			SMSL:          statusFile(q, dir+"/sm_sl", parseNumber[uint8]),
-			Capabilities:  statusFile(q, dir+"/cap_mask", parseNumber[mad.PortCapabilities]),
-		},
+		Device:    d,
+		Number:    number,
+		Status:    statusFiles(q, dir),
 		Netdev:    newValue(q, statusBackoff, parseWord, lookup(func() string { return findNetdev(d.dir, number) })),
 		dir:       dir,
 		linkLayer: statusFile(q, dir+"/link_layer", parseWord),

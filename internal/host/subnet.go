@@ -16,8 +16,9 @@ const (
 
 // Each of these files can cost a firmware command, so an answer is reused.
 const (
-	managerLife = time.Second
-	pkeysLife   = 10 * time.Second // once in doubt
+	managerLife   = time.Second
+	noManagerLife = 20 * time.Millisecond
+	pkeysLife     = 10 * time.Second // once in doubt
 )
 
 // A Subnet tells what the subnet manager has set on a port. It reads by itself
@@ -26,8 +27,7 @@ type Subnet struct {
 	mu     sync.Mutex
 	reader *reader
 
-	smLID       *Value[mad.LID]
-	smSL        *Value[uint8]
+	status      Status
 	managerRead time.Time
 
 	pkeys     []*Value[uint16]
@@ -40,11 +40,10 @@ type Subnet struct {
 func (p *Port) NewSubnet() *Subnet {
 	r := newReader(p.Device.host.reader.now)
 	q := &queue{reader: r}
-	s := &Subnet{
-		reader: r,
-		smLID:  statusFile(q, p.dir+"/sm_lid", parseNumber[mad.LID]),
-		smSL:   statusFile(q, p.dir+"/sm_sl", parseNumber[uint8]),
+	if p.adapter != nil {
+		return &Subnet{reader: r, status: p.adapter.status(q)}
 	}
+	s := &Subnet{reader: r, status: statusFiles(q, p.dir)}
 	for i := range list(p.dir + "/pkeys") {
 		s.pkeys = append(s.pkeys, statusFile(q, p.dir+"/pkeys/"+strconv.Itoa(i), parseNumber[uint16]))
 	}
@@ -56,14 +55,18 @@ func (p *Port) NewSubnet() *Subnet {
 func (s *Subnet) Manager() (mad.LID, uint8) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if now := s.reader.now(); now.Sub(s.managerRead) >= managerLife {
+	life := managerLife
+	if lid, _ := s.status.SMLID.Get(); !lid.Assigned() {
+		life = noManagerLife
+	}
+	if now := s.reader.now(); now.Sub(s.managerRead) >= life {
 		s.managerRead = now
-		s.smLID.Want()
-		s.smSL.Want()
+		s.status.SMLID.Want()
+		s.status.SMSL.Want()
 		s.reader.read()
 	}
-	lid, _ := s.smLID.Get()
-	sl, _ := s.smSL.Get()
+	lid, _ := s.status.SMLID.Get()
+	sl, _ := s.status.SMSL.Get()
 	return lid, sl
 }
 

@@ -24,6 +24,8 @@ type Nodes struct {
 	General string
 	// SMP is General, or the file of a twin, or "" for a port without QP0.
 	SMP string
+	// FirstHop is the number of the port that SMP belongs to.
+	FirstHop uint8
 }
 
 // Nodes finds the port's device files, or says why it has none. Their numbers
@@ -39,7 +41,7 @@ func (p *Port) Nodes() (Nodes, error) {
 }
 
 func (p *Port) findNodes() (Nodes, error) {
-	nodes := Nodes{General: p.umadNode()}
+	nodes := Nodes{General: p.umadNode(), FirstHop: p.Number}
 	switch {
 	case nodes.General == "":
 		return Nodes{}, ErrNoUmad
@@ -47,7 +49,7 @@ func (p *Port) findNodes() (Nodes, error) {
 		nodes.SMP = nodes.General
 	case p.Device.Twin != nil:
 		if plane := p.plane(); plane != nil {
-			nodes.SMP = plane.umadNode()
+			nodes.SMP, nodes.FirstHop = plane.umadNode(), plane.Number
 		}
 	}
 	return nodes, nil

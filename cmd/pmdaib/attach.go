@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/spf13/pflag"
+	"golang.org/x/term"
+
+	"pmdaib/internal/attach"
+	"pmdaib/internal/config"
+	"pmdaib/mad"
+)
+
+// attachFlags are the flags of every subcommand that sends MADs. Their names
+// are those of infiniband-diags, whose ibdiag.conf gives the defaults.
+type attachFlags struct {
+	device    string
+	port      uint8
+	timeoutMS uint32
+	ibsim     string
+	mKey      string
+	mKeyFile  string
+	pkeyIndex uint16
+
+	// smpsInFlight is for a subcommand to bind to a flag of its own.
+	smpsInFlight int
+
+	flags *pflag.FlagSet
+}
+
+// add defines the flags, with the short forms -C, -P, -t and -y.
+func (a *attachFlags) add(flags *pflag.FlagSet) {
+	a.define(flags, func(letter string) string { return letter })
+}
+
+// addLong defines the flags for a subcommand that has other uses for the letters.
+func (a *attachFlags) addLong(flags *pflag.FlagSet) {
+	a.define(flags, func(string) string { return "" })
+}
+
+func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) string) {
+	a.flags = flags
+	flags.StringVarP(&a.device, "Ca", short("C"), "", "send from this `device` (default: the first with an active InfiniBand port)")
+	flags.Uint8VarP(&a.port, "Port", short("P"), 0, "send from the port with this `number`")
+	flags.Uint32VarP(&a.timeoutMS, "timeout", short("t"), 0, "give up on a query after so many `milliseconds` (default 1000)")
+	flags.StringVarP(&a.mKey, "m_key", short("y"), "", "M_Key to send; a `key` that is no number, such as -, asks on the terminal")
+	flags.StringVar(&a.mKeyFile, "m_key-file", "", "read the M_Key from a `file` that only its owner can open")
+	flags.Uint16Var(&a.pkeyIndex, "pkey-idx", 0, "P_Key `index` to use (default: that of the management P_Key)")
+	flags.StringVar(&a.ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
+}
+
+// dial opens the port that the flags choose.
+func (a *attachFlags) dial() (*attach.Conn, error) {
+	site, err := config.ReadDiagnostics(config.DiagnosticsPath)
+	if err != nil { // what could be read still applies
+		fmt.Fprintf(os.Stderr, "pmdaib: warning: %v\n", err)
+	}
+	if a.ibsim != "" { // the site's device is not the simulator's
+		site.CA, site.Port = "", 0
+	}
+	key, err := a.key(mad.Key(site.MKey))
+	if err != nil {
+		return nil, err
+	}
+	options := attach.Options{Ibsim: a.ibsim, Client: mad.Options{
+		MKey:         key,
+		Timeout:      cmp.Or(time.Duration(a.timeoutMS)*time.Millisecond, site.Timeout),
+		SMPsInFlight: a.smpsInFlight,
+	}}
+	if a.flags.Changed("pkey-idx") {
+		options.PKeyIndex = &a.pkeyIndex
+	}
+	return attach.Dial(options, cmp.Or(a.device, site.CA), cmp.Or(a.port, site.Port))
+}
+
+// key returns the M_Key. No error repeats what was typed.
+func (a *attachFlags) key(site mad.Key) (mad.Key, error) {
+	switch given := a.flags.Changed("m_key"); {
+	case given && a.mKeyFile != "":
+		return 0, errors.New("give --m_key or --m_key-file, not both")
+	case a.mKeyFile != "":
+		key, err := config.ReadKeyFile(a.mKeyFile)
+		return mad.Key(key), err
+	case !given:
+		return site, nil
+	}
+	key, err := strconv.ParseUint(a.mKey, 0, 64)
+	if stdin := int(os.Stdin.Fd()); err != nil && term.IsTerminal(stdin) {
+		fmt.Fprint(os.Stderr, "M_Key: ")
+		typed, _ := term.ReadPassword(stdin) // nothing read is no number either
+		fmt.Fprintln(os.Stderr)
+		key, err = strconv.ParseUint(string(typed), 0, 64)
+	}
+	if err != nil {
+		return 0, errors.New("the M_Key must be a 64-bit number, with 0x before a hexadecimal one")
+	}
+	return mad.Key(key), nil
+}
