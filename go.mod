@@ -28,3 +28,8 @@ require (
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/net v0.53.0 // indirect
 )
+
+ignore (
+	./build
+	./dist
+)

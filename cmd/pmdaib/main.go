@@ -31,7 +31,9 @@ func newRootCommand() *cobra.Command {
 	root.Version = version
 	root.SilenceErrors = true
 	root.SilenceUsage = true
-	root.AddCommand()
+	root.AddCommand(
+		newManualCommand(),
+	)
 	return root
 }
 
