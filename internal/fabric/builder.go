@@ -93,6 +93,17 @@ func (b *builder) addLooseEnds(cause Cause) {
 	}
 }
 
+// addUnknownPorts makes a gap of each port whose state should be known and is not.
+func (b *builder) addUnknownPorts(cause Cause) {
+	for _, node := range b.topology.Nodes {
+		for i := range node.Ports {
+			if port := &node.Ports[i]; port.State == 0 && (node.IsSwitch() || port.Peer != nil) {
+				b.addGap(port, cause)
+			}
+		}
+	}
+}
+
 // finish puts the topology in its stable order, with one gap a port at most.
 func (b *builder) finish() *Topology {
 	t := b.topology

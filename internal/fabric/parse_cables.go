@@ -127,7 +127,9 @@ func parseCableComment(port *Port, comment string) error {
 	if port.Link, err = parseLink(far.span(func(b byte) bool { return b > ' ' })); err != nil {
 		return err
 	}
-	far.numberAfter("s=", 8)
+	if baseSpeed, _ := far.numberAfter("s=", 3); port.Link.Speed >= mad.FDR {
+		port.baseSpeed = uint8(baseSpeed)
+	}
 	far.numberAfter("w=", 8)
 	vlCap, _ := far.numberAfter("v=", 4)
 	port.VLCap = uint8(vlCap)
@@ -172,8 +174,10 @@ func (p *parser) resolve() error {
 	if err := p.checkEnding(); err != nil {
 		return err
 	}
+	p.topology.noLIDs = true
 	for _, end := range p.ends {
 		negotiate(end.port, end.port.Peer)
+		p.topology.noLIDs = p.topology.noLIDs && end.port.LID == 0
 	}
 	for _, gap := range p.gaps {
 		if port := p.topology.Port(gap.at); port != nil {

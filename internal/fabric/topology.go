@@ -48,7 +48,8 @@ type Topology struct {
 	byGUID map[mad.GUID]*Node
 	// What a file leaves out must not show up as a difference.
 	inexactNames bool // unprintable characters were replaced
-	noFDR10      bool // FDR10 was stored as QDR
+	noFDR10      bool // FDR10 shows as QDR
+	noLIDs       bool // a net file need not give any
 }
 
 // Node returns the node with that GUID, or nil.
@@ -144,6 +145,17 @@ func (n *Node) LinkedPorts() iter.Seq[*Port] {
 	}
 }
 
+// knownPorts yields the ports of which anything is known, a switch's port 0 included.
+func (n *Node) knownPorts() iter.Seq[*Port] {
+	return func(yield func(*Port) bool) {
+		for i := range n.Ports {
+			if port := &n.Ports[i]; (port.State != 0 || port.Peer != nil) && !yield(port) {
+				return
+			}
+		}
+	}
+}
+
 // spreadPort0 gives a switch's ports what only its port 0 knows.
 func (n *Node) spreadPort0() {
 	port0 := &n.Ports[0]
@@ -182,7 +194,8 @@ type Port struct {
 	Offer mad.Offer
 	VLCap uint8
 
-	local bool // SMPs leave by this port
+	baseSpeed uint8 // LinkSpeedActive, whose value on a faster link is up to the device
+	local     bool  // SMPs leave by this port
 }
 
 // Place returns the port's node GUID and number.
@@ -231,4 +244,7 @@ func (p *Port) setInfo(info *mad.PortInfo) {
 	}
 	p.State, p.Physical, p.VLCap = info.State(), info.PhysicalState(), uint8(info.Get(mad.PortVLCap))
 	p.Link, p.Offer = info.Link(p.Capabilities), info.Enabled(p.Capabilities)
+	if p.baseSpeed = 0; p.Link.Speed >= mad.FDR {
+		p.baseSpeed = uint8(info.Get(mad.PortSpeedActive))
+	}
 }

@@ -1,0 +1,178 @@
+package fabric
+
+import (
+	"errors"
+	"fmt"
+	"io"
+
+	"pmdaib/mad"
+)
+
+// record hands out the fields of one record of a cache, in order.
+type record []byte
+
+func (r *record) take(size int) []byte {
+	field := (*r)[:size]
+	*r = (*r)[size:]
+	return field
+}
+
+func (r *record) uint8() uint8   { return r.take(1)[0] }
+func (r *record) uint32() uint32 { return little.Uint32(r.take(4)) }
+func (r *record) guid() mad.GUID { return mad.GUID(little.Uint64(r.take(8))) }
+
+// portKey is how a cache refers to a port.
+type portKey struct {
+	guid   mad.GUID // the port's, not its node's
+	number uint8
+}
+
+func (r *record) key() portKey { return portKey{r.guid(), r.uint8()} }
+
+type cachedPort struct {
+	port   *Port
+	info   mad.PortInfo
+	linked bool
+	peer   portKey
+}
+
+type cacheReader struct {
+	*builder
+	in     io.Reader
+	offset int
+	buffer [256 * cacheKeySize]byte
+
+	originPort mad.GUID
+	fdr10      map[*Port]bool
+	byKey      map[portKey]*Port
+	cached     []cachedPort
+}
+
+func readCache(in io.Reader) (*Topology, error) {
+	c := cacheReader{builder: newBuilder(FromFile), in: in, fdr10: map[*Port]bool{}, byKey: map[portKey]*Port{}}
+	if err := c.readRecords(); err != nil {
+		return nil, fmt.Errorf("byte %d: %w", c.offset, err)
+	}
+	if err := c.joinPorts(); err != nil {
+		return nil, err
+	}
+	c.addLooseEnds(Silent)
+	c.addUnknownPorts(Unread)
+	return c.finish(), nil
+}
+
+func (c *cacheReader) next(size int) (record, error) {
+	read, err := io.ReadFull(c.in, c.buffer[:size])
+	c.offset += read
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = errors.New("the cache is cut short")
+	}
+	return c.buffer[:size], err
+}
+
+func (c *cacheReader) readRecords() error {
+	header, err := c.next(cacheHeaderSize)
+	if err != nil {
+		return err
+	}
+	_, version, nodes, ports, origin := header.uint32(), header.uint32(), header.uint32(), header.uint32(), header.guid()
+	if version != cacheVersion {
+		return fmt.Errorf("the cache has version %d; only %d is known", version, cacheVersion)
+	}
+	for range nodes {
+		if err := c.readNode(origin); err != nil {
+			return err
+		}
+	}
+	for range ports {
+		if err := c.readPort(); err != nil {
+			return err
+		}
+	}
+	if _, err := c.next(1); err == nil {
+		return errors.New("the cache goes on after its last port")
+	}
+	node := c.topology.Node(origin)
+	if node == nil {
+		return fmt.Errorf("the cache lacks node %v, where discovery began", origin)
+	}
+	c.topology.Origin = node.portWithGUID(c.originPort)
+	return nil
+}
+
+func (c *cacheReader) readNode(origin mad.GUID) error {
+	r, err := c.next(cacheNodeSize)
+	if err != nil {
+		return err
+	}
+	r.take(3) // the LID and LMC, which port 0 repeats
+	enhanced, switchInfo := r.uint8() != 0, r.take(mad.SMPDataSize)
+	r.take(10) // the GUID, type and port count, which NodeInfo repeats
+	info := (*mad.NodeInfo)(r.take(mad.SMPDataSize))
+	node, err := c.addNodeInfo(info)
+	if err != nil {
+		return err
+	}
+	node.EnhancedPort0, node.Description = enhanced, mad.Description(r.take(mad.SMPDataSize))
+	if node.GUID == origin {
+		c.originPort = info.PortGUID()
+	}
+	if string(switchInfo[extensionOffset:fdr10Offset]) != extensionMark {
+		c.topology.noFDR10, c.topology.inexactNames = true, true
+	} else {
+		for i := range node.Ports {
+			if fdr10Bit(uint8(i)).Get(switchInfo) != 0 {
+				c.fdr10[&node.Ports[i]] = true
+			}
+		}
+	}
+	_, err = c.next(cacheKeySize * int(r.uint8())) // each port names its node anyway
+	return err
+}
+
+func (c *cacheReader) readPort() error {
+	r, err := c.next(cachePortSize)
+	if err != nil {
+		return err
+	}
+	key := r.key()
+	r.take(4) // the number on a chassis, and the LID and LMC, which PortInfo repeats
+	cached := cachedPort{info: mad.PortInfo(r.take(mad.SMPDataSize))}
+	place := Place{r.guid(), key.number}
+	cached.linked, cached.peer = r.uint8() != 0, r.key()
+	switch cached.port = c.topology.Port(place); {
+	case cached.port == nil:
+		return fmt.Errorf("port %v belongs to no node in the cache", place)
+	case c.byKey[key] != nil || len(c.cached) == c.ports+len(c.topology.Nodes):
+		return fmt.Errorf("port %v, or its port GUID, is stored twice", place)
+	}
+	cached.port.GUID, c.byKey[key] = key.guid, cached.port
+	if key.number == 0 {
+		cached.port.setInfo(&cached.info)
+	} else {
+		c.cached = append(c.cached, cached)
+	}
+	return nil
+}
+
+// joinPorts runs once every switch's port 0 is known.
+func (c *cacheReader) joinPorts() error {
+	for i := range c.cached {
+		cached := &c.cached[i]
+		port := cached.port
+		port.setInfo(&cached.info)
+		if c.fdr10[port] {
+			port.Link.Speed = mad.FDR10
+		}
+		if cached.linked {
+			// ibnetdiscover leaves out a port that stopped answering, and keeps the cable to it.
+			port.Peer = c.byKey[cached.peer]
+		}
+	}
+	for port := range c.topology.LinkedPorts() {
+		if port.Peer.Peer != port || port.Peer == port {
+			return fmt.Errorf("the cable in port %v does not lead back to it", port.Place())
+		}
+	}
+	return nil
+}
