@@ -167,6 +167,7 @@ var (
 	SMPSourceLID  = Field{256, 16} // of a directed route
 	SMPDestLID    = Field{272, 16} // of a directed route
 
+	SAKey           = Field{288, 64}
 	SAStride        = Field{352, 16} // distance between records, in units of 8 bytes
 	SAComponentMask = Field{384, 64}
 )

@@ -31,6 +31,8 @@ type Request struct {
 	// the request is answered.
 	Data          []byte
 	ComponentMask uint64
+	// SAKey makes an SA request a trusted one. OpenSM ignores a request with a wrong key.
+	SAKey Key
 	// Timeout runs from the first send, and covers every try. 0 means the client's.
 	Timeout time.Duration
 	// Tag comes back in the Reply, so that one callback can serve many requests.
@@ -93,6 +95,7 @@ func (r *Request) encode(mad *[Size]byte, tid uint32, key Key) {
 	case ClassSMP:
 		SMPKey.Set(mad[:], uint64(key))
 	case ClassSA:
+		SAKey.Set(mad[:], uint64(r.SAKey))
 		SAComponentMask.Set(mad[:], r.ComponentMask)
 	}
 }
