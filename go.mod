@@ -27,6 +27,7 @@ require (
 	go.uber.org/multierr v1.10.0 // indirect
 	go.yaml.in/yaml/v3 v3.0.5 // indirect
 	golang.org/x/net v0.53.0 // indirect
+	golang.org/x/time v0.16.0 // indirect
 )
 
 ignore (

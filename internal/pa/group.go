@@ -5,42 +5,51 @@ import (
 	"strings"
 	"sync/atomic"
 
+	"pmdaib/internal/config"
 	"pmdaib/mad"
 )
 
-// Group is a named choice of ports.
-type Group struct {
-	Name    string
-	Matches func(*Port) bool
-}
-
-// AllPorts names the group of every port.
-const AllPorts = "All"
+// AllGroup names the group of every port.
+const AllGroup = "All"
 
 type group struct {
-	Group
-	latest atomic.Pointer[Selection] // for the topology last asked about
+	name    string
+	matches func(*Port) bool
+	latest  atomic.Pointer[Selection] // for the topology last asked about
 }
 
 // SetGroups replaces the groups that follow All, HFIs and SWs. They apply to
 // every image, old ones too.
-func (a *Administrator) SetGroups(configured []Group) {
-	var groups []*group
-	for _, g := range append([]Group{
-		{AllPorts, func(*Port) bool { return true }},
-		{"HFIs", func(p *Port) bool { return p.Type == mad.NodeCA }},
-		{"SWs", func(p *Port) bool { return p.Type == mad.NodeSwitch }},
-	}, configured...) {
-		groups = append(groups, &group{Group: g})
+func (a *Administrator) SetGroups(configured []config.Group) {
+	groups := []*group{
+		{name: AllGroup, matches: func(*Port) bool { return true }},
+		{name: "HFIs", matches: func(p *Port) bool { return p.role() == config.CA }},
+		{name: "SWs", matches: func(p *Port) bool { return p.role() == config.Switch }},
+	}
+	for _, g := range configured {
+		matches := func(p *Port) bool { return g.Selector.Match(p.role(), p.Name, p.GUID) }
+		groups = append(groups, &group{name: g.Name, matches: matches})
 	}
 	a.groups.Store(&groups)
+}
+
+func (p *Port) role() config.NodeType {
+	switch {
+	case p.Aggregation:
+		return config.Aggregation
+	case p.Type == mad.NodeSwitch:
+		return config.Switch
+	case p.Type == mad.NodeRouter:
+		return config.Router
+	}
+	return config.CA
 }
 
 // Groups returns the names of the groups.
 func (a *Administrator) Groups() []string {
 	var names []string
 	for _, g := range *a.groups.Load() {
-		names = append(names, g.Name)
+		names = append(names, g.name)
 	}
 	return names
 }
@@ -58,14 +67,14 @@ type Selection struct {
 // Group returns the ports of a group, whose name may be in any letter case.
 func (i *Image) Group(name string) (*Selection, error) {
 	for _, g := range *i.admin.groups.Load() {
-		if !strings.EqualFold(g.Name, name) {
+		if !strings.EqualFold(g.name, name) {
 			continue
 		}
 		selection := g.latest.Load()
 		if selection == nil || selection.topology != i.topology {
-			selection = &Selection{Name: g.Name, topology: i.topology, has: make([]bool, i.topology.ends)}
+			selection = &Selection{Name: g.name, topology: i.topology, has: make([]bool, i.topology.ends)}
 			for index := range int32(i.topology.size) {
-				selection.has[index] = g.Matches(i.topology.port(index))
+				selection.has[index] = g.matches(i.topology.port(index))
 			}
 			g.latest.Store(selection)
 		}

@@ -28,6 +28,8 @@ type Port struct {
 	Best   mad.Link // the best that both ends have enabled; zero if unknown
 	MTU    uint8    // PortInfo's code; 0 if unknown
 	Down   bool
+	// Aggregation marks the SHARP adapter inside a switch, which is no host.
+	Aggregation bool
 	// Skipped marks a port that this collector does not read. It is described
 	// so that the port at the other end has a named neighbour.
 	Skipped bool
