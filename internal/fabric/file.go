@@ -2,8 +2,10 @@ package fabric
 
 import (
 	"bufio"
+	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"github.com/google/renameio/v2"
 
@@ -50,9 +52,15 @@ func (t *Topology) Save(path string) error { return WriteFile(path, t.WriteCache
 
 // WriteFile replaces a file with what write produces, or else leaves it as it was.
 func WriteFile(path string, write func(io.Writer) error) error {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		path = target
+	}
+	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
+		return fmt.Errorf("%s is not a regular file", path) // renaming would destroy a device or a pipe
+	}
 	pending, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
 	if err != nil {
-		return err
+		return fmt.Errorf("writing %s: %w", path, err)
 	}
 	defer func() { _ = pending.Cleanup() }()
 	if err := write(pending); err != nil {

@@ -199,7 +199,7 @@ func (p *parser) parseHeading(nodeType mad.NodeType, line cursor) error {
 		return nil // a sentence that happens to start with "Switch"
 	}
 	id, ok := line.enclosed(`"`, `"`)
-	if !ok || id.rest == "" {
+	if !ok || id.rest == "" || strings.Contains(id.rest, "#") {
 		return errors.New("want the node's quoted ID after its number of ports; is the line cut short?")
 	}
 	ref := parseNodeRef(id.rest)
