@@ -75,7 +75,7 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 		return nil, err
 	}
 	client := mad.NewClient(conn, mad.Options{MKey: s.options.Client.MKey})
-	defer client.Close() //nolint:errcheck // nothing is in flight
+	defer client.Close()
 
 	vendor, vendorErr := conn.Vendor()
 	node, nodeErr := conn.NodeInfo()

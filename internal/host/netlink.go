@@ -82,7 +82,7 @@ func askResources(selector []byte) ([]netlink.Message, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close() //nolint:errcheck // the reply is already in hand
+	defer conn.Close()
 	header := netlink.Header{Type: getResources, Flags: netlink.Request}
 	if selector == nil {
 		header.Flags |= netlink.Dump

@@ -7,8 +7,8 @@ import (
 )
 
 // A read of sysfs can be a firmware command, and cannot be interrupted. So
-// the caller never reads: each device gets one worker, and another whenever a
-// tick passes with no progress. Ticks are counted rather than timed, so that a
+// the caller never reads: each device gets one worker, and another at each
+// tick while it has a backlog. Ticks are counted rather than timed, so that a
 // process that was not running does not blame the files.
 const (
 	tick       = 10 * time.Millisecond
@@ -157,15 +157,13 @@ func (q *queue) unfinished() bool {
 }
 
 // checkProgress reports whether a load has ended since the last call, and
-// sends help if none has.
+// sends help if any is still waiting its turn.
 func (q *queue) checkProgress() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	moved := q.progress
 	q.progress = false
-	if !moved {
-		q.addWorker()
-	}
+	q.addWorker()
 	return moved
 }
 
@@ -180,7 +178,7 @@ func (q *queue) addWorker() {
 var texts = sync.Pool{New: func() any { return new([maxText]byte) }}
 
 func (q *queue) work() {
-	buf := texts.Get().(*[maxText]byte) //nolint:errcheck,forcetypeassert // the pool holds one type
+	buf := texts.Get().(*[maxText]byte)
 	defer texts.Put(buf)
 	q.mu.Lock()
 	defer q.mu.Unlock()
