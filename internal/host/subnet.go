@@ -70,6 +70,18 @@ func (s *Subnet) Manager() (mad.LID, uint8) {
 	return lid, sl
 }
 
+// Address returns the port's own LID and GID. Either is zero while unknown.
+func (s *Subnet) Address() (mad.LID, GID) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.status.LID.Want()
+	s.status.GID.Want()
+	s.reader.read()
+	lid, _ := s.status.LID.Get()
+	gid, _ := s.status.GID.Get()
+	return lid, gid
+}
+
 // PKeyIndex returns where the management P_Key stands: 0xFFFF, else 0x7FFF,
 // else the 0 that other tools assume.
 func (s *Subnet) PKeyIndex() uint16 {
