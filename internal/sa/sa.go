@@ -1,0 +1,113 @@
+// Package sa asks a subnet administrator for its records, by the output types
+// and filters of opafequery, and prints them as text, CSV or JSON.
+//
+//	query, err := sa.Prepare("node", map[string]string{"type": "sw"})
+//	_, local := conn.Subnet.Address()
+//	result, err := query.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
+//	err = result.WriteText(os.Stdout)
+package sa
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"pmdaib/mad"
+)
+
+// Source carries requests to a subnet administrator. A [mad.Client] is one.
+//
+// Requests are of [mad.ClassSA], in InfiniBand's format, with LID 0. A reply
+// must hold its Request, its Data and, for a table, its Stride. A refusal is a
+// [mad.Status], and a table that may be incomplete is [mad.ErrTruncated].
+type Source interface {
+	Do(ctx context.Context, request mad.Request) (*mad.Reply, error)
+}
+
+// ErrNotOffered means that this SA does not serve a type of record.
+var ErrNotOffered = errors.New("the subnet administrator does not offer these records")
+
+// Query is a question whose output type and options are known to fit together.
+type Query struct {
+	output  output
+	filters []filter
+	key     mad.Key
+	from    GID // zero unless the user names the source of paths
+}
+
+// Prepare checks a question without sending anything. The output type may be
+// in any letter case. Options are keyed by the names in [Options], and hold
+// the text that the user typed.
+func Prepare(outputType string, options map[string]string) (*Query, error) {
+	output, err := findOutput(outputType)
+	if err != nil {
+		return nil, err
+	}
+	query := &Query{output: output}
+	for _, name := range slices.Sorted(maps.Keys(options)) {
+		if err := query.addOption(name, options[name]); err != nil {
+			return nil, err
+		}
+	}
+	if output.record.attribute == attrTraceRecord && !query.fixes(byDestinationGID|byDestinationLID) {
+		return nil, errors.New("trace needs a destination: give --lid, --portguid, --portgid, --guidpair or --gidpair")
+	}
+	return query, nil
+}
+
+// Run asks the SA. Paths start at local unless an option says otherwise; it is
+// zero where there is no local port, as with a Fabric Executive.
+func (q *Query) Run(ctx context.Context, source Source, local GID) (*Result, error) {
+	s := &session{Query: q, source: source, origin: q.from}
+	if s.origin.isZero() {
+		s.origin = local
+	}
+	fetch := (*session).matching
+	if q.output.derive != nil {
+		fetch = q.output.derive
+	}
+	records, err := fetch(s, ctx)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", q.output.name, err)
+	}
+	if !q.output.record.ordered {
+		slices.SortFunc(records, bytes.Compare)
+	}
+	return &Result{output: q.output, records: distinct(records, q.output.distinctBy)}, nil
+}
+
+// distinct keeps the first record with each value of key, if there is a key.
+func distinct(records [][]byte, key mad.Field) [][]byte {
+	if key.Width == 0 {
+		return records
+	}
+	seen := make(map[uint64]bool, len(records))
+	return slices.DeleteFunc(records, func(record []byte) bool {
+		repeated := seen[key.Get(record)]
+		seen[key.Get(record)] = true
+		return repeated
+	})
+}
+
+// Types returns the output types that can be answered.
+func Types() []string {
+	var names []string
+	for _, output := range outputs() {
+		names = append(names, output.name)
+	}
+	return names
+}
+
+// IsType reports whether name is one of opafequery's SA output types, be it
+// one that [Prepare] refuses. The vfinfo of the SA and the vfInfo of the
+// performance administrator differ only in letter case, so a caller that serves
+// both must look for an exact match among its own types first.
+func IsType(name string) bool {
+	name = strings.ToLower(name)
+	return slices.Contains(omniPathOnly, name) ||
+		slices.ContainsFunc(Types(), func(known string) bool { return strings.EqualFold(known, name) })
+}
