@@ -1,0 +1,123 @@
+package perfquery
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"strconv"
+
+	"pmdaib/mad"
+)
+
+func (r *run) format(readings []reading) []byte {
+	const typicalSize = 1 << 10
+	out := make([]byte, 0, len(readings)*typicalSize)
+	if r.JSON {
+		return r.appendJSON(out, readings)
+	}
+	for _, port := range readings {
+		out = r.appendText(out, port)
+	}
+	return out
+}
+
+// wireOrder returns the indexes of a layout's fields, by their offsets.
+func wireOrder(layout *mad.Layout) []int {
+	order := make([]int, len(layout.Fields))
+	for i := range order {
+		order[i] = i
+	}
+	slices.SortFunc(order, func(a, b int) int { return cmp.Compare(layout.Fields[a].Offset, layout.Fields[b].Offset) })
+	return order
+}
+
+func (r *run) appendText(out []byte, port reading) []byte {
+	layout := port.layout
+	mask, mask2 := uint16(r.capabilities), uint64(r.capabilities>>16)
+	var select2Before mad.Counter // the counter that CounterSelect2 is printed above
+	switch layout {
+	case mad.PortCounters:
+		out = fmt.Appendf(out, "# Port counters: Lid %d port %d (CapMask: 0x%02X)\n", r.LID, port.port, mask)
+		select2Before = mad.LocalLinkIntegrityErrors
+	case mad.PortCountersExtended:
+		out = fmt.Appendf(out, "# Port extended counters: Lid %d port %d (CapMask: 0x%02X CapMask2: 0x%07X)\n", r.LID, port.port, mask, mask2)
+		select2Before = mad.SymbolErrors
+	default:
+		out = fmt.Appendf(out, "# %s counters: Lid %d port %d\n", layout.Name, r.LID, port.port)
+	}
+	out = appendDecimal(out, "PortSelect", port.portSelect)
+	out = appendHex(out, "CounterSelect", port.counterSelect, layout.CounterSelect)
+
+	for _, i := range wireOrder(layout) {
+		c := port.counters[i]
+		if layout == mad.PortCountersExtended && !r.printsWide(mad.Counter(i)) {
+			continue
+		}
+		if layout.CounterSelect2.Width > 0 && mad.Counter(i) == select2Before {
+			out = appendHex(out, "CounterSelect2", port.counterSelect2, layout.CounterSelect2)
+		}
+		// Scripts count on every line of the basic report, so this one keeps its place.
+		if layout == mad.PortCounters && mad.Counter(i) == mad.XmitWait && !c.supported {
+			c.value = 0
+		}
+		out = appendDecimal(out, layout.Fields[i].Name, c.value)
+	}
+	return out
+}
+
+// printsWide follows the real tool, which prints the extended report in three
+// blocks and looks at no capability within a block.
+func (r *run) printsWide(c mad.Counter) bool {
+	const withinBlocks = mad.PMAExtendedNoIETF | mad.PMAXmitWait | mad.PMAQP1Dropped
+	return (r.capabilities | withinBlocks).Has(mad.PortCountersExtended.Fields[c].Needs)
+}
+
+func appendLabel(out []byte, name string) []byte {
+	const dots = "................................"
+	return append(append(append(out, name...), ':'), dots[min(len(name), len(dots)):]...)
+}
+
+func appendDecimal(out []byte, name string, value uint64) []byte {
+	return append(strconv.AppendUint(appendLabel(out, name), value, 10), '\n')
+}
+
+func appendHex(out []byte, name string, value uint64, field mad.Field) []byte {
+	return fmt.Appendf(appendLabel(out, name), "0x%0*x\n", field.Width/4, value)
+}
+
+// appendJSON writes an array with an object for each reading. Every string in
+// it is a name from package mad, and needs no escaping.
+func (r *run) appendJSON(out []byte, readings []reading) []byte {
+	out = append(out, '[')
+	for n, port := range readings {
+		out = appendComma(out, n)
+		out = fmt.Appendf(out, "\n"+`{"lid":%d,"port":%d,"attribute":%q,"capMask":"0x%04x","capMask2":"0x%07x","counters":{`,
+			r.LID, port.port, port.layout.Name, uint16(r.capabilities), uint64(r.capabilities>>16))
+		var saturated []string
+		written := 0
+		for _, i := range wireOrder(port.layout) {
+			c, name := port.counters[i], port.layout.Fields[i].Name
+			if !c.supported {
+				continue
+			}
+			out = append(strconv.AppendQuote(appendComma(out, written), name), ':')
+			out = strconv.AppendUint(out, c.value, 10)
+			if written++; c.saturated() {
+				saturated = append(saturated, name)
+			}
+		}
+		out = append(out, `},"saturated":[`...)
+		for i, name := range saturated {
+			out = strconv.AppendQuote(appendComma(out, i), name)
+		}
+		out = append(out, "]}"...)
+	}
+	return append(out, "\n]\n"...)
+}
+
+func appendComma(out []byte, itemsSoFar int) []byte {
+	if itemsSoFar == 0 {
+		return out
+	}
+	return append(out, ',')
+}
