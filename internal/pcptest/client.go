@@ -187,11 +187,12 @@ func (s Sample) Values(i int) iter.Seq[Value] {
 	}
 }
 
-// Uints returns a copy of the i-th metric's unsigned values, by instance.
+// Uints returns a copy of the i-th metric's integer values, by instance. Signed
+// ones are converted.
 func (s Sample) Uints(i int) map[int32]uint64 {
 	values := make(map[int32]uint64, s.Count(i))
 	for value := range s.Values(i) {
-		values[value.Instance] = value.Uint
+		values[value.Instance] = value.Uint + uint64(value.Int)
 	}
 	return values
 }
