@@ -90,6 +90,14 @@ const (
 	Cleared     // answered, after somebody else cleared a counter
 )
 
+func (s Status) String() string {
+	names := [...]string{"answered", "skipped", "not answered", "unknown", "cleared by another"}
+	if int(s) >= len(names) {
+		return fmt.Sprintf("status %d", s)
+	}
+	return names[s]
+}
+
 // Score holds the measures of one port.
 type Score struct {
 	values           [numMeasures]uint32
