@@ -175,14 +175,14 @@ func (c *Client) handle(packet *Packet, now time.Time) {
 	case status&StatusRedirect != 0 && !call.Class.IsSMP():
 		c.redirect(call, packet.Data, now)
 	case status == StatusNoRecords && call.wantsTable():
-		c.reply = Reply{Request: call.Request, Sent: call.tries[try].sent, Received: now}
+		c.reply = call.replyTo(try, now)
 		c.finish(call, nil)
 	case status != 0:
 		c.finishWithError(call, status)
 	case header.Attribute != call.Attribute:
 		c.finishWithError(call, ErrMalformed)
 	default:
-		c.reply = Reply{Request: call.Request, Sent: call.tries[try].sent, Received: now}
+		c.reply = call.replyTo(try, now)
 		c.finish(call, c.reply.decode(packet))
 	}
 }

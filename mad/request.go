@@ -111,6 +111,8 @@ type Reply struct {
 	Stride int
 	// Sent and Received enclose the moment at which the node read its state.
 	Sent, Received time.Time
+	// Retried is set if the first try did not get this answer.
+	Retried bool
 }
 
 // Records yields a table's records, or the one record of an SA Get. It yields

@@ -43,6 +43,10 @@ func (c *call) tryOf(tid uint32) int {
 	panic("mad: transaction id filed under the wrong call")
 }
 
+func (c *call) replyTo(try int, now time.Time) Reply {
+	return Reply{Request: c.Request, Sent: c.tries[try].sent, Received: now, Retried: try > 0 || c.busies > 0}
+}
+
 // queue is a first-in, first-out list of calls.
 type queue struct {
 	head, tail *call
