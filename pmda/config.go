@@ -48,12 +48,20 @@ func parseSettings(text string) map[string]string {
 		if !ok || strings.HasPrefix(name, "#") {
 			continue
 		}
-		if last := len(value) - 1; last > 0 && value[0] == value[last] && (value[0] == '"' || value[0] == '\'') {
-			value = value[1:last]
-		}
-		settings[name] = value
+		settings[name] = bareValue(value)
 	}
 	return settings
+}
+
+// bareValue removes quotes and a trailing comment, as the shell does for PCP's scripts.
+func bareValue(value string) string {
+	if strings.HasPrefix(value, `"`) || strings.HasPrefix(value, "'") {
+		quoted, _, _ := strings.Cut(value[1:], value[:1])
+		return quoted
+	}
+	value, _, _ = strings.Cut(value, " #")
+	value, _, _ = strings.Cut(value, "\t#")
+	return strings.TrimSpace(value)
 }
 
 // Get returns a setting such as PCP_LOG_DIR, or "". The environment overrides

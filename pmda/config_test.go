@@ -23,6 +23,7 @@ func clearEnvironment(t *testing.T) {
 func TestConfigReadsSettings(t *testing.T) {
 	clearEnvironment(t)
 	for _, text := range []string{
+		strings.ReplaceAll(pcpConf, "\n", "  # checked\n"),
 		pcpConf, strings.TrimSpace(pcpConf), "\ufeff" + strings.ReplaceAll(pcpConf, "\n", " \r\n\r\n\t"),
 	} {
 		t.Setenv("PCP_CONF", fileWith(t, text))
