@@ -56,6 +56,9 @@ type Query struct {
 	Clear *mad.CounterSet
 
 	JSON bool
+
+	// destination is the node as the user typed it, which a Failure repeats.
+	destination string
 }
 
 // Failure is what the real tool reports on its standard output, which scripts
@@ -97,19 +100,19 @@ func (q *Query) SetArguments(args []string, byGUID bool) error {
 	}
 
 	var err error
-	if byGUID {
+	if q.destination = args[0]; byGUID {
 		q.GUID, err = parseGUID(args[0])
 	} else {
 		q.LID, err = ParseLID(args[0])
 	}
 	if err != nil {
-		return unresolved(args[0], err)
+		return q.unresolved(err)
 	}
 	return nil
 }
 
-func unresolved(destination string, cause error) error {
-	return &Failure{"can't resolve destination port " + destination, cause}
+func (q *Query) unresolved(cause error) error {
+	return &Failure{"can't resolve destination port " + q.destination, cause}
 }
 
 // ParseLID reads a unicast LID.

@@ -68,7 +68,7 @@ func (r *run) resolve(ctx context.Context, local Local) error {
 		request.LID = r.SM
 		reply, err := r.client.Do(ctx, request)
 		if err != nil {
-			return unresolved(r.GUID.String(), fmt.Errorf("asking the subnet administrator for a path to port GUID %v: %w", r.GUID, err))
+			return r.unresolved(fmt.Errorf("asking the subnet administrator for a path to port GUID %v: %w", r.GUID, err))
 		}
 		r.LID, r.sl = sa.ParsePath(reply.Data)
 	case r.LID == 0:
