@@ -23,10 +23,11 @@ const (
 )
 
 // The cache has no field for FDR10, so it goes in the padding after each node's
-// SwitchInfo, which ibnetdiscover carries along unread: a mark, and then one
-// bit for each port. Baselines on users' disks depend on this layout.
+// SwitchInfo, which ibnetdiscover carries along unread: the omissions, a
+// mark, and then one bit for each port. Baselines on users' disks depend on this layout.
 const (
 	extensionMark   = "pmdaib/1"
+	omissionsOffset = 23
 	extensionOffset = 24
 	fdr10Offset     = extensionOffset + len(extensionMark)
 )
@@ -86,9 +87,8 @@ func (t *Topology) appendNode(record []byte, node *Node) []byte {
 	if node.EnhancedPort0 {
 		mad.SwitchEnhancedPort0.Set(switchInfo[:], 1)
 	}
-	if !t.noFDR10 {
-		copy(switchInfo[extensionOffset:], extensionMark)
-	}
+	switchInfo[omissionsOffset] = uint8(t.lacks)
+	copy(switchInfo[extensionOffset:], extensionMark)
 	ports := slices.Collect(node.knownPorts())
 	for _, port := range ports {
 		if port.Link.Speed == mad.FDR10 {

@@ -43,13 +43,13 @@ type cacheReader struct {
 	buffer [256 * cacheKeySize]byte
 
 	originPort mad.GUID
-	fdr10      map[*Port]bool
+	runsFDR10  map[*Port]bool
 	byKey      map[portKey]*Port
 	cached     []cachedPort
 }
 
 func readCache(in io.Reader) (*Topology, error) {
-	c := cacheReader{builder: newBuilder(FromFile), in: in, fdr10: map[*Port]bool{}, byKey: map[portKey]*Port{}}
+	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}, byKey: map[portKey]*Port{}}
 	if err := c.readRecords(); err != nil {
 		return nil, fmt.Errorf("byte %d: %w", c.offset, err)
 	}
@@ -118,11 +118,12 @@ func (c *cacheReader) readNode(origin mad.GUID) error {
 		c.originPort = info.PortGUID()
 	}
 	if string(switchInfo[extensionOffset:fdr10Offset]) != extensionMark {
-		c.topology.noFDR10, c.topology.inexactNames = true, true
+		c.topology.lacks |= fdr10 | exactNames
 	} else {
+		c.topology.lacks |= omissions(switchInfo[omissionsOffset])
 		for i := range node.Ports {
 			if fdr10Bit(uint8(i)).Get(switchInfo) != 0 {
-				c.fdr10[&node.Ports[i]] = true
+				c.runsFDR10[&node.Ports[i]] = true
 			}
 		}
 	}
@@ -161,7 +162,7 @@ func (c *cacheReader) joinPorts() error {
 		cached := &c.cached[i]
 		port := cached.port
 		port.setInfo(&cached.info)
-		if c.fdr10[port] {
+		if c.runsFDR10[port] {
 			port.Link.Speed = mad.FDR10
 		}
 		if cached.linked {

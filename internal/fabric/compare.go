@@ -104,7 +104,9 @@ func (s side) blindAt(other *Port) bool {
 	return atPort || atSwitch && (port.State != mad.StateDown || s.Source == FromFile)
 }
 
-func (s side) knowsLID(port *Port) bool { return port.LID != 0 || !s.noLIDs && !s.unread[port.Node] }
+func (s side) knowsLID(port *Port) bool {
+	return port.LID != 0 || s.lacks&lids == 0 && !s.unread[port.Node]
+}
 
 func (s side) knowsDescription(node *Node) bool { return node.Description != "" || !s.unread[node] }
 
@@ -159,7 +161,7 @@ func (c *comparison) linkChanged(old, now *Port) bool {
 }
 
 func (c *comparison) comparableLinks(old, now *Port) (was, is mad.Link) {
-	if c.before.noFDR10 || c.after.noFDR10 {
+	if (c.before.lacks|c.after.lacks)&fdr10 != 0 {
 		return asQDR(old.Link), asQDR(now.Link)
 	}
 	return old.Link, now.Link
@@ -177,7 +179,7 @@ func (c *comparison) renamed(old, now *Node) bool {
 	switch {
 	case !c.checks.has(CheckDescriptions) || a == b || !c.before.knowsDescription(old) || !c.after.knowsDescription(now):
 		return false
-	case c.before.inexactNames && c.printsAs(now, a), c.after.inexactNames && c.printsAs(old, b):
+	case c.before.lacks&exactNames != 0 && c.printsAs(now, a), c.after.lacks&exactNames != 0 && c.printsAs(old, b):
 		return false
 	}
 	return true

@@ -44,7 +44,7 @@ func parseNames(file *textfile.File) (Names, error) {
 		if line.atEnd() || line.accept("#") {
 			continue
 		}
-		word := line.word()
+		word := line.span(func(b byte) bool { return b > ' ' && b != '"' })
 		guid, ok := parseMapGUID(word)
 		if !ok {
 			return nil, file.Errorf(number, "want a node GUID, such as 0x0002c90300001234, and then a name; got %.40q", text)
@@ -68,12 +68,10 @@ func parseNames(file *textfile.File) (Names, error) {
 }
 
 // parseMapGUID follows C's rules, as the other tools do, except that sixteen
-// digits are a GUID copied from a report without its 0x.
+// digits are a GUID copied from a report or from sysfs, without its 0x.
 func parseMapGUID(word string) (mad.GUID, bool) {
-	if len(word) == guidDigits {
-		if value, err := strconv.ParseUint(word, 16, 64); err == nil {
-			return mad.GUID(value), true
-		}
+	if guid, err := mad.ParseGUID(word); err == nil && len(word) >= guidDigits {
+		return guid, true
 	}
 	value, err := strconv.ParseUint(word, 0, 64)
 	return mad.GUID(value), err == nil

@@ -78,7 +78,7 @@ func parseText(file *textfile.File) (*Topology, error) {
 		nextGUID: map[mad.NodeType]mad.GUID{mad.NodeCA: 0x100000, mad.NodeSwitch: 0x200000, mad.NodeRouter: 0x300000},
 		enabled:  enabledLink{widths: uint8(mad.Width4x), speeds: 1},
 	}
-	p.topology.inexactNames = true
+	p.topology.lacks = exactNames
 	for number, text := range file.Lines() {
 		p.line = number
 		if err := p.parseLine(cursor{plainPunctuation(text)}); err != nil {

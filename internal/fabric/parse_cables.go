@@ -174,10 +174,12 @@ func (p *parser) resolve() error {
 	if err := p.checkEnding(); err != nil {
 		return err
 	}
-	p.topology.noLIDs = true
+	p.topology.lacks |= lids
 	for _, end := range p.ends {
 		negotiate(end.port, end.port.Peer)
-		p.topology.noLIDs = p.topology.noLIDs && end.port.LID == 0
+		if end.port.LID != 0 {
+			p.topology.lacks &^= lids
+		}
 	}
 	for _, gap := range p.gaps {
 		if port := p.topology.Port(gap.at); port != nil {

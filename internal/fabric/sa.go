@@ -53,7 +53,7 @@ func readSA(ctx context.Context, client *mad.Client, localPort mad.GUID) (*Topol
 	if err := s.check(localPort); err != nil {
 		return nil, err
 	}
-	s.topology.noFDR10 = true
+	s.topology.lacks = fdr10
 	s.addLooseEnds(Hidden)
 	s.addUnknownPorts(Hidden)
 	return s.finish(), nil

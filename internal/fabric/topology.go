@@ -46,11 +46,18 @@ type Topology struct {
 	Source Source
 
 	byGUID map[mad.GUID]*Node
-	// What a file leaves out must not show up as a difference.
-	inexactNames bool // unprintable characters were replaced
-	noFDR10      bool // FDR10 shows as QDR
-	noLIDs       bool // a net file need not give any
+	lacks  omissions
 }
+
+// omissions is what a source does not tell, and so must not show up as a
+// difference. Caches store the values.
+type omissions uint8
+
+const (
+	exactNames omissions = 1 << iota // unprintable characters were replaced
+	fdr10                            // it shows as QDR
+	lids                             // a net file need not give any
+)
 
 // Node returns the node with that GUID, or nil.
 func (t *Topology) Node(guid mad.GUID) *Node { return t.byGUID[guid] }
