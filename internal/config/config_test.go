@@ -122,6 +122,7 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 		"b 2 via d:1":                      "want NAME GUID PORT",
 		"'b c' 2 1 via d:1":                "without spaces",
 		"b\x1b 2 1 via d:1":                `"b\x1b"`,
+		"Shared config of the cluster":     "want NAME GUID PORT",
 		"fabric d:2":                       "want fabric via",
 		"fabric via d:1":                   "listed twice",
 		"swep = 1s":                        "did you mean sweep?",

@@ -88,7 +88,8 @@ func (p *parser) parseLine(text string) error {
 	case is(0, "fabric"):
 		return p.parseFabric(words)
 	}
-	if setting, _ := findSetting(strings.TrimSuffix(words[0], ":")); setting != nil && !is(2, "via") {
+	// A setting without its "="? A longer line that only starts like one is prose.
+	if setting, exact := findSetting(strings.TrimSuffix(words[0], ":")); exact || setting != nil && len(words) <= 2 {
 		return p.failed(setting, fmt.Errorf("want %s", setting.Form()))
 	}
 	if err != nil {

@@ -171,7 +171,7 @@ func addToGroup(p *parser, values []string) error {
 	if err := group.Selector.Add(terms...); err != nil {
 		return err
 	}
-	p.config.Groups = append(groups, group)
+	p.config.Groups = append(p.config.Groups, group)
 	return nil
 }
 

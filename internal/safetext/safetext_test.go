@@ -25,10 +25,11 @@ func TestForms(t *testing.T) {
 }
 
 func TestCleanTextIsNotCopied(t *testing.T) {
+	var got [2]string
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
-		Terminal("nœud01 mlx5_0")
-		Label("node01 mlx5_0")
+		got = [2]string{Terminal("nœud01 mlx5_0"), Label("node01 mlx5_0")}
 	}))
+	assert.Equal(t, [2]string{"nœud01 mlx5_0", "node01 mlx5_0"}, got)
 }
 
 func FuzzForms(f *testing.F) {
