@@ -92,7 +92,12 @@ func (p *Packet) Encode(from *mad.Packet) {
 	length := copy(p.MAD()[:], from.Data)
 	clear(p.MAD()[length:])
 	p.SetHeader(path, length)
+	binary.BigEndian.PutUint16(p[20:], from.PKeyIndex)
 }
+
+// PKeyIndex returns what Encode put in the header's padding. The protocol has
+// no such field, so from any client but a Conn it means nothing.
+func (p *Packet) PKeyIndex() uint16 { return binary.BigEndian.Uint16(p[20:]) }
 
 // Decode returns the packet as a mad.Client receives it, sharing its memory.
 func (p *Packet) Decode() mad.Packet {

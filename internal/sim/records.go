@@ -1,0 +1,180 @@
+package sim
+
+import (
+	"iter"
+
+	"pmdaib/mad"
+)
+
+// recordKind describes one of the SA's tables.
+type recordKind struct {
+	stride int
+	// components are the fields to match, by their bit in the component mask.
+	components []mad.Field
+	ignored    uint64 // components that select nothing
+	subsets    uint64 // components that match if the record has all of their bits
+	// candidates yields the addressed ports that may have records.
+	candidates func(*query) iter.Seq[*Port]
+	// write fills record with each of a port's records in turn, and emits it.
+	write func(q *query, port *Port, record []byte, emit func([]byte))
+}
+
+func (k recordKind) understands(mask uint64) bool {
+	for bit, field := range k.components {
+		if field.Width > 0 {
+			mask &^= 1 << bit
+		}
+	}
+	return mask == 0
+}
+
+// inRecord moves a field of an SMP attribute to where a record has it.
+func inRecord(field mad.Field) mad.Field {
+	field.Offset += 8 * mad.RecordInfoOffset
+	return field
+}
+
+// PathRecord and PKeyTableRecord, which only other programs ask for.
+var (
+	pathDestinationPrefix = mad.Field{Offset: 64, Width: 64}
+	pathDestinationGUID   = mad.Field{Offset: 128, Width: 64}
+	pathSourcePrefix      = mad.Field{Offset: 192, Width: 64}
+	pathSourceGUID        = mad.Field{Offset: 256, Width: 64}
+	pathDestinationLID    = mad.Field{Offset: 320, Width: 16}
+	pathSourceLID         = mad.Field{Offset: 336, Width: 16}
+	pathReversible        = mad.Field{Offset: 392, Width: 1}
+	pathPKey              = mad.Field{Offset: 400, Width: 16}
+	pathMTU               = mad.Field{Offset: 432, Width: 8}
+
+	pKeyBlockNumber = mad.Field{Offset: 16, Width: 16}
+	pKeyPort        = mad.Field{Offset: 32, Width: 8}
+)
+
+const (
+	pathByDestinationGID = 1 << 2
+	pathBySourceGID      = 1 << 3
+	pathByDestinationLID = 1 << 4
+	pathBySourceLID      = 1 << 5
+	pathExactly          = 2 << 6
+
+	pKeyTableOffset = 8
+)
+
+func recordKindOf(attribute mad.Attribute) (recordKind, bool) {
+	kind := recordKind{candidates: (*query).byLID}
+	switch attribute {
+	case mad.AttrNodeRecord:
+		kind.stride, kind.write, kind.candidates = 112, writeNodeRecord, (*query).byLIDOrGUID
+		kind.components = []mad.Field{
+			2: inRecord(mad.NodeBaseVersion), inRecord(mad.NodeClassVersion), inRecord(mad.NodeTypeField),
+			inRecord(mad.NodePortCount), inRecord(mad.NodeSystemGUID), inRecord(mad.NodeGUID), inRecord(mad.NodePortGUID),
+			inRecord(mad.NodePartitionCap), inRecord(mad.NodeDeviceID), inRecord(mad.NodeRevision),
+			inRecord(mad.NodeLocalPort), inRecord(mad.NodeVendorID),
+			{Offset: 8 * mad.NodeRecordDescriptionOffset, Width: 8 * mad.SMPDataSize},
+		}
+	case mad.AttrPortInfoRecord:
+		const capabilityMask = 7
+		kind.stride, kind.write, kind.ignored, kind.subsets = 72, writePortInfoRecords, mad.ByOptions, 1<<capabilityMask
+		kind.components = []mad.Field{
+			1: mad.RecordPort, 5: inRecord(mad.PortLID), 6: inRecord(mad.PortSMLID),
+			capabilityMask: inRecord(mad.PortCapabilityMask),
+			15:             inRecord(mad.PortStateField), 16: inRecord(mad.PortPhysicalState),
+		}
+	case mad.AttrLinkRecord:
+		kind.stride, kind.write = mad.LinkRecordSize, writeLinkRecords
+		kind.components = []mad.Field{1: mad.RecordPort, mad.LinkToPort, mad.LinkToLID}
+	case mad.AttrSwitchInfoRecord:
+		kind.stride, kind.write = mad.SwitchInfoRecordSize, writeSwitchInfoRecord
+	case mad.AttrSMInfoRecord:
+		kind.stride, kind.write = 32, writeSMInfoRecord
+		kind.components = []mad.Field{2: inRecord(mad.SMGUID), 5: inRecord(mad.SMPriority), inRecord(mad.SMState)}
+	case mad.AttrPKeyTableRecord:
+		kind.stride, kind.write = pKeyTableOffset+mad.SMPDataSize, writePKeyTableRecord
+		kind.components = []mad.Field{1: pKeyBlockNumber, pKeyPort}
+	case mad.AttrPathRecord:
+		kind.stride, kind.write, kind.candidates, kind.ignored = 64, writePathRecord, (*query).byPathEnds, ^uint64(0)
+	default:
+		return kind, false
+	}
+	return kind, true
+}
+
+func writeNodeRecord(_ *query, port *Port, record []byte, emit func([]byte)) {
+	clear(record)
+	info := port.nodeInfo()
+	mad.RecordLID.Set(record, uint64(port.lid))
+	copy(record[mad.RecordInfoOffset:mad.NodeRecordDescriptionOffset], info[:])
+	copy(record[mad.NodeRecordDescriptionOffset:mad.NodeRecordSize], port.Node.name)
+	emit(record)
+}
+
+// represented returns the ports that share an addressed port's LID.
+func (p *Port) represented() []Port {
+	if p.Node.IsSwitch() {
+		return p.Node.ports
+	}
+	return p.Node.ports[p.Number : p.Number+1]
+}
+
+func writePortInfoRecords(_ *query, owner *Port, record []byte, emit func([]byte)) {
+	ports := owner.represented()
+	for i := range ports {
+		info := ports[i].portInfo()
+		info.Set(mad.PortMKey, 0)
+		mad.RecordLID.Set(record, uint64(owner.lid))
+		mad.RecordPort.Set(record, uint64(ports[i].Number))
+		copy(record[mad.RecordInfoOffset:], info[:])
+		emit(record)
+	}
+}
+
+func writeLinkRecords(q *query, owner *Port, record []byte, emit func([]byte)) {
+	for port := range portsWhere(owner.represented(), (*Port).linkUp) {
+		if q.sees(port.peer) {
+			mad.RecordLID.Set(record, uint64(owner.lid))
+			mad.RecordPort.Set(record, uint64(port.Number))
+			mad.LinkToPort.Set(record, uint64(port.peer.Number))
+			mad.LinkToLID.Set(record, uint64(port.peer.addressee().lid))
+			emit(record)
+		}
+	}
+}
+
+func writeSwitchInfoRecord(_ *query, port *Port, record []byte, emit func([]byte)) {
+	if port.Node.IsSwitch() {
+		info := port.Node.switchInfo()
+		mad.RecordLID.Set(record, uint64(port.lid))
+		copy(record[mad.RecordInfoOffset:], info[:])
+		emit(record)
+	}
+}
+
+func writeSMInfoRecord(q *query, port *Port, record []byte, emit func([]byte)) {
+	if port == q.fabric.subnet.manager {
+		info := q.fabric.smInfo()
+		mad.RecordLID.Set(record, uint64(port.lid))
+		copy(record[mad.RecordInfoOffset:], info[:])
+		emit(record)
+	}
+}
+
+func writePKeyTableRecord(_ *query, port *Port, record []byte, emit func([]byte)) {
+	block := port.pKeyBlock()
+	mad.RecordLID.Set(record, uint64(port.lid))
+	pKeyPort.Set(record, uint64(port.Number))
+	copy(record[pKeyTableOffset:], block[:])
+	emit(record)
+}
+
+func writePathRecord(q *query, port *Port, record []byte, emit func([]byte)) {
+	pathDestinationPrefix.Set(record, subnetPrefix)
+	pathDestinationGUID.Set(record, uint64(port.GUID))
+	pathDestinationLID.Set(record, uint64(port.lid))
+	pathSourcePrefix.Set(record, subnetPrefix)
+	pathSourceGUID.Set(record, uint64(q.from.GUID))
+	pathSourceLID.Set(record, uint64(q.from.lid))
+	pathReversible.Set(record, 1)
+	pathPKey.Set(record, managementPKey)
+	pathMTU.Set(record, pathExactly|mtu4096)
+	emit(record)
+}
