@@ -34,6 +34,7 @@ func newRootCommand() *cobra.Command {
 	root.AddCommand(
 		newDiscoverCommand(),
 		newManualCommand(),
+		newQueryCommand(),
 		newPerfqueryCommand(),
 	)
 	return root

@@ -3,6 +3,7 @@ package fe
 import (
 	"context"
 	"crypto/tls"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
@@ -86,10 +87,12 @@ func (c *Client) Do(ctx context.Context, request mad.Request) (*mad.Reply, error
 	if request.Class != mad.ClassSA {
 		return nil, errors.New("only SA queries can go through a Fabric Executive")
 	}
+	var key [8]byte
+	binary.BigEndian.PutUint64(key[:], uint64(request.SAKey))
 	sent := time.Now()
 	answer, err := c.exchange(ctx, &frame{
 		header: header{
-			BaseVersion: 1, Class: mad.ClassSA, ClassVersion: mad.ClassSA.Version(),
+			BaseVersion: 1, Class: mad.ClassSA, ClassVersion: mad.ClassSA.Version(), Key: key,
 			Method: request.Method, Attribute: request.Attribute, ComponentMask: request.ComponentMask,
 		},
 		payload: padded(slices.Clone(request.Data), mad.SADataSize),

@@ -2,6 +2,7 @@ package fe
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"time"
@@ -18,12 +19,14 @@ const (
 	saTimeout          = 10 * time.Second // for a whole table to arrive
 )
 
-// relay passes a query that changes nothing to the fabric's own SA, without the client's key.
+// relay passes a query that changes nothing to the fabric's own SA. The only
+// key that goes with it is the client's.
 func (s *Server) relay(ctx context.Context, fabric *Fabric, request, reply *frame) error {
 	if request.BaseVersion != 1 || request.ClassVersion != mad.ClassSA.Version() {
 		return fmt.Errorf("%w: this fabric's SA takes only InfiniBand's format", mad.StatusBadVersion)
 	}
 	relayed := mad.SAGet(request.Attribute, request.ComponentMask, request.payload[:min(len(request.payload), mad.SADataSize)])
+	relayed.SAKey = mad.Key(binary.BigEndian.Uint64(request.Key[:]))
 	cost := 1
 	switch relayed.Method = request.Method; request.Method {
 	case mad.MethodGet:

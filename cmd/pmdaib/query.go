@@ -1,0 +1,204 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"pmdaib/internal/fe"
+	"pmdaib/internal/query"
+	"pmdaib/internal/sa"
+	"pmdaib/pmda"
+)
+
+type queryFlags struct {
+	output, hostName, embeddedFE string
+	viaFE, json, verbose         bool
+	wait                         time.Duration
+	target                       query.Target
+	attach                       attachFlags
+	// options holds the flags that belong to output types, and port those that choose a local port.
+	options, port *pflag.FlagSet
+}
+
+// answer is the result of either kind of query.
+type answer interface {
+	WriteText(io.Writer) error
+	WriteJSON(io.Writer) error
+}
+
+func newQueryCommand() *cobra.Command {
+	var q queryFlags
+	command := &cobra.Command{
+		Use:   "query -o TYPE",
+		Short: "Ask which links are hot or sick, or ask the subnet administrator",
+		Long:  queryHelp(),
+		Example: `  pmdaib query -o focusPorts -c integrity
+  pmdaib query -o groupInfo -g SWs --json
+  pmdaib query -o portCounters -l 12 -N 1 -f 1
+  pmdaib query -o node -t sw`,
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error { return q.run(command) },
+	}
+	flags := command.Flags()
+	flags.SortFlags = false
+	flags.Bool("help", false, "show this help") // leaves -h for the host
+	flags.StringVarP(&q.output, "output", "o", "", "the output `type`")
+	flags.BoolVar(&q.json, "json", false, "print JSON")
+	flags.BoolVarP(&q.verbose, "verbose", "v", false, "say who was asked and how long the answer took")
+	flags.StringVarP(&q.target.Host, "ipAddr", "a", "", "ask the pmdaib or Fabric Executive at this `address`, with :PORT if not 3245")
+	flags.StringVarP(&q.hostName, "hostName", "h", "", "the same, by `name`")
+	flags.StringVar(&q.target.Fabric, "fabric", "", "of a collector's fabrics, the one via this `DEV:PORT` (default: the first)")
+	flags.BoolVarP(&q.viaFE, "IB", "I", false, "send a subnet query through the collector, as -a and -h also do")
+	flags.DurationVar(&q.wait, "wait", time.Minute, "give up after this `time`")
+	flags.StringVarP(&q.target.ParametersFile, "sslParmsFile", "T", "", "take the TLS settings from an Omni-Path XML `file`")
+	flags.StringVar(&q.target.Credentials.Authority, "tls-ca", "", "PEM `file` of the authority that signed the server's certificate")
+	flags.StringVar(&q.target.Credentials.Certificate, "tls-cert", "", "PEM `file` of this client's certificate")
+	flags.StringVar(&q.target.Credentials.Key, "tls-key", "", "PEM `file` of its key")
+	flags.BoolVar(&q.target.AnyName, "tls-any-name", false, "accept a certificate from that authority that does not name the host")
+	flags.StringVarP(&q.embeddedFE, "feEsm", "E", "", "refused: a Fabric Executive inside a switch needs an obsolete cipher")
+	flags.Lookup("feEsm").NoOptDefVal = "yes"
+
+	q.options, q.port = typeOptions(), pflag.NewFlagSet("", pflag.ContinueOnError)
+	q.attach.addLong(q.port)
+	flags.AddFlagSet(q.options)
+	flags.AddFlagSet(q.port)
+	return command
+}
+
+func typeOptions() *pflag.FlagSet {
+	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
+	flags.SortFlags = false
+	for _, option := range query.Options() {
+		if option.Name == query.UserCounters {
+			flags.BoolP(option.Name, option.Shorthand, false, option.Usage)
+		} else {
+			flags.StringP(option.Name, option.Shorthand, option.Default, option.Usage)
+		}
+	}
+	for _, option := range sa.Options() {
+		if shared := flags.Lookup(option.Name); shared != nil {
+			shared.Usage += "; in a subnet query, " + strings.ReplaceAll(option.Usage, "`", "")
+		} else {
+			flags.StringP(option.Name, option.Shorthand, "", option.Usage)
+		}
+	}
+	return flags
+}
+
+func queryHelp() string {
+	var help strings.Builder
+	help.WriteString("Performance types are answered by a fabric collector from its recent sweeps:\n\n")
+	for _, t := range query.Types() {
+		fmt.Fprintf(&help, "  %-19s %s\n", t.Name, strings.TrimSpace(t.Summary+"  "+t.Synopsis()))
+	}
+	help.WriteString("\nSubnet types are answered by the fabric's subnet administrator:\n\n")
+	for names := range slices.Chunk(sa.Types(), 8) {
+		fmt.Fprintf(&help, "  %s\n", strings.Join(names, " "))
+	}
+	return strings.TrimSpace(help.String())
+}
+
+func changedFlags(flags *pflag.FlagSet) map[string]string {
+	changed := map[string]string{}
+	flags.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			changed[flag.Name] = flag.Value.String()
+		}
+	})
+	return changed
+}
+
+func (q *queryFlags) run(command *cobra.Command) error {
+	switch {
+	case q.embeddedFE != "":
+		return errors.New("-E is not supported: a Fabric Executive inside a switch offers only an obsolete TLS cipher")
+	case q.target.Host != "" && q.hostName != "":
+		return errors.New("give -a or -h, not both")
+	}
+	q.target.Host = cmp.Or(q.target.Host, q.hostName)
+	ctx, cancel := context.WithTimeoutCause(command.Context(), q.wait, fmt.Errorf("waited %v", q.wait))
+	defer cancel()
+
+	began := time.Now()
+	result, asked, err := q.ask(ctx)
+	if q.verbose && asked != "" {
+		fmt.Fprintf(command.ErrOrStderr(), "asked %s for %s in %v\n", asked, q.output, time.Since(began).Round(time.Microsecond))
+	}
+	switch {
+	case err != nil:
+		return err
+	case q.json:
+		return result.WriteJSON(command.OutOrStdout())
+	}
+	return result.WriteText(command.OutOrStdout())
+}
+
+// ask also returns who was asked, if it got that far.
+func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err error) {
+	// The subnet's vfinfo differs from vfInfo only in letter case.
+	types := query.Types()
+	index := slices.IndexFunc(types, func(t query.Type) bool {
+		return t.Name == q.output || strings.EqualFold(t.Name, q.output) && !sa.IsType(q.output)
+	})
+	switch {
+	case index >= 0:
+		prepared, err := types[index].Prepare(changedFlags(q.options))
+		if err != nil {
+			return nil, "", err
+		}
+		return q.askCollector(ctx, func(client *fe.Client) (answer, error) { return prepared.Run(ctx, client) })
+	case q.output == "":
+		return nil, "", errors.New("give an output type, such as -o focusPorts; --help lists them")
+	case !sa.IsType(q.output):
+		return nil, "", fmt.Errorf("there is no output type %q; --help lists them", q.output)
+	}
+
+	prepared, err := sa.Prepare(q.output, changedFlags(q.options))
+	if err != nil {
+		return nil, "", err
+	}
+	if q.viaFE || q.target.Host != "" || q.target.Fabric != "" {
+		return q.askCollector(ctx, func(client *fe.Client) (answer, error) { return prepared.Run(ctx, client, sa.GID{}) })
+	}
+	conn, err := q.attach.dial()
+	if err != nil {
+		return nil, "", err
+	}
+	defer conn.Close()
+	_, local := conn.Subnet.Address()
+	result, err = prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
+	return result, "the subnet administrator via " + conn.String(), err
+}
+
+func (q *queryFlags) askCollector(ctx context.Context, run func(*fe.Client) (answer, error)) (answer, string, error) {
+	for name := range changedFlags(q.port) {
+		// --ibsim is let through, so that one set of flags serves a whole simulated session.
+		if name != "ibsim" {
+			return nil, "", fmt.Errorf("--%s applies only to subnet queries from a local port; a collector uses its own", name)
+		}
+	}
+	if q.target.Host == "" {
+		pcp, err := pmda.LoadConfig()
+		runDir := pcp.Get("PCP_RUN_DIR")
+		if runDir == "" {
+			return nil, "", cmp.Or(err, errors.New("PCP_RUN_DIR is not set"))
+		}
+		q.target.Socket = fe.SocketPath(runDir)
+	}
+	client, err := q.target.Dial(ctx)
+	if err != nil {
+		return nil, "", err
+	}
+	defer client.Close()
+	result, err := run(client)
+	return result, cmp.Or(q.target.Host, q.target.Socket), err
+}
