@@ -22,9 +22,6 @@ func oneOf(names ...string) func(uint64) string {
 // anyOf names the bits of a set, lowest first.
 func anyOf(names ...string) func(uint64) string {
 	return func(code uint64) string {
-		if code == 0 {
-			return "none"
-		}
 		if code>>len(names) != 0 {
 			return ""
 		}

@@ -59,10 +59,14 @@ func hex(name string, f mad.Field) field {
 func coded(name string, f mad.Field, nameOf func(code uint64) string) field {
 	return func(record []byte) cell {
 		code := f.Get(record)
-		if text := nameOf(code); text != "" {
+		switch text := nameOf(code); {
+		case text != "":
 			return cell{name: name, text: text}
+		case code == 0:
+			return cell{name: name, text: "none"}
+		default:
+			return cell{name: name, text: fmt.Sprintf("code %d", code)}
 		}
-		return cell{name: name, text: fmt.Sprintf("code %d", code)}
 	}
 }
 
