@@ -3,10 +3,10 @@ package pa
 import (
 	"cmp"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
-	"unsafe"
 
 	"pmdaib/mad"
 )
@@ -24,7 +24,7 @@ const (
 type Administrator struct {
 	// These belong to the collector.
 	topology *topology
-	tracks   []track // indexed like the topology
+	tracks   []track // indexed like the newest image
 	reading  Reading
 
 	groups atomic.Pointer[[]*group]
@@ -41,14 +41,13 @@ type Administrator struct {
 	ring        []*image // oldest first
 	freezes     map[uint64]*freeze
 	freezeCount uint16
-	spare       samples // of an image that nobody holds any more
+	spare       *block // one that nobody holds any more
 }
 
-// track is what the next delta of one port is measured from.
+// track says which of a port's last totals a delta can start from, and from when.
 type track struct {
-	totals [mad.NumCounters]uint64
-	known  mad.CounterSet
-	at     time.Duration // since trackOrigin, which keeps the monotonic clock; 0 for never
+	known mad.CounterSet
+	at    time.Duration // since trackOrigin, which keeps the monotonic clock; 0 for never
 }
 
 var trackOrigin = time.Now()
@@ -69,43 +68,33 @@ func New(history int) *Administrator {
 // Ports may come, go and change places between calls. A description equal to
 // the last costs only the comparison.
 func (a *Administrator) Describe(ports []Port) {
-	old := a.topology
-	if old.describes(ports) {
-		return
+	if !a.topology.describes(ports) {
+		a.topology = newTopology(ports, a.topology)
 	}
-	a.topology = newTopology(ports, old)
-
-	moved := len(ports) != old.size
-	for i := 0; i < len(ports) && !moved; i++ {
-		moved = ports[i].id() != old.port(int32(i)).id()
-	}
-	if !moved {
-		return
-	}
-	places := make(map[portID]int32, old.size)
-	for i := range int32(old.size) {
-		places[old.port(i).id()] = i
-	}
-	tracks := make([]track, len(ports))
-	for i := range ports {
-		if place, found := places[ports[i].id()]; found {
-			tracks[i] = a.tracks[place]
-		}
-	}
-	a.tracks = tracks
 }
 
 // Record adds a sweep as the newest image. It calls read once for each port of
 // the description that is not Skipped, with a zeroed Reading to fill in.
 func (a *Administrator) Record(sweep Sweep, read func(port int, reading *Reading)) {
-	next := a.beginImage(sweep)
+	next, previous := a.beginImage(sweep)
+	if next.moves = a.topology.placesIn(previous); next.moves != nil {
+		tracks := make([]track, a.topology.size)
+		for i, place := range next.moves {
+			if place != nowhere {
+				tracks[i] = a.tracks[place]
+			}
+		}
+		a.tracks = tracks
+	}
+	var counters sample
 	for i := range a.tracks {
 		a.reading = Reading{}
 		if !a.topology.port(int32(i)).Skipped {
 			read(i, &a.reading)
 		}
-		counters := a.tracks[i].advance(&a.reading)
-		next.samples.add(&counters)
+		next.before.get(next.formerPlace(int32(i)), &counters)
+		a.tracks[i].advance(&counters, &a.reading)
+		next.after.add(&counters)
 	}
 
 	a.mu.Lock()
@@ -114,24 +103,27 @@ func (a *Administrator) Record(sweep Sweep, read func(port int, reading *Reading
 	a.ring = append(a.ring, next)
 	for len(a.ring) > a.history {
 		a.release(a.ring[0])
-		a.ring = append(a.ring[:0], a.ring[1:]...)
+		a.ring = slices.Delete(a.ring, 0, 1)
 	}
 }
 
-func (a *Administrator) beginImage(sweep Sweep) *image {
+// beginImage returns an empty image, and the topology of the one before it.
+func (a *Administrator) beginImage(sweep Sweep) (next *image, previous *topology) {
+	next, previous = &image{sweep: sweep, topology: a.topology, sequence: 1, holds: 1, before: &block{}}, &topology{}
 	a.mu.Lock()
-	next := &image{sweep: sweep, topology: a.topology, sequence: 1, holds: 1, samples: a.spare}
-	a.spare = samples{}
-	size := 0
 	if len(a.ring) > 0 {
 		newest := a.ring[len(a.ring)-1]
-		next.sequence = newest.sequence + 1
-		next.interval = sweep.Start.Sub(newest.sweep.Start)
-		size = len(newest.samples.data)
+		next.sequence, next.interval = newest.sequence+1, sweep.Start.Sub(newest.sweep.Start)
+		next.before, previous = newest.after, newest.topology
 	}
+	next.before.holds++
+	next.after, a.spare = a.spare, nil
 	a.mu.Unlock()
-	next.samples.reset(a.topology.size, size)
-	return next
+	if next.after == nil {
+		next.after = &block{}
+	}
+	next.after.reset(a.topology.size, len(next.before.data))
+	return next, previous
 }
 
 // timed holds the counters whose deltas are set against the port's interval or
@@ -139,50 +131,49 @@ func (a *Administrator) beginImage(sweep Sweep) *image {
 // counter's delta may reach further back, so that no error goes uncounted.
 const timed = mad.TrafficCounters | 1<<mad.XmitWait
 
-// advance moves the track to a reading, and returns what the image keeps of it.
-func (t *track) advance(reading *Reading) sample {
-	var s sample
+// advance turns a port's last sample into its next.
+func (t *track) advance(s *sample, reading *Reading) {
+	s.state = state{}
 	at := reading.At.Sub(trackOrigin)
-	if read := (reading.Valid | reading.Saturated) & Counters; read != 0 && (t.at == 0 || at > t.at) {
-		s.saturated, s.cleared = reading.Saturated&Counters, reading.Cleared
-		s.valid = read &^ s.saturated
-		if t.at != 0 {
-			s.interval = at - t.at
-		}
-		for c := range read.All() {
-			total := reading.Totals[c]
-			if s.saturated.Has(c) {
-				total = max(total, t.totals[c])
-			}
-			if t.known.Has(c) && total >= t.totals[c] {
-				s.deltas[c] = total - t.totals[c]
-				s.hasDelta |= 1 << c
-			}
-			t.totals[c] = total
-		}
-		s.hasDelta &= s.valid
-		t.known, t.at = t.known&^timed|s.valid, at
+	read := (reading.Valid | reading.Saturated) & Counters
+	if read == 0 || t.at != 0 && at <= t.at {
+		return
 	}
-	s.totals = t.totals
-	return s
+	s.saturated, s.cleared = reading.Saturated&Counters, reading.Cleared
+	s.valid = read &^ s.saturated
+	if t.at != 0 {
+		s.interval = at - t.at
+	}
+	for c := range read.All() {
+		total := reading.Totals[c]
+		if s.saturated.Has(c) {
+			total = max(total, s.totals[c])
+		}
+		if t.known.Has(c) && total >= s.totals[c] {
+			s.continued |= 1 << c
+		}
+		s.totals[c] = total
+	}
+	t.known, t.at = t.known&^timed|s.valid, at
 }
 
 // Usage is the size of an administrator's history.
 type Usage struct {
 	History int // images kept
-	Bytes   int // held by the images' counters, and by what the next one is measured from
+	Bytes   int // held by the images' counters
 }
 
 // Usage returns the size of the history.
 func (a *Administrator) Usage() Usage {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	usage := Usage{History: a.history, Bytes: a.spare.size()}
+	blocks := map[*block]bool{}
 	for _, held := range a.heldImages() {
-		usage.Bytes += held.samples.size()
+		blocks[held.before], blocks[held.after] = true, true
 	}
-	if len(a.ring) > 0 {
-		usage.Bytes += a.ring[len(a.ring)-1].topology.size * int(unsafe.Sizeof(track{}))
+	usage := Usage{History: a.history}
+	for b := range blocks {
+		usage.Bytes += 4*cap(b.offsets) + cap(b.data)
 	}
 	return usage
 }

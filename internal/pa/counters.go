@@ -67,7 +67,7 @@ func (i *Image) Counters(lid mad.LID, number uint8, kind Kind) (*PortCounters, e
 		return nil, err
 	}
 	var s sample
-	i.samples.get(index, &s)
+	i.sample(index, &s)
 	c := &PortCounters{
 		Port: i.topology.port(index), Values: s.totals,
 		Valid: s.valid, Saturated: s.saturated, Cleared: s.cleared, Interval: s.interval,
@@ -116,7 +116,7 @@ func (i *Image) clear(ports []int32, counters mad.CounterSet) {
 		if user.totals[id] == nil {
 			user.totals[id] = new([mad.NumCounters]uint64)
 		}
-		i.samples.get(index, &s)
+		i.after.get(index, &s)
 		baseline := user.totals[id]
 		for c := range counters.All() {
 			baseline[c] = s.totals[c]

@@ -35,7 +35,9 @@ type image struct {
 	sweep    Sweep
 	interval time.Duration // since the previous sweep began
 	topology *topology
-	samples  samples
+	// A delta is the difference of two blocks, each shared with a neighbouring image.
+	before, after *block
+	moves         []int32 // where each port stands in before; nil if none has moved
 
 	holds int // by the ring, freezes and open Images; guarded by the administrator's lock
 }
@@ -228,7 +230,12 @@ func (a *Administrator) thaw(number uint64) {
 }
 
 func (a *Administrator) release(held *image) {
-	if held.holds--; held.holds == 0 {
-		a.spare, held.samples = held.samples, samples{}
+	if held.holds--; held.holds > 0 {
+		return
+	}
+	for _, b := range [...]*block{held.before, held.after} {
+		if b.holds--; b.holds == 0 {
+			a.spare = b
+		}
 	}
 }

@@ -103,12 +103,12 @@ func (p *Partitions) readLevel(ctx context.Context, image *Image, name string, l
 
 	c := &PartitionCounters{Name: partitionName(key)}
 	c.Port = image.topology.port(index)
-	replies, err := p.readAllLevels(ctx, client, c.Port)
-	if err != nil {
-		return nil, err
-	}
 	if c.Level, err = p.levelOf(ctx, client, image.topology, key); err != nil {
 		return nil, fmt.Errorf("%w: the SA gives no path in partition %s, so its SL is unknown: %w", ErrNotAvailable, c.Name, err)
+	}
+	replies, err := p.readAllLevels(ctx, client, c.Port)
+	if err != nil {
+		return nil, fmt.Errorf("%w (partition %s uses SL %d)", err, c.Name, c.Level)
 	}
 	field := mad.XmitDataSL.Fields[c.Level] // both attributes have one layout
 	for n, counter := range levelCounters {

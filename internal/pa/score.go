@@ -244,8 +244,8 @@ func (i *Image) scores() ([]Score, error) {
 	scores := make([]Score, i.topology.ends)
 	var near, far sample
 	for _, l := range i.topology.links {
-		i.samples.get(l.near, &near)
-		i.samples.get(l.far, &far)
+		i.sample(l.near, &near)
+		i.sample(l.far, &far)
 		capacity := i.topology.port(l.near).Link.BytesPerSecond()
 		scores[l.near] = scorePort(i.topology.port(l.near), capacity, &near, &far)
 		scores[l.far] = scorePort(i.topology.port(l.far), capacity, &far, &near)

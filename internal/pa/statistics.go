@@ -151,7 +151,7 @@ func (i *Image) Summary() Summary {
 		} else {
 			summary.AdapterPorts++
 		}
-		i.samples.get(index, &counters)
+		i.after.get(index, &counters)
 		switch statusOf(port, &counters) {
 		case Unanswered:
 			unanswered[port.GUID] = true

@@ -109,3 +109,30 @@ func (t *topology) down(l link) bool {
 	far := t.port(l.far)
 	return t.port(l.near).Down || far != nil && far.Down
 }
+
+// nowhere is the place of a port that a topology lacks.
+const nowhere = -1
+
+// placesIn returns the index that each port has in another topology, or nil if
+// both hold the same ports in the same order.
+func (t *topology) placesIn(other *topology) []int32 {
+	same := t.size == other.size
+	for i := int32(0); t != other && same && int(i) < t.size; i++ {
+		same = t.port(i).id() == other.port(i).id()
+	}
+	if same {
+		return nil
+	}
+	indexes := make(map[portID]int32, other.size)
+	for i := range int32(other.size) {
+		indexes[other.port(i).id()] = i
+	}
+	places := make([]int32, t.size)
+	for i := range places {
+		place, found := indexes[t.port(int32(i)).id()]
+		if places[i] = place; !found {
+			places[i] = nowhere
+		}
+	}
+	return places
+}

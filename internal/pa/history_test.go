@@ -1,0 +1,208 @@
+package pa_test
+
+import (
+	"math/rand/v2"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/pa"
+	"pmdaib/internal/patest"
+	"pmdaib/mad"
+)
+
+// sweepOf tells a Troubled fabric's images apart by a counter that rises by 7 in each.
+func sweepOf(f *patest.Fabric, id pa.ImageID) (uint64, error) {
+	image, err := f.Open(id)
+	if err != nil {
+		return 0, err
+	}
+	defer image.Close()
+	c, err := image.Counters(2, 8, pa.Totals)
+	if err != nil {
+		return 0, err
+	}
+	return c.Values[mad.RcvSwitchRelayErrors] / 7, nil
+}
+
+func requireSweep(t *testing.T, f *patest.Fabric, id pa.ImageID, want uint64) {
+	t.Helper()
+	got, err := sweepOf(f, id)
+	require.NoError(t, err)
+	require.Equal(t, want, got)
+}
+
+func requireNoImage(t *testing.T, f *patest.Fabric, id pa.ImageID) {
+	t.Helper()
+	_, err := sweepOf(f, id)
+	require.ErrorIs(t, err, pa.ErrNoImage)
+}
+
+func TestImagesByNumberOffsetAndTime(t *testing.T) {
+	f := patest.Troubled()
+	third := newest(t, f).ID()
+	f.Sweep(9)
+
+	requireSweep(t, f, pa.ImageID{}, 12)
+	requireSweep(t, f, pa.ImageID{Offset: -9}, 3)
+	requireSweep(t, f, pa.ImageID{Number: third.Number, Offset: 2}, 5)
+	requireSweep(t, f, pa.ImageID{Number: pa.ByTime, Time: third.Time.Add(15 * time.Second)}, 4)
+	requireSweep(t, f, pa.ImageID{Number: pa.ByTime, Time: time.Now()}, 12)
+	requireNoImage(t, f, pa.ImageID{Offset: 1})
+	requireNoImage(t, f, pa.ImageID{Offset: -10})
+	requireNoImage(t, f, pa.ImageID{Number: 5})
+	requireNoImage(t, f, pa.ImageID{Number: pa.ByTime, Time: third.Time.Add(-2 * time.Second)})
+	f.Sweep(1)
+	requireNoImage(t, f, third)
+}
+
+func TestQueriesBeforeTwoSweepsSayWhy(t *testing.T) {
+	f := patest.Small()
+	_, err := f.Open(pa.ImageID{})
+	require.ErrorIs(t, err, pa.ErrNotReady)
+	f.Sweep(1)
+	image := newest(t, f)
+	_, err = image.Statistics(group(t, image, "All"))
+	require.ErrorIs(t, err, pa.ErrNotReady)
+	_, err = image.Counters(1, 1, pa.Deltas)
+	require.ErrorIs(t, err, pa.ErrNotAvailable)
+}
+
+func TestAFreezeLastsWhileItsLeaseIsRenewed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := patest.Troubled()
+		frozen, err := f.Freeze(pa.ImageID{})
+		require.NoError(t, err)
+		second, err := f.Freeze(frozen)
+		require.NoError(t, err)
+		require.NoError(t, f.Release(second))
+		require.ErrorIs(t, f.Release(second), pa.ErrNoImage)
+		f.Sweep(30)
+
+		time.Sleep(pa.Lease - time.Second)
+		require.NoError(t, f.Renew(frozen))
+		time.Sleep(pa.Lease - time.Second)
+		requireSweep(t, f, frozen, 3)
+		time.Sleep(pa.Lease - time.Second)
+		requireSweep(t, f, frozen, 3)
+		time.Sleep(pa.Lease + time.Second)
+		requireNoImage(t, f, frozen)
+		require.ErrorIs(t, f.Renew(frozen), pa.ErrNoImage)
+		require.ErrorIs(t, f.Renew(newest(t, f).ID()), pa.ErrInvalid)
+	})
+}
+
+func TestFreezesAreLimitedAndMoveAtomically(t *testing.T) {
+	f := patest.Troubled()
+	f.Sweep(7)
+	var frozen []pa.ImageID
+	for n := range int32(pa.MaxFrozen) {
+		id, err := f.Freeze(pa.ImageID{Offset: -n})
+		require.NoError(t, err)
+		frozen = append(frozen, id)
+	}
+	oldest := pa.ImageID{Offset: -9}
+	_, err := f.Freeze(oldest)
+	require.ErrorIs(t, err, pa.ErrBusy)
+	for range pa.HoldersPerImage - 1 {
+		_, err = f.Freeze(frozen[0])
+		require.NoError(t, err)
+	}
+	_, err = f.Freeze(frozen[0])
+	require.ErrorIs(t, err, pa.ErrBusy)
+
+	_, err = f.MoveFreeze(frozen[0], oldest)
+	require.ErrorIs(t, err, pa.ErrBusy, "others still hold that slot")
+	_, err = f.MoveFreeze(frozen[0], pa.ImageID{Offset: 1})
+	require.ErrorIs(t, err, pa.ErrNoImage)
+	requireSweep(t, f, frozen[0], 10)
+
+	moved, err := f.MoveFreeze(frozen[1], oldest)
+	require.NoError(t, err)
+	requireSweep(t, f, moved, 1)
+	requireNoImage(t, f, frozen[1])
+}
+
+func TestAnOpenImageNeverChanges(t *testing.T) {
+	f := patest.Troubled()
+	var readers sync.WaitGroup
+	for range 3 {
+		readers.Go(func() {
+			for range 300 {
+				image, err := f.Open(pa.ImageID{Offset: -1})
+				if !assert.NoError(t, err) {
+					return
+				}
+				first, _ := image.Counters(1, 7, pa.Totals)
+				runtime.Gosched()
+				again, _ := image.Counters(1, 7, pa.Totals)
+				assert.Equal(t, first, again)
+				assert.NoError(t, image.EachScore(func(*pa.Port, *pa.Score) {}))
+				image.Close()
+			}
+		})
+	}
+	for range 300 {
+		f.Sweep(11)
+		runtime.Gosched()
+	}
+	readers.Wait()
+}
+
+func TestImagesKeepAnyCounterExactly(t *testing.T) {
+	random := rand.New(rand.NewPCG(3, 4))
+	f := patest.Busy(200)
+	f.Sweep(1)
+	for _, port := range f.Ports {
+		port.Reading.Valid = mad.CounterSet(random.Uint32())&mad.AllCounters | 1
+		for counter := range pa.Counters.All() {
+			port.Counts[counter] = random.Uint64() >> (1 + random.UintN(64))
+		}
+	}
+	f.Sweep(1)
+	image := newest(t, f)
+	for _, port := range f.Ports {
+		totals, err := image.Counters(port.LID, port.Number, pa.Totals)
+		require.NoError(t, err)
+		deltas, err := image.Counters(port.LID, port.Number, pa.Deltas)
+		require.NoError(t, err)
+		require.Equal(t, port.Reading.Valid&pa.Counters, totals.Valid)
+		for counter := range totals.Valid.All() {
+			require.Equal(t, port.Reading.Totals[counter], totals.Values[counter])
+			require.Equal(t, port.Counts[counter], deltas.Values[counter])
+		}
+	}
+}
+
+func TestClearingMovesOnlyTheUsersBaseline(t *testing.T) {
+	f := patest.Troubled()
+	value := func(lid mad.LID, number uint8, kind pa.Kind, counter mad.Counter) uint64 {
+		c, err := newest(t, f).Counters(lid, number, kind)
+		require.NoError(t, err)
+		return c.Values[counter]
+	}
+	require.NoError(t, newest(t, f).Clear(2, mad.AllPorts, mad.SetOf(mad.SymbolErrors, mad.RcvSwitchRelayErrors)))
+	f.Sweep(1)
+	assert.EqualValues(t, 30, value(2, 1, pa.UserTotals, mad.SymbolErrors))
+	assert.EqualValues(t, 7, value(2, 8, pa.UserTotals, mad.RcvSwitchRelayErrors))
+	assert.EqualValues(t, 8, value(2, 1, pa.UserTotals, mad.RcvErrors), "not selected")
+	assert.EqualValues(t, 120, value(2, 1, pa.Totals, mad.SymbolErrors))
+
+	f.Port(1, 8).Silent = true
+	f.Sweep(1)
+	_, err := newest(t, f).Counters(1, 8, pa.Totals)
+	require.ErrorIs(t, err, pa.ErrNoAnswer)
+	newest(t, f).ClearAll(mad.AllCounters)
+	f.Port(1, 8).Silent = false
+	f.Sweep(1)
+	assert.EqualValues(t, 4, value(1, 8, pa.UserTotals, mad.VL15Dropped), "a silent port counts from its last reading")
+
+	require.ErrorIs(t, newest(t, f).Clear(1, 5, mad.AllCounters), pa.ErrNoPort)
+	_, err = open(t, f, pa.ImageID{Offset: -1}).Counters(2, 1, pa.UserTotals)
+	require.ErrorIs(t, err, pa.ErrInvalid)
+}
