@@ -11,6 +11,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
 )
 
 // ringOfLeaves has 20 adapters on each switch, and 40 more cables to the next
@@ -62,5 +64,32 @@ func BenchmarkScale(b *testing.B) {
 		run("write-cache", func(b *testing.B) { require.NoError(b, topology.WriteCache(io.Discard)) })
 		run("diff-same", func(b *testing.B) { require.Empty(b, fabric.Diff(topology, topology, fabric.AllChecks, nil)) })
 		run("diff-all", func(b *testing.B) { require.NotEmpty(b, fabric.Diff(topology, slower, fabric.AllChecks, nil)) })
+	}
+}
+
+// BenchmarkDiscover is the processor's time for both us and the simulator.
+func BenchmarkDiscover(b *testing.B) {
+	for _, nodes := range []int{480, 4800, 48000} {
+		simulated, err := sim.FatTree(nodes)
+		require.NoError(b, err)
+		client := simulated.Origin().Client(mad.Options{})
+		previous, err := fabric.Discover(b.Context(), client, fabric.Options{})
+		require.NoError(b, err)
+		for _, scope := range []struct {
+			name     string
+			previous *fabric.Topology
+		}{{"whole", nil}, {"one-leaf", previous}} {
+			b.Run(fmt.Sprintf("%s/nodes=%d", scope.name, nodes), func(b *testing.B) {
+				simulated.ResetStats()
+				for b.Loop() {
+					topology, err := fabric.Rediscover(b.Context(), client, []mad.GUID{simulated.Node("leaf2").GUID}, fabric.Options{Previous: scope.previous})
+					require.NoError(b, err)
+					require.Len(b, topology.Nodes, nodes)
+				}
+				b.ReportMetric(float64(b.Elapsed())/float64(b.N*nodes), "ns/node")
+				b.ReportMetric(float64(simulated.Stats().SMPs)/float64(b.N), "SMPs")
+			})
+		}
+		require.NoError(b, client.Close())
 	}
 }

@@ -23,10 +23,12 @@ const (
 )
 
 // The cache has no field for FDR10, so it goes in the padding after each node's
-// SwitchInfo, which ibnetdiscover carries along unread: the omissions, a
-// mark, and then one bit for each port. Baselines on users' disks depend on this layout.
+// SwitchInfo, which ibnetdiscover carries along unread: whether the
+// description went unread, the omissions, a mark, and then one bit for each port.
+// Baselines on users' disks depend on this layout.
 const (
 	extensionMark   = "pmdaib/1"
+	unnamedOffset   = 22
 	omissionsOffset = 23
 	extensionOffset = 24
 	fdr10Offset     = extensionOffset + len(extensionMark)
@@ -58,8 +60,9 @@ func (t *Topology) WriteCache(w io.Writer) error {
 	record = little.AppendUint64(record, uint64(t.Origin.Node.GUID))
 	record = little.AppendUint32(record, uint32(hops))
 	_, _ = out.Write(record) // Flush returns any error
+	seen := newSide(t)
 	for _, node := range t.Nodes {
-		record = t.appendNode(record[:0], node)
+		record = t.appendNode(record[:0], node, !seen.knowsDescription(node))
 		_, _ = out.Write(record)
 	}
 	for _, node := range t.Nodes {
@@ -82,10 +85,13 @@ func appendKey(record []byte, port *Port) []byte {
 	return append(little.AppendUint64(record, uint64(port.GUID)), port.Number)
 }
 
-func (t *Topology) appendNode(record []byte, node *Node) []byte {
+func (t *Topology) appendNode(record []byte, node *Node, unnamed bool) []byte {
 	var switchInfo, description [mad.SMPDataSize]byte
 	if node.EnhancedPort0 {
 		mad.SwitchEnhancedPort0.Set(switchInfo[:], 1)
+	}
+	if unnamed {
+		switchInfo[unnamedOffset] = 1
 	}
 	switchInfo[omissionsOffset] = uint8(t.lacks)
 	copy(switchInfo[extensionOffset:], extensionMark)
@@ -96,7 +102,10 @@ func (t *Topology) appendNode(record []byte, node *Node) []byte {
 		}
 	}
 	copy(description[:], node.Description)
-	entry := node.portWithGUID(t.Origin.GUID)
+	entry := node.portWithGUID(0)
+	if node == t.Origin.Node {
+		entry = t.Origin
+	}
 
 	record = little.AppendUint16(record, uint16(node.Ports[0].LID))
 	record = appendFlag(append(record, node.Ports[0].LMC), node.EnhancedPort0)

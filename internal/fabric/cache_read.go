@@ -29,11 +29,13 @@ type portKey struct {
 
 func (r *record) key() portKey { return portKey{r.guid(), r.uint8()} }
 
+// cableKey is a port's key and its peer's, which is unique even if one port GUID is not.
+type cableKey [2]portKey
+
 type cachedPort struct {
-	port   *Port
-	info   mad.PortInfo
-	linked bool
-	peer   portKey
+	port *Port
+	info mad.PortInfo
+	ends cableKey // zero if there is no cable
 }
 
 type cacheReader struct {
@@ -42,14 +44,14 @@ type cacheReader struct {
 	offset int
 	buffer [256 * cacheKeySize]byte
 
-	originPort mad.GUID
-	runsFDR10  map[*Port]bool
-	byKey      map[portKey]*Port
-	cached     []cachedPort
+	runsFDR10 map[*Port]bool
+	byEnds    map[cableKey]*Port
+	cached    []cachedPort
+	unnamed   []*Node
 }
 
 func readCache(in io.Reader) (*Topology, error) {
-	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}, byKey: map[portKey]*Port{}}
+	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}, byEnds: map[cableKey]*Port{}}
 	if err := c.readRecords(); err != nil {
 		return nil, fmt.Errorf("byte %d: %w", c.offset, err)
 	}
@@ -58,6 +60,15 @@ func readCache(in io.Reader) (*Topology, error) {
 	}
 	c.addLooseEnds(Silent)
 	c.addUnknownPorts(Unread)
+	for _, node := range c.unnamed {
+		c.addGap(node.portWithGUID(0), Unread)
+	}
+	switch origin := c.topology.Origin; {
+	case origin.State == 0:
+		c.addGap(origin, Unread)
+	case origin.State == mad.StateDown && !origin.Node.IsSwitch():
+		c.addGap(origin, Unplugged)
+	}
 	return c.finish(), nil
 }
 
@@ -92,11 +103,9 @@ func (c *cacheReader) readRecords() error {
 	if _, err := c.next(1); err == nil {
 		return errors.New("the cache goes on after its last port")
 	}
-	node := c.topology.Node(origin)
-	if node == nil {
-		return fmt.Errorf("the cache lacks node %v, where discovery began", origin)
+	if c.topology.Origin == nil {
+		return fmt.Errorf("the cache lacks the port of node %v where discovery began", origin)
 	}
-	c.topology.Origin = node.portWithGUID(c.originPort)
 	return nil
 }
 
@@ -115,12 +124,17 @@ func (c *cacheReader) readNode(origin mad.GUID) error {
 	}
 	node.EnhancedPort0, node.Description = enhanced, mad.Description(r.take(mad.SMPDataSize))
 	if node.GUID == origin {
-		c.originPort = info.PortGUID()
+		if c.topology.Origin = node.Port(info.LocalPort()); node.IsSwitch() {
+			c.topology.Origin = &node.Ports[0]
+		}
 	}
 	if string(switchInfo[extensionOffset:fdr10Offset]) != extensionMark {
 		c.topology.lacks |= fdr10 | exactNames
 	} else {
 		c.topology.lacks |= omissions(switchInfo[omissionsOffset])
+		if switchInfo[unnamedOffset] != 0 {
+			c.unnamed = append(c.unnamed, node)
+		}
 		for i := range node.Ports {
 			if fdr10Bit(uint8(i)).Get(switchInfo) != 0 {
 				c.runsFDR10[&node.Ports[i]] = true
@@ -140,14 +154,17 @@ func (c *cacheReader) readPort() error {
 	r.take(4) // the number on a chassis, and the LID and LMC, which PortInfo repeats
 	cached := cachedPort{info: mad.PortInfo(r.take(mad.SMPDataSize))}
 	place := Place{r.guid(), key.number}
-	cached.linked, cached.peer = r.uint8() != 0, r.key()
 	switch cached.port = c.topology.Port(place); {
 	case cached.port == nil:
 		return fmt.Errorf("port %v belongs to no node in the cache", place)
-	case c.byKey[key] != nil || len(c.cached) == c.ports+len(c.topology.Nodes):
-		return fmt.Errorf("port %v, or its port GUID, is stored twice", place)
+	case key.number != 0 && len(c.cached) == c.ports:
+		return errors.New("the cache has more ports than its nodes do")
 	}
-	cached.port.GUID, c.byKey[key] = key.guid, cached.port
+	cached.port.GUID = key.guid
+	if linked := r.uint8() != 0; linked && key.number != 0 {
+		cached.ends = cableKey{key, r.key()}
+		c.byEnds[cached.ends] = cached.port
+	}
 	if key.number == 0 {
 		cached.port.setInfo(&cached.info)
 	} else {
@@ -161,14 +178,15 @@ func (c *cacheReader) joinPorts() error {
 	for i := range c.cached {
 		cached := &c.cached[i]
 		port := cached.port
+		if port.Node.Ports[0].State == 0 { // a switch whose port 0 went unread
+			port.Capabilities = cached.info.Capabilities()
+		}
 		port.setInfo(&cached.info)
 		if c.runsFDR10[port] {
 			port.Link.Speed = mad.FDR10
 		}
-		if cached.linked {
-			// ibnetdiscover leaves out a port that stopped answering, and keeps the cable to it.
-			port.Peer = c.byKey[cached.peer]
-		}
+		// ibnetdiscover leaves out a port that stopped answering, and keeps the cable to it.
+		port.Peer = c.byEnds[cableKey{cached.ends[1], cached.ends[0]}]
 	}
 	for port := range c.topology.LinkedPorts() {
 		if port.Peer.Peer != port || port.Peer == port {

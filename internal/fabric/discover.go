@@ -58,6 +58,9 @@ const scanAhead = 3 * mad.DefaultSMPsInFlight
 // maxFailures is how many unanswered queries show that a switch is gone.
 const maxFailures = 3
 
+// triesWhereSilent keeps nodes that were silent last time from holding up the rest.
+const triesWhereSilent = 2
+
 // scan is the progress through one switch's ports.
 type scan struct {
 	node     *Node
@@ -112,10 +115,14 @@ func isNodesFault(err error) bool {
 
 // ask sends an SMP. The answer is nil if the node gave none.
 func (e *explorer) ask(route mad.Route, attribute mad.Attribute, modifier uint8, handle func(answer []byte)) {
+	e.send(mad.DirectedGet(route, attribute, uint32(modifier)), handle)
+}
+
+func (e *explorer) send(request mad.Request, handle func(answer []byte)) {
 	if e.err != nil {
 		return
 	}
-	e.batch.Go(mad.DirectedGet(route, attribute, uint32(modifier)), func(reply *mad.Reply, err error) {
+	e.batch.Go(request, func(reply *mad.Reply, err error) {
 		if e.err == nil && err != nil && !isNodesFault(err) {
 			e.err = err
 		}
@@ -219,48 +226,6 @@ func (e *explorer) advanceScans() {
 	}
 }
 
-// readPort gets a port's PortInfo, and tells QDR from FDR10 where it may be either.
-func (e *explorer) readPort(port *Port, then func(ok bool)) {
-	route := port.Route()
-	e.ask(route, mad.AttrPortInfo, port.Number, func(answer []byte) {
-		if answer == nil {
-			e.addGap(port, Unread)
-			then(false)
-			return
-		}
-		port.setInfo((*mad.PortInfo)(answer))
-		if !mayBeFDR10(port) {
-			then(true)
-			return
-		}
-		if port.Peer != nil && port.Peer.Link.Speed == mad.FDR10 {
-			port.setFDR10(true, true)
-			then(true)
-			return
-		}
-		e.ask(route, mad.AttrVendorPortInfo, port.Number, func(answer []byte) {
-			port.setFDR10(mad.VendorSpeedEnabled.Get(answer)&1 != 0, mad.RunsFDR10(answer))
-			then(true)
-		})
-	})
-}
-
-func mayBeFDR10(port *Port) bool {
-	if port.Number == 0 || port.Link.Speed != mad.QDR || !port.Info().MayRunFDR10() {
-		return false
-	}
-	return port.Peer == nil || port.Peer.Offer.Speeds&(1<<mad.FDR10) != 0
-}
-
-func (p *Port) setFDR10(enabled, active bool) {
-	if enabled || active {
-		p.Offer.Speeds |= 1 << mad.FDR10
-	}
-	if active {
-		p.Link.Speed = mad.FDR10
-	}
-}
-
 // follow acts on a switch port that has just been read.
 func (e *explorer) follow(port *Port) {
 	peer := port.Peer
@@ -299,7 +264,11 @@ func (e *explorer) probe(from *Port) {
 		return
 	}
 	route := from.Node.Route.Then(from.Number)
-	e.ask(route, mad.AttrNodeInfo, 0, func(answer []byte) {
+	request := mad.DirectedGet(route, mad.AttrNodeInfo, 0)
+	if e.history.gaps[from.Place()].Cause == Silent {
+		request.Tries = triesWhereSilent
+	}
+	e.send(request, func(answer []byte) {
 		if answer == nil {
 			e.addGap(from, Silent)
 		} else if info := (*mad.NodeInfo)(answer); !plausible(info) || info.LocalPort() == 0 {
@@ -349,14 +318,6 @@ func (e *explorer) arrive(from *Port, route mad.Route, info *mad.NodeInfo) {
 	e.spreadMemory()
 }
 
-// tellsAll reports whether a port's PortInfo makes its peer's needless. Both
-// ends run at one rate, which is not degraded if either can do no better.
-func (e *explorer) tellsAll(port *Port) bool {
-	return !e.options.EveryPort && port.State == mad.StateActive && port.atItsBest() && !e.history.recabled(port.Peer)
-}
-
-func (p *Port) mirror(peer *Port) { p.State, p.Physical, p.Link = peer.State, peer.Physical, peer.Link }
-
 func (e *explorer) addDuplicate(from, claimed *Port) {
 	e.topology.Gaps = append(e.topology.Gaps, Gap{Port: from, Cause: DuplicateGUID, Behind: claimed.Place()})
 }
@@ -378,6 +339,11 @@ func (e *explorer) settle() {
 			port.mirror(port.Peer)
 		default: // its LID is still missing
 			port.Link = port.Peer.Link
+		}
+	}
+	for port := range e.topology.LinkedPorts() {
+		if port.Link.Speed == mad.QDR && port.Peer.Link.Speed == mad.FDR10 {
+			port.setFDR10(true, true)
 		}
 	}
 }

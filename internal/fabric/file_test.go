@@ -40,6 +40,11 @@ func TestSaveKeepsEverySpeedAndAnyDescription(t *testing.T) {
 	}
 }
 
+func TestACacheOpensDespiteADuplicatePortGUID(t *testing.T) {
+	twins := mixed(t, "(2c90300001501)", "(2c90300001401)")
+	assert.Equal(t, report(t, twins), report(t, parse(t, cache(t, twins))))
+}
+
 func TestWriteFileDestroysNothing(t *testing.T) {
 	dir := t.TempDir()
 	path, link, pipe := filepath.Join(dir, "file"), filepath.Join(dir, "link"), filepath.Join(dir, "pipe")

@@ -110,9 +110,16 @@ func (s *saReader) readPorts(table *mad.Reply) error {
 }
 
 func (s *saReader) readSwitches(table *mad.Reply) error {
+	listed := map[*Node]bool{}
 	for record := range table.Records(mad.SwitchInfoRecordSize) {
 		if port := s.byLID[mad.LID(mad.RecordLID.Get(record))]; port != nil {
 			port.Node.EnhancedPort0 = mad.SwitchEnhancedPort0.Get(record[mad.RecordInfoOffset:]) != 0
+			listed[port.Node] = true
+		}
+	}
+	for _, node := range s.topology.Nodes {
+		if node.IsSwitch() && !listed[node] {
+			return fmt.Errorf("%w: switch %v has no SwitchInfo", errTablesDisagree, node.GUID)
 		}
 	}
 	return nil

@@ -201,8 +201,9 @@ type Port struct {
 	Offer mad.Offer
 	VLCap uint8
 
-	baseSpeed uint8 // LinkSpeedActive, whose value on a faster link is up to the device
-	local     bool  // SMPs leave by this port
+	baseSpeed  uint8 // LinkSpeedActive, whose value on a faster link is up to the device
+	vendorRead bool  // the vendor's PortInfo was read too
+	local      bool  // SMPs leave by this port
 }
 
 // Place returns the port's node GUID and number.
@@ -251,7 +252,7 @@ func (p *Port) setInfo(info *mad.PortInfo) {
 	}
 	p.State, p.Physical, p.VLCap = info.State(), info.PhysicalState(), uint8(info.Get(mad.PortVLCap))
 	p.Link, p.Offer = info.Link(p.Capabilities), info.Enabled(p.Capabilities)
-	if p.baseSpeed = 0; p.Link.Speed >= mad.FDR {
+	if p.baseSpeed, p.vendorRead = 0, false; p.Link.Speed >= mad.FDR {
 		p.baseSpeed = uint8(info.Get(mad.PortSpeedActive))
 	}
 }
