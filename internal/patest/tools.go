@@ -7,8 +7,10 @@ import (
 	"crypto/rand"
 	"crypto/x509"
 	"crypto/x509/pkix"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
+	"math/big"
 	"net"
 	"os"
 	"os/exec"
@@ -52,6 +54,10 @@ func Certificates(t testing.TB) string {
 		der, err = x509.MarshalPKCS8PrivateKey(key)
 		write(name+".key", "PRIVATE KEY", der, err)
 	}
+	// opapaquery insists on Diffie-Hellman parameters, and then does not use them.
+	mersenne := new(big.Int).Sub(new(big.Int).Lsh(big.NewInt(1), 2203), big.NewInt(1))
+	der, err := asn1.Marshal([]*big.Int{mersenne, big.NewInt(2)})
+	write("dh.pem", "DH PARAMETERS", der, err)
 	return dir
 }
 
@@ -64,6 +70,7 @@ func Parameters(t testing.TB, certificates string) string {
 <SslSecurityFFCertificate>nameless.pem</SslSecurityFFCertificate>
 <SslSecurityFFPrivateKey>nameless.key</SslSecurityFFPrivateKey>
 <SslSecurityFFCaCertificate>ca.pem</SslSecurityFFCaCertificate>
+<SslSecurityFFDHParameters>dh.pem</SslSecurityFFDHParameters>
 <SslSecurityFFCertChainDepth>1</SslSecurityFFCertChainDepth>`
 	}
 	path := filepath.Join(t.TempDir(), "tls.xml")
