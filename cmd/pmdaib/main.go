@@ -36,6 +36,7 @@ func newRootCommand() *cobra.Command {
 		newManualCommand(),
 		newQueryCommand(),
 		newPerfqueryCommand(),
+		newSimCommand(),
 	)
 	return root
 }

@@ -6,9 +6,9 @@ import (
 	"pmdaib/mad"
 )
 
-// layouts returns every counter attribute that a node may have.
-func layouts() [9]*mad.Layout {
-	return [...]*mad.Layout{
+// Layouts returns every counter attribute that a node may have.
+func Layouts() []*mad.Layout {
+	return []*mad.Layout{
 		mad.PortCounters, mad.PortCountersExtended, mad.ExtendedSpeeds, mad.ExtendedSpeedsRSFEC,
 		mad.RcvErrorDetails, mad.XmitDiscardDetails, mad.XmitDataSL, mad.RcvDataSL, mad.VLXmitWait,
 	}
@@ -160,7 +160,7 @@ func (c *counters) mark(f field) *mark {
 }
 
 func (c *counters) clearAll(now time.Duration) {
-	for _, layout := range layouts() {
+	for _, layout := range Layouts() {
 		c.clear(layout, ^uint64(0), now)
 	}
 }

@@ -86,6 +86,18 @@ func (f *Fabric) SetModel(model Model) {
 	}
 }
 
+// SetModelsBySpeed gives every node the model that goes with its fastest port.
+func (f *Fabric) SetModelsBySpeed() {
+	defer f.lock().Unlock()
+	for _, node := range f.nodes {
+		var speeds mad.SpeedSet
+		for i := range node.ports {
+			speeds |= node.ports[i].offer.Speeds
+		}
+		node.model = ModelForSpeed(speeds.Fastest())
+	}
+}
+
 func (n *Node) has(quirk Quirks) bool { return n.model.Quirks&quirk != 0 }
 
 func (n *Node) pmaCapabilities() mad.PMACapabilities {

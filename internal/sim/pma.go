@@ -118,7 +118,7 @@ func (p *Port) layoutOf(attribute mad.Attribute) *mad.Layout {
 	case attribute == mad.AttrExtendedSpeedsCounters && model.Capabilities.Has(mad.PMARSFEC) && (p.fec() == RSFEC || p.fec() == RS544FEC):
 		return mad.ExtendedSpeedsRSFEC
 	}
-	for _, layout := range layouts() {
+	for _, layout := range Layouts() {
 		if layout.Attribute == attribute {
 			return layout
 		}

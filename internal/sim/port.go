@@ -203,20 +203,22 @@ func (p *Port) fec() FECMode {
 	return NoFEC
 }
 
+// MaxPKeys is the size of a P_Key table.
+const MaxPKeys = 32
+
 const (
 	fullMember     = 0x8000
-	pKeysPerBlock  = 32
 	managementPKey = 0xffff
 )
 
 var defaultPKeys = []uint16{managementPKey}
 
-// SetPKeys replaces the port's P_Key table with up to 32 keys. Counter and SA
+// SetPKeys replaces the port's P_Key table with up to MaxPKeys. Counter and SA
 // queries pass only within a partition of which one side is a full member, and
 // the SA shows a client only the ports with which it shares one.
 func (p *Port) SetPKeys(keys ...uint16) {
 	defer p.fabric().lock().Unlock()
-	p.addressee().pKeys = append([]uint16{}, keys[:min(len(keys), pKeysPerBlock)]...)
+	p.addressee().pKeys = append([]uint16{}, keys[:min(len(keys), MaxPKeys)]...)
 }
 
 func (p *Port) partitions() []uint16 {

@@ -138,7 +138,7 @@ func (p *Port) nodeInfo() (info mad.NodeInfo) {
 	info.Set(mad.NodeSystemGUID, uint64(node.systemGUID))
 	info.Set(mad.NodeGUID, uint64(node.GUID))
 	info.Set(mad.NodePortGUID, uint64(p.GUID))
-	info.Set(mad.NodePartitionCap, pKeysPerBlock)
+	info.Set(mad.NodePartitionCap, MaxPKeys)
 	info.Set(mad.NodeDeviceID, uint64(node.deviceID))
 	info.Set(mad.NodeRevision, revision)
 	info.Set(mad.NodeLocalPort, uint64(p.Number))
