@@ -49,16 +49,18 @@ func (q *query) openPort(id ImageID, address PortAddress) (mad.LID, error) {
 	return mad.LID(address.LID), q.open(id)
 }
 
-func kindOf(flags uint32) (pa.Kind, error) {
+// openCounters is openPort, and reads the flags.
+func (q *query) openCounters(id ImageID, address PortAddress, flags uint32) (lid mad.LID, kind pa.Kind, err error) {
 	switch flags & (FlagDelta | FlagUserCounters) {
-	case 0:
-		return pa.Totals, nil
 	case FlagDelta:
-		return pa.Deltas, nil
+		kind = pa.Deltas
 	case FlagUserCounters:
-		return pa.UserTotals, nil
+		kind = pa.UserTotals
+	case FlagDelta | FlagUserCounters:
+		return 0, 0, fmt.Errorf("%w: user-controlled counters have no deltas", pa.ErrInvalid)
 	}
-	return 0, fmt.Errorf("%w: user-controlled counters have no deltas", pa.ErrInvalid)
+	lid, err = q.openPort(id, address)
+	return lid, kind, err
 }
 
 func exactOf(c *pa.PortCounters) ExactCounters {
@@ -69,11 +71,7 @@ func exactOf(c *pa.PortCounters) ExactCounters {
 }
 
 func portCounters(q *query, request CountersRequest, record *Counters) error {
-	kind, err := kindOf(request.Flags)
-	if err != nil {
-		return err
-	}
-	lid, err := q.openPort(request.Image, request.PortAddress)
+	lid, kind, err := q.openCounters(request.Image, request.PortAddress, request.Flags)
 	if err != nil {
 		return err
 	}
@@ -95,11 +93,7 @@ func portCounters(q *query, request CountersRequest, record *Counters) error {
 }
 
 func vfPortCounters(q *query, request VFCountersRequest, record *VFCounters) error {
-	kind, err := kindOf(request.Flags)
-	if err != nil {
-		return err
-	}
-	lid, err := q.openPort(request.Image, request.PortAddress)
+	lid, kind, err := q.openCounters(request.Image, request.PortAddress, request.Flags)
 	if err != nil {
 		return err
 	}
