@@ -3,6 +3,7 @@ package sa
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -155,7 +156,7 @@ func (s *session) broadcastGroups(ctx context.Context) (map[uint64][]byte, error
 	groupRecord := memberRecord()
 	groupRecord.keyed = false
 	records, err := s.all(ctx, groupRecord)
-	if err != nil {
+	if err != nil && !errors.Is(err, ErrNotOffered) {
 		return nil, fmt.Errorf("multicast groups: %w", err)
 	}
 	const ipv4Signature, broadcastAddress = 0x401B, 0xFFFFFFFF

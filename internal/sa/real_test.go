@@ -29,6 +29,9 @@ const (
 
 	smKey     = "0x5ec2e7"
 	broadcast = "ff12:401b:ffff::ffff:ffff"
+
+	// The shim under saquery and OpenSM loses the last 32 bytes of a MAD.
+	beyondShim = "Data64/1"
 )
 
 // startOpenSM returns a fabric with a second partition, arbitration tables, a
@@ -63,8 +66,9 @@ func startOpenSM(t *testing.T) (ibtest.Fabric, *mad.Client) {
 type stitched struct{ *mad.Client }
 
 func (s stitched) Do(ctx context.Context, request mad.Request) (*mad.Reply, error) {
+	const vlArbitration = 0x36
 	portPlace, perPort := map[mad.Attribute]struct{ offset, component int }{
-		mad.AttrPortInfoRecord: {2, 1}, mad.AttrPKeyTableRecord: {4, 2}, 0x36: {2, 1},
+		mad.AttrPortInfoRecord: {2, 1}, mad.AttrPKeyTableRecord: {4, 2}, vlArbitration: {3, 2},
 	}[request.Attribute]
 	if request.Method != mad.MethodGetTable || !perPort && request.Attribute != mad.AttrNodeRecord {
 		return s.Client.Do(ctx, request)
@@ -75,7 +79,9 @@ func (s stitched) Do(ctx context.Context, request mad.Request) (*mad.Reply, erro
 			continue
 		}
 		ports := []byte{1}
-		if perPort && lid < 10 {
+		if request.Attribute == vlArbitration {
+			ports = []byte{1, 2, 3, 4} // its blocks
+		} else if perPort && lid < 10 {
 			ports = []byte{0, 1, 2, 3, 4, 5, 6, 7, 8}
 		}
 		for _, port := range ports {
@@ -116,7 +122,7 @@ func TestAgainstOpenSM(t *testing.T) {
 			{"path guidlist " + node1GUID + ";" + node3GUID + "," + node4GUID, "PR --slid 11 --dlid 13;PR --slid 11 --dlid 14"},
 			{"path sourcegid " + node1GID + " portguid " + node3GUID + " serviceId 0x77 SL 0", "PR --slid 11 --dlid 13 --service_id 0x77 --sl 0"},
 			{"pkey lid 13 smkey " + smKey, "PKTR 13 --smkey " + smKey},
-			{"vlarb lid 13", "VLAR 13"}, {"linfdb", "LFTR"}, {"linfdb lid 2", "LFTR 2"},
+			{"vlarb lid 13", "VLAR 13/1/1;VLAR 13/1/2;VLAR 13/1/3;VLAR 13/1/4"}, {"linfdb", "LFTR"}, {"linfdb lid 2", "LFTR 2"},
 			{"service", "SR"}, {"service serviceId 0x100000000000beef portguid " + node2GUID, "SR"},
 			{"inform", "IIR"}, {"inform portgid " + node2GID, "IIR"},
 			{"mcmember", "MCMR"}, {"mcmember smkey " + smKey, "MCMR --smkey " + smKey},
@@ -130,7 +136,7 @@ func TestAgainstOpenSM(t *testing.T) {
 					saquery.WriteString(fabric.For(t).Run("saquery", strings.Fields(args)...))
 				}
 				words := strings.Fields(c.ours)
-				assertSame(t, words[0], saquery.String(), ask(t, stitched{client}, words[0], words[1:]...), true, "Activity")
+				assertSame(t, words[0], saquery.String(), ask(t, stitched{client}, words[0], words[1:]...), true, "Activity", beyondShim)
 			})
 		}
 	})
@@ -208,12 +214,16 @@ func TestRandomRecordsReadAsInSaquery(t *testing.T) {
 				switch saquery {
 				case "IIR":
 					record[46] = seed % 2 // generic or vendor's
+				case "PKTR":
+					record[3] = 0 // saquery reads the block number as OpenSM writes it
+				case "SWIR":
+					record[6] = 0xFF // read as ClassPortInfo, this has saquery show MulticastFDBTop
 				case "NR", "SR":
 					copy(record[44:], strings.Repeat("text\x00", 10)) // a line break would end saquery's field
 				}
 				fabric := ibtest.Scripted(t, func(mad.Header, []byte) ([]byte, mad.Status) { return record, 0 })
 				words := strings.Fields(query)
-				assertSame(t, words[0], fabric.Run("saquery", saquery), ask(t, fabric.Client(), words[0], words[1:]...), false)
+				assertSame(t, words[0], fabric.Run("saquery", saquery), ask(t, fabric.Client(), words[0], words[1:]...), false, beyondShim)
 			}
 		})
 	}

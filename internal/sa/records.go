@@ -171,16 +171,26 @@ const (
 
 func pkeyPort() mad.Field { return bits(32, 8) }
 
+// pkeyBlock allows for OpenSM, which writes this one field in its host's byte
+// order. No port has the 8,192 P_Keys that would make that ambiguous.
+func pkeyBlock(record []byte) uint64 {
+	block := bits(16, 16).Get(record)
+	if block&0xFF == 0 {
+		return block >> 8
+	}
+	return block
+}
+
 func pkeyTableRecord() record {
-	block := bits(16, 16)
+	block := func(record []byte) cell { return number("Block", pkeyBlock(record)) }
 	pkey := func(record []byte, index int, pkey uint64) cell {
 		if pkey&^fullMember == 0 {
 			return cell{kind: absentCell}
 		}
-		return hexadecimal(strconv.Itoa(int(block.Get(record))*pkeysPerBlock+index), pkey, 16)
+		return hexadecimal(strconv.Itoa(int(pkeyBlock(record))*pkeysPerBlock+index), pkey, 16)
 	}
 	return record{attribute: mad.AttrPKeyTableRecord, size: blockSize, matches: byLID(), keyed: true, fields: []field{
-		decimal("LID", mad.RecordLID), decimal("Port", pkeyPort()), decimal("Block", block),
+		decimal("LID", mad.RecordLID), decimal("Port", pkeyPort()), block,
 		table("PKeyByIndex", bits(blockOffset, 16), pkeysPerBlock, pkey),
 	}}
 }
