@@ -3,6 +3,8 @@ package main
 import (
 	"errors"
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -150,7 +152,11 @@ func (p *perfqueryCommand) run(command *cobra.Command, args []string) error {
 		return nil
 	}
 	if failure, ok := errors.AsType[*perfquery.Failure](err); ok && !p.query.JSON {
-		fmt.Fprintf(command.OutOrStdout(), "perfquery: iberror: failed: %s\n", safetext.Terminal(failure.Summary))
+		program := command.Name()
+		if filepath.Base(os.Args[0]) == program { // the real tool repeats the path that started it
+			program = os.Args[0]
+		}
+		fmt.Fprintf(command.OutOrStdout(), "%s: iberror: failed: %s\n", program, safetext.Terminal(failure.Summary))
 	}
 	return exitError{perfqueryFailed, err}
 }
