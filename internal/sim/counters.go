@@ -1,6 +1,8 @@
 package sim
 
 import (
+	"math"
+	"math/bits"
 	"time"
 
 	"pmdaib/mad"
@@ -34,16 +36,22 @@ func source(layout *mad.Layout) *mad.Layout {
 	return layout
 }
 
+// rateScale lets whole numbers hold a rate, so that totals are exact.
+const rateScale = 1e6
+
 // meter is a count that grows with the clock.
 type meter struct {
 	field
 	base  uint64
 	since time.Duration
-	rate  float64 // a second
+	rate  uint64 // in 1/rateScale a second
 }
 
 func (m *meter) at(now time.Duration) uint64 {
-	return m.base + uint64(m.rate*float64(now-m.since)/float64(time.Second))
+	const divisor = rateScale * uint64(time.Second)
+	high, low := bits.Mul64(m.rate, uint64(now-m.since))
+	count, _ := bits.Div64(high%divisor, low, divisor)
+	return m.base + count
 }
 
 // mark is the total at which a field was last cleared.
@@ -79,7 +87,8 @@ func (c *counters) meter(f field) *meter {
 
 func (c *counters) add(f field, count uint64) { c.meter(f).base += count }
 
-func (c *counters) setRate(f field, rate float64, now time.Duration) {
+func (c *counters) setRate(f field, perSecond float64, now time.Duration) {
+	rate := uint64(math.Round(max(perSecond, 0) * rateScale))
 	if rate == 0 && c.find(f) == nil {
 		return
 	}

@@ -199,12 +199,15 @@ func Irregular(nodes int, seed uint64) (*Fabric, error) {
 		}
 		open = append(open, node)
 	}
+	spareLIDs := lidCount - 1 - nodes
 	for i := range nodes - switches {
 		spec := NodeSpec{Name: fmt.Sprint("node", i+1), Link: link4x(anySpeed())}
 		spec.Model = ModelForSpeed(spec.Link.Speed)
 		switch i % 50 {
 		case 3, 23, 43:
-			spec.Ports = 2
+			if spareLIDs > 0 {
+				spec.Ports, spareLIDs = 2, spareLIDs-1
+			}
 		case 5, 6:
 			spec.Name = "MT4123 ConnectX6 Mellanox Technologies"
 		case 7:
