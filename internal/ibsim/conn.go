@@ -68,7 +68,7 @@ func Dial(name, node string) (*Conn, error) {
 // Close frees the client's slot in the simulator.
 func (c *Conn) Close() (err error) {
 	c.closing.Do(func() {
-		c.end(mad.ErrClosed)
+		_ = c.end(mad.ErrClosed)
 		err = c.detach()
 	})
 	return err

@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -112,25 +111,6 @@ func (f Fabric) Env() []string {
 		env = append(env, "SIM_HOST="+f.Host)
 	}
 	return env
-}
-
-// Wrap returns a script that runs program on the fabric with the script's own
-// arguments, for pmcd.conf to name in place of the stock agent.
-func (f Fabric) Wrap(program string) string {
-	f.t.Helper()
-	dir := f.t.TempDir()
-	script := fmt.Sprintf("#!/bin/sh\ncd %s || exit\n", shellQuote(dir))
-	for _, variable := range f.Env() {
-		script += fmt.Sprintf("export %s\n", shellQuote(variable))
-	}
-	script += fmt.Sprintf("exec %s \"$@\"\n", shellQuote(program))
-	path := filepath.Join(dir, filepath.Base(program))
-	require.NoError(f.t, os.WriteFile(path, []byte(script), 0o755))
-	return path
-}
-
-func shellQuote(word string) string {
-	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 }
 
 // Command prepares a real tool, such as perfquery, to run on the fabric.

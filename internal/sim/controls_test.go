@@ -178,14 +178,16 @@ func TestMostInFlight(t *testing.T) {
 	})
 }
 
+const queryCount = 4000
+
 // arrivals sends numbered queries, and returns the numbers that come back
 // within a second, and then those that come later.
-func arrivals(t *testing.T, faults sim.Faults, count int) (prompt, late []int) {
+func arrivals(t *testing.T, faults sim.Faults) (prompt, late []int) {
 	synctest.Test(t, func(t *testing.T) {
 		f := sim.Small()
 		f.SetFaults(faults)
 		transport, start := f.Origin().Attach(), time.Now()
-		for i := range count {
+		for i := range queryCount {
 			packet := mad.Packet{Address: mad.Address{LID: 8, QP: 1}, Data: make([]byte, mad.Size)}
 			mad.Header{Class: mad.ClassPMA, Method: mad.MethodGet, Attribute: mad.AttrClassPortInfo, TID: uint64(i)}.Put(packet.Data)
 			_, err := transport.Send([]mad.Packet{packet})
@@ -206,21 +208,20 @@ func arrivals(t *testing.T, faults sim.Faults, count int) (prompt, late []int) {
 }
 
 func TestFaults(t *testing.T) {
-	const count = 4000
-	kept, _ := arrivals(t, sim.Faults{Loss: 0.5, Seed: 1}, count)
-	assert.InDelta(t, count/2, len(kept), 100)
+	kept, _ := arrivals(t, sim.Faults{Loss: 0.5, Seed: 1})
+	assert.InDelta(t, queryCount/2, len(kept), 100)
 	assert.IsIncreasing(t, kept)
-	again, _ := arrivals(t, sim.Faults{Loss: 0.5, Seed: 1}, count)
+	again, _ := arrivals(t, sim.Faults{Loss: 0.5, Seed: 1})
 	assert.Equal(t, kept, again)
-	none, _ := arrivals(t, sim.Faults{Loss: 1}, count)
+	none, _ := arrivals(t, sim.Faults{Loss: 1})
 	assert.Empty(t, none)
 
-	prompt, late := arrivals(t, sim.Faults{Late: 0.1}, count)
-	assert.InDelta(t, count/10, len(late), 60)
-	assert.Len(t, prompt, count-len(late))
-	twice, _ := arrivals(t, sim.Faults{Duplicate: 1}, count)
-	assert.Len(t, twice, 2*count)
-	shuffled, _ := arrivals(t, sim.Faults{Reorder: 0.1}, count)
-	assert.Len(t, shuffled, count)
+	prompt, late := arrivals(t, sim.Faults{Late: 0.1})
+	assert.InDelta(t, queryCount/10, len(late), 60)
+	assert.Len(t, prompt, queryCount-len(late))
+	twice, _ := arrivals(t, sim.Faults{Duplicate: 1})
+	assert.Len(t, twice, 2*queryCount)
+	shuffled, _ := arrivals(t, sim.Faults{Reorder: 0.1})
+	assert.Len(t, shuffled, queryCount)
 	assert.False(t, slices.IsSorted(shuffled))
 }

@@ -22,18 +22,17 @@ type subnet struct {
 }
 
 // claim gives a port the LIDs from base on, if they are free.
-func (s *subnet) claim(port *Port, base mad.LID) bool {
+func (s *subnet) claim(port *Port, base mad.LID) {
 	end := int(base) + 1<<port.lmc
 	if !base.Assigned() || end > lidCount {
-		return false
+		return
 	}
 	for _, owner := range s.owners[base:end] {
 		if owner != nil {
-			return false
+			return
 		}
 	}
 	s.place(port, base)
-	return true
 }
 
 func (s *subnet) place(port *Port, base mad.LID) {
