@@ -15,6 +15,9 @@ import (
 // maxClients bounds the clients attached at once. Real ibsim takes ten.
 const maxClients = 128
 
+// maxWakeUp bounds the time for which the server polls before a reply is due.
+const maxWakeUp = 40 * time.Microsecond
+
 // Handler is a fabric that a Server can offer.
 type Handler interface {
 	// Accept attaches a new client, whose replies the endpoint puts in replies.
@@ -68,6 +71,7 @@ type Server struct {
 	sessions []*session
 	incoming *batch
 	polled   []unix.PollFd
+	wakeUp   time.Duration // how late a sleep ends, on average
 }
 
 // Listen starts serving under a name, as IBSIM_SOCKNAME and --ibsim take it.
@@ -149,11 +153,17 @@ func (s *Server) wait() error {
 		}
 		s.polled = append(s.polled, pollFor(session.fd, events), pollFor(upstream, unix.POLLIN))
 	}
-	var timeout *unix.Timespec
-	if !first.IsZero() {
-		timeout = new(unix.NsecToTimespec(max(0, time.Until(first).Nanoseconds())))
+	if first.IsZero() {
+		_, err := unix.Ppoll(s.polled, nil, nil)
+		return err
 	}
-	_, err := unix.Ppoll(s.polled, timeout, nil)
+	// Waking takes time, so sleep that much less, and poll through what is left.
+	alarm := first.Add(-s.wakeUp)
+	sleep := max(0, time.Until(alarm))
+	ready, err := unix.Ppoll(s.polled, new(unix.NsecToTimespec(sleep.Nanoseconds())), nil)
+	if ready == 0 && sleep > 0 {
+		s.wakeUp += (min(time.Since(alarm), maxWakeUp) - s.wakeUp) / 8
+	}
 	return err
 }
 
