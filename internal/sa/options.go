@@ -159,7 +159,7 @@ func parseGUIDValue(text string) (value, error) {
 func parseGIDValue(text string) (value, error) {
 	gid, err := parseGID(strings.TrimSpace(text))
 	if err == nil && gid.isZero() {
-		err = errors.New("nothing has GID ::")
+		err = errors.New("nothing has a GID of all zeros")
 	}
 	return value{number: uint64(gid.guid()), gid: gid}, err
 }
