@@ -63,6 +63,17 @@ func (c *Client) noteReply(call *call, try int, now time.Time) {
 	if try > 0 && call.lane != &c.sa {
 		c.loss.lossyUntil = now.Add(lossMemory)
 	}
+	if try > 0 && call.lane == &c.smp { // the node is alive, so the fabric dropped an SMP
+		c.smp.shrink(2)
+	}
+}
+
+// noteLoss sends fewer SMPs at once, but no fewer than half: the cause may be a
+// dead node, and the waits for several of those should overlap.
+func (c *Client) noteLoss(call *call) {
+	if call.lane == &c.smp {
+		c.smp.shrink(c.smp.limit / 2)
+	}
 }
 
 func (c *Client) timeoutOf(call *call) time.Duration {
@@ -103,9 +114,7 @@ func (c *Client) handleLost(call *call, try int, now time.Time) {
 	if try != len(call.tries)-1 {
 		return
 	}
-	if call.lane == &c.smp {
-		c.smp.shrink()
-	}
+	c.noteLoss(call)
 	if call.outOfTries() || call.batch.abandoned || !now.Before(call.deadline) {
 		c.finishWithError(call, ErrTimeout)
 		return
@@ -136,9 +145,7 @@ func (c *Client) check(call *call, now time.Time) {
 	case len(call.tries) > 0 && !c.presumedLost(call, now):
 		c.checkLater(call, now.Add(c.quickRetry(call)))
 	default:
-		if call.lane == &c.smp {
-			c.smp.shrink()
-		}
+		c.noteLoss(call)
 		if !call.outOfTries() && !call.batch.abandoned {
 			c.retry(call, now)
 			return
@@ -151,7 +158,7 @@ func (c *Client) check(call *call, now time.Time) {
 
 func (c *Client) presumedLost(call *call, now time.Time) bool {
 	sent := call.tries[len(call.tries)-1].sent
-	return c.loss.suspects(sent, now) || now.Sub(sent) >= call.backOff(slowRetry)
+	return c.loss.suspects(sent, now) || now.Sub(sent) >= slowRetry
 }
 
 // alarm is the client's one timer, set for the earliest checkAt.

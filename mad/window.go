@@ -89,7 +89,8 @@ type lane struct {
 
 func newLane(limit int) lane { return lane{window: limit, limit: limit} }
 
-func (l *lane) shrink() { l.window, l.answered = max(l.window/2, 1), 0 }
+// shrink halves the window, but not below floor.
+func (l *lane) shrink(floor int) { l.window, l.answered = max(l.window/2, min(l.window, floor), 1), 0 }
 
 func (l *lane) grow() {
 	if l.window < l.limit {

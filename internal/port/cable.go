@@ -69,8 +69,8 @@ func (p *Poller) startTracing(port *Port, now time.Time) {
 }
 
 func (c *contact) trace(ctx context.Context, number uint8, avoidSMPs bool) (*farEnd, error) {
-	if c.local && !c.noSMPs && !avoidSMPs {
-		route := mad.Route("").Then(number)
+	if c.local && number == c.uplink.Number && !c.noSMPs && !avoidSMPs {
+		route := c.uplink.toNeighbour()
 		if reply, err := c.ask(ctx, mad.DirectedGet(route, mad.AttrNodeInfo, 0)); err == nil {
 			info := mad.NodeInfo(reply.Data)
 			return &farEnd{info: info, number: info.LocalPort(), route: route, hasRoute: true}, nil
@@ -120,8 +120,8 @@ func (p *Poller) connect(port *Port, end *farEnd) {
 // end, if one is due.
 func (p *Poller) cableCheck(port *Port, now time.Time) (mad.Request, bool) {
 	peer := port.cable.peer.Node
-	if port.Node.local && peer.hasRoute && !peer.RefusesSMPs() {
-		return mad.DirectedGet(mad.Route("").Then(port.Number), mad.AttrNodeInfo, 0), true
+	if port.Node.local && port.Number == p.uplink.Number && peer.hasRoute && !peer.RefusesSMPs() {
+		return mad.DirectedGet(p.uplink.toNeighbour(), mad.AttrNodeInfo, 0), true
 	}
 	if now.Sub(port.cable.checked) < cableCheckAge || p.saBan.waiting(now) || !p.trusts(port.Node) {
 		return mad.Request{}, false

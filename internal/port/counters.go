@@ -55,20 +55,31 @@ type reading struct {
 	narrowAt, wideAt window // zero if that attribute was not read
 	// narrowUnchanged says that narrow is unset, and known to be as before.
 	narrowUnchanged bool
+	selection       Selection
+}
+
+// Selection is the PortSelect and CounterSelect fields of a reply.
+type Selection struct {
+	Port     uint8
+	Counters uint16
+}
+
+func selectionIn(reply *mad.Reply) Selection {
+	return Selection{uint8(mad.PortSelect.Get(reply.Data)), uint16(mad.PortCounters.CounterSelect.Get(reply.Data))}
 }
 
 func (r *reading) takeNarrow(reply *mad.Reply) {
 	for c := range r.narrow {
 		r.narrow[c] = uint32(mad.PortCounters.Fields[c].Get(reply.Data))
 	}
-	r.narrowAt = windowOf(reply)
+	r.narrowAt, r.selection = windowOf(reply), selectionIn(reply)
 }
 
 func (r *reading) takeWide(reply *mad.Reply) {
 	for c := range r.wide {
 		r.wide[c] = mad.PortCountersExtended.Fields[c].Get(reply.Data)
 	}
-	r.wideAt = windowOf(reply)
+	r.wideAt, r.selection = windowOf(reply), selectionIn(reply)
 }
 
 // sources says which attribute is read for each counter. An error counter may
@@ -112,6 +123,8 @@ type Counters struct {
 	wideUnusable     mad.CounterSet // full or insane
 	// The next reading is of another physical port, and only sets the baseline.
 	rebaseNarrow, rebaseWide bool
+	// Selection is that of the latest reply.
+	Selection Selection
 	// Clears counts the readings that showed somebody else's clear.
 	Clears uint32
 }
@@ -228,12 +241,13 @@ func (c *Counters) commit(r *reading, from sources) (fell mad.CounterSet) {
 	if r.narrowAt.follows(c.narrowAt) {
 		if !r.narrowUnchanged {
 			fell |= c.commitNarrow(r)
+			c.Selection = r.selection
 		}
 		c.narrowAt = r.narrowAt
 	}
 	if r.wideAt.follows(c.wideAt) {
 		fell |= c.commitWide(r)
-		c.wideAt = r.wideAt
+		c.wideAt, c.Selection = r.wideAt, r.selection
 	}
 	return fell
 }

@@ -74,7 +74,11 @@ func (p *Poller) due(polls []Target, now time.Time) (_ []Target, clears []*Port,
 		}
 	}
 	rules := p.policy.rules.Load()
+	p.failing = 0
 	for _, node := range p.nodes {
+		if node.problem != nil {
+			p.failing++
+		}
 		if node.problem != nil && !node.settling && p.reachable(node) {
 			if node.retry.waiting(now) {
 				later(node.retry.until)

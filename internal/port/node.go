@@ -39,6 +39,7 @@ type Node struct {
 	settling bool
 	problem  error   // why the last attempt to reach it failed
 	retry    backOff // of that attempt
+	onlySA   bool    // discovery could not use SMPs either
 	smpBan   backOff
 
 	job jobRef // its place in the round being planned
@@ -57,7 +58,9 @@ func (n *Node) Problem() error { return n.problem }
 
 // RefusesSMPs reports whether the node answers counter queries but not SMPs,
 // as it does when it has an M_Key that we lack.
-func (n *Node) RefusesSMPs() bool { return n.smpBan.waiting(time.Now()) }
+func (n *Node) RefusesSMPs() bool {
+	return n.onlySA || !n.smpBan.until.IsZero() && n.smpBan.waiting(time.Now())
+}
 
 func (n *Node) isSwitch() bool { return n.info.Type() == mad.NodeSwitch }
 

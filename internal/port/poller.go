@@ -16,9 +16,14 @@ type Uplink struct {
 	Client *mad.Client
 	GUID   mad.GUID
 	Number uint8
+	// FirstHop starts every directed route, and is the port that local SMPs name.
+	FirstHop uint8
 	// Subnet returns the port's LID and its SM's as the kernel knows them. It
 	// serves where the port will not answer an SMP.
 	Subnet func() (lid, sm mad.LID)
+	// Unanswered is called when a node answers SMPs but not counter queries, as
+	// it does after the SM has moved the P_Key.
+	Unanswered func()
 	// UnadvertisedXmitWait is set for a driver that fills the local port's
 	// XmitWait without the capability bit.
 	UnadvertisedXmitWait bool
@@ -45,6 +50,7 @@ type Poller struct {
 	// A refresh waits for the urgent pool, and never for the other.
 	urgent, background pool
 	saBan, localSMPBan backOff
+	failing            int // nodes with a problem, at the last count
 	rounds             uint64
 	spotCursor         int
 	spare              []*round
@@ -141,22 +147,31 @@ type Sighting struct {
 	Route        mad.Route
 	HasRoute     bool
 	Capabilities mad.PortCapabilities
+	// FromSA is set if SMPs were not possible, and the SA gave this NodeInfo.
+	FromSA *mad.NodeInfo
 }
 
 // Sight tells the poller where to look for a node. The LID is still confirmed
-// before use. The mutex must be held.
+// before use, and by the SA if the SA gave it. The mutex must be held.
 func (p *Poller) Sight(node *Node, seen Sighting) {
 	node.route, node.hasRoute, node.portCaps = seen.Route, seen.HasRoute, seen.Capabilities
-	if !seen.LID.Assigned() || seen.LID == node.lid {
+	if node.onlySA = seen.FromSA != nil; !seen.LID.Assigned() || seen.LID == node.lid {
 		return
 	}
 	p.moved(node)
 	node.lid, node.problem, node.retry = seen.LID, nil, backOff{}
+	if node.onlySA && !node.local && node.epoch == 0 { // spare the SA a query for each node that it has just listed
+		node.info, node.identified, node.epoch = *seen.FromSA, true, p.epoch
+	}
 }
 
 // Retry has a silent node tried again at the next refresh, on word that it is
 // back. The mutex must be held.
 func (p *Poller) Retry(node *Node) { node.problem, node.retry.until = nil, time.Time{} }
+
+// Subnet returns the SM's LID, and whether the local link was up, at the last
+// refresh. The mutex must be held.
+func (p *Poller) Subnet() (sm mad.LID, up bool) { return p.subnet.sm, p.uplink != nil && p.subnet.up }
 
 // Epoch changes whenever the LIDs have come into doubt. The mutex must be held.
 func (p *Poller) Epoch() uint32 { return p.epoch }
@@ -215,5 +230,7 @@ func (u *Uplink) kernelView() subnetView {
 }
 
 func (u *Uplink) localPortInfo() mad.Request {
-	return mad.DirectedGet("", mad.AttrPortInfo, uint32(u.Number))
+	return mad.DirectedGet("", mad.AttrPortInfo, uint32(u.FirstHop))
 }
+
+func (u *Uplink) toNeighbour() mad.Route { return mad.Route("").Then(u.FirstHop) }

@@ -213,7 +213,7 @@ func (r *round) takeLocalInfo(reply *mad.Reply, err error) {
 	}
 	r.localInfo, r.localInfoAt = mad.PortInfo(reply.Data), reply.Received
 	if r.localMayRunFDR10 && looksLikeQDR(&r.localInfo) {
-		request := mad.DirectedGet("", mad.AttrVendorPortInfo, uint32(r.uplink.Number))
+		request := mad.DirectedGet("", mad.AttrVendorPortInfo, uint32(r.uplink.FirstHop))
 		request.Timeout = patience
 		r.batch.Go(request, func(reply *mad.Reply, err error) { r.localFDR10 = err == nil && mad.RunsFDR10(reply.Data) })
 	}

@@ -14,6 +14,7 @@ import (
 // Waits between attempts to reach a node, and to send it SMPs again.
 const (
 	firstRetry, lastRetry       = 250 * time.Millisecond, 30 * time.Second
+	retrySpacing, slowestRetry  = 250 * time.Millisecond, 10 * time.Minute
 	firstSMPRetry, lastSMPRetry = 15 * time.Minute, 24 * time.Hour
 )
 
@@ -107,7 +108,8 @@ func (p *Poller) fail(node *Node, err error) {
 		p.log.Warn("no counters from node", zap.Stringer("guid", node.GUID), zap.Error(err))
 	}
 	node.problem, node.counting, node.sum = err, false, errorSum{}
-	node.retry.fail(time.Now(), firstRetry, lastRetry)
+	// With a whole hall switched off, each node waits longer for its turn.
+	node.retry.fail(time.Now(), firstRetry, min(max(lastRetry, time.Duration(p.failing)*retrySpacing), slowestRetry))
 	p.Wake()
 }
 
@@ -283,6 +285,7 @@ func (c *contact) readCapabilities(ctx context.Context) error {
 	}
 	reply, err := c.ask(ctx, mad.PMAGet(c.lid, mad.AttrClassPortInfo, 0))
 	if err != nil {
+		c.uplink.Unanswered()
 		return fmt.Errorf("asking for its counters' capabilities: %w", err)
 	}
 	capabilities := mad.ParsePMACapabilities(reply.Data)
