@@ -68,6 +68,9 @@ func bareValue(value string) string {
 // the file.
 func (c Config) Get(name string) string { return cmp.Or(os.Getenv(name), c.settings[name]) }
 
+// InFile returns a setting as pcp.conf has it, whatever the environment says.
+func (c Config) InFile(name string) string { return c.settings[name] }
+
 // CachePath returns where PCP keeps the numbers of an instance domain.
 func (c Config) CachePath(indom InDom) string {
 	return filepath.Join(c.Get("PCP_VAR_DIR"), "config", "pmda", indom.String())

@@ -1,10 +1,36 @@
 package main
 
-import "github.com/spf13/cobra"
+import (
+	"github.com/spf13/cobra"
+
+	"pmdaib/internal/agent"
+	"pmdaib/internal/daemon"
+)
 
 func newDaemonCommand() *cobra.Command {
-	return &cobra.Command{
+	var (
+		options     daemon.Options
+		writeConfig bool
+	)
+	command := &cobra.Command{
 		Use:   "pmdaib",
 		Short: "InfiniBand agent for Performance Co-Pilot",
+		Long: "With no subcommand, pmdaib is the agent that pmcd starts once Install has registered it.\n" +
+			"It reads its config again on SIGHUP.",
+		Args: cobra.NoArgs,
+		RunE: func(command *cobra.Command, _ []string) error {
+			if writeConfig {
+				return daemon.WriteConfig(options, command.OutOrStdout())
+			}
+			return daemon.Run(command.Context(), options)
+		},
 	}
+	flags := command.Flags()
+	flags.StringVarP(&options.ConfigPath, "config", "c", "", "read the config from this `file` (default $PCP_PMDAS_DIR/infiniband/config)")
+	flags.Uint32VarP(&options.Domain, "domain", "d", agent.DefaultDomain, "PCP domain `number`")
+	flags.StringVarP(&options.LogPath, "log", "l", "", "log to this `file`, or to standard error for - (default $PCP_LOG_DIR/pmcd/infiniband.log)")
+	flags.StringVarP(&options.Debug, "debug", "D", "", "log in more detail; any of PCP's debug `options` will do")
+	flags.BoolVarP(&writeConfig, "write-config", "w", false, "write a config that names the local ports, and exit")
+	flags.StringVar(&options.Ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
+	return command
 }

@@ -3,6 +3,7 @@ package collector
 import (
 	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"pmdaib/internal/config"
@@ -24,6 +25,8 @@ type Port struct {
 	// Peer is the node at the other end of the cable, or was when there last was one.
 	Peer     *Node
 	PeerPort uint8
+	// Cabled says that Peer is there now.
+	Cabled bool
 
 	LID      mad.LID
 	Logical  mad.PortState     // 0 if unknown
@@ -36,13 +39,14 @@ type Port struct {
 	// InQuestion is set from a sign that the link has changed until it is rediscovered.
 	InQuestion bool
 
-	lastSeen time.Time
-	silent   bool
-	wasDown  bool // at the last sweep
-	flaps    uint64
-	received uint64 // packets, which show a link that has come up
-	clears   uint32
-	load     load
+	name, peerKey string
+	lastSeen      time.Time
+	silent        bool
+	wasDown       bool // at the last sweep
+	flaps         uint64
+	received      uint64 // packets, which show a link that has come up
+	clears        uint32
+	load          load
 }
 
 // Node is what a fabric port belongs to. A rename replaces it.
@@ -58,11 +62,24 @@ type Node struct {
 func Key(place fabric.Place) string { return place.String() }
 
 // Name returns the instance name.
-func (p *Port) Name() string {
-	if name := safetext.Label(p.Node.Name); name != "" {
-		return Key(p.Place) + " " + name
+func (p *Port) Name() string { return p.name }
+
+// PeerKey returns the Key of the port at the other end, or of the last one that was.
+func (p *Port) PeerKey() string { return p.peerKey }
+
+// setNode renames the instance only if it has to, as rediscoveries are many and renames few.
+func (p *Port) setNode(node *Node) {
+	if p.Node == nil || p.Node.Name != node.Name {
+		p.name = strings.TrimSpace(Key(p.Place) + " " + safetext.Label(node.Name))
 	}
-	return Key(p.Place)
+	p.Node = node
+}
+
+func (p *Port) setPeer(node *Node, number uint8) {
+	if p.Peer == nil || p.Peer.GUID != node.GUID || p.PeerPort != number {
+		p.peerKey = Key(fabric.Place{Node: node.GUID, Port: number})
+	}
+	p.Peer, p.PeerPort = node, number
 }
 
 // Silent reports whether the port should answer and does not.
@@ -143,7 +160,7 @@ func (a *adoption) covers(node *Node) bool {
 
 func (a *adoption) keeps(p *Port) bool {
 	if node := a.topology.Node(p.Place.Node); node != nil {
-		p.Node = a.node(node)
+		p.setNode(a.node(node))
 	}
 	return a.covers(p.Node) && a.now.Sub(p.lastSeen) <= a.config.Expire
 }
@@ -154,9 +171,10 @@ func (a *adoption) remember(seen *fabric.Port) *Port {
 	if !ok {
 		return nil
 	}
-	p := &Port{Instance: instance, Place: seen.Place(), Node: a.node(seen.Node), lastSeen: a.now}
+	p := &Port{Instance: instance, Place: seen.Place(), lastSeen: a.now}
+	p.setNode(a.node(seen.Node))
 	if seen.Peer != nil {
-		p.Peer, p.PeerPort = a.node(seen.Peer.Node), seen.Peer.Number
+		p.setPeer(a.node(seen.Peer.Node), seen.Peer.Number)
 	}
 	a.byPlace[p.Place] = p
 	return p
@@ -184,8 +202,9 @@ func (a *adoption) see(seen *fabric.Port) {
 	p.LID, p.Logical, p.Physical = seen.LID, seen.State, seen.Physical
 	p.Degraded, p.DegradedKnown = seen.Degraded()
 	p.Best = mad.Link{}
-	if seen.Peer != nil {
-		p.Peer, p.PeerPort, p.Best = a.node(seen.Peer.Node), seen.Peer.Number, seen.Offer.Best(seen.Peer.Offer)
+	if p.Cabled = seen.Peer != nil; p.Cabled {
+		p.setPeer(a.node(seen.Peer.Node), seen.Peer.Number)
+		p.Best = seen.Offer.Best(seen.Peer.Offer)
 	}
 	if seen.GUID != 0 {
 		a.track(p, seen, returned)
@@ -219,7 +238,7 @@ func (a *adoption) track(p *Port, seen *fabric.Port, returned bool) {
 // its cable is, or leads elsewhere; otherwise there is no telling.
 func (a *adoption) miss(p *Port) {
 	wasDown := !p.Present && p.Logical == mad.StateDown
-	p.Present, p.InQuestion, p.DegradedKnown = false, false, false
+	p.Present, p.Cabled, p.InQuestion, p.DegradedKnown = false, false, false, false
 	p.LID, p.Logical, p.Physical, p.Best = 0, 0, 0, mad.Link{}
 	var far *fabric.Port
 	if p.Peer != nil {

@@ -10,8 +10,8 @@ import (
 const (
 	// holdLimit is the longest that a client is kept waiting for a sweep.
 	holdLimit = 950 * time.Millisecond
-	// maxDirect is the most ports that a fetch reads by itself, not from a sweep.
-	maxDirect = 64
+	// MaxDirect is the most ports that a fetch reads by itself, not from a sweep.
+	MaxDirect = 64
 	// scrapeGap joins one client's fetches of different metrics into one visit.
 	scrapeGap = 500 * time.Millisecond
 	// startUp is how long after the start a request waits for the first results.
@@ -48,7 +48,7 @@ func (c *Collector) AwaitStart(ctx context.Context) {
 // and otherwise the newest.
 func (c *Collector) Read(ctx context.Context, id StreamID, ports []*Port, want port.Update) Served {
 	c.Lock()
-	if len(ports) > maxDirect || len(ports) >= len(c.ports) {
+	if len(ports) > MaxDirect || len(ports) >= len(c.ports) {
 		defer c.Unlock()
 		return c.readFromSweep(ctx, id, want)
 	}

@@ -67,8 +67,9 @@ type Monitor struct {
 	claims     collector.Claims
 	sources    map[portID]*sourceChoice
 	retired    mad.Stats // of the clients that have been closed
-	unsettled  bool      // a port is still waiting for its source
-	started    bool      // devices found from now on are new
+	closed     bool
+	unsettled  bool // a port is still waiting for its source
+	started    bool // devices found from now on are new
 
 	groups []port.Group
 	stop   context.CancelFunc
@@ -201,7 +202,7 @@ func (m *Monitor) Rescan() {
 	for _, u := range m.uplinks {
 		broken = broken || u.conn != nil && u.conn.Err() != nil
 	}
-	if broken || time.Since(m.scanned) >= rescanForClients {
+	if !m.closed && (broken || time.Since(m.scanned) >= rescanForClients) {
 		m.scan(false)
 	}
 }
@@ -269,6 +270,9 @@ func (m *Monitor) watchDevices(ctx context.Context) {
 func (m *Monitor) Close() {
 	m.stop()
 	<-m.done
+	m.Lock()
+	defer m.Unlock()
+	m.closed = true
 	for _, u := range m.uplinks {
 		if u.collector != nil {
 			u.collector.Close()

@@ -302,7 +302,7 @@ func (c *Counters) addWide(counter mad.Counter, now, unit uint64) (fell mad.Coun
 
 // observe takes values from sysfs, where each counter has only one form.
 func (c *Counters) observe(values *[mad.NumCounters]uint64, have, saturated mad.CounterSet, at time.Time) (cleared bool) {
-	c.sources = sources{wide: have | saturated}
+	c.sources = sources{wide: have}
 	c.wideFull, c.wideUnusable = saturated, saturated
 	c.wideAt = window{instantOf(at), instantOf(at)}
 	for counter := range (have &^ saturated).All() {

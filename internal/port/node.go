@@ -20,13 +20,14 @@ type Node struct {
 	hasRoute bool
 
 	// Who it is. The LID is trusted while identified is set and epoch is the poller's.
-	identified  bool
-	epoch       uint32
-	info        mad.NodeInfo
-	description string
-	describedAt time.Time
-	latency     time.Duration
-	slow        bool // its own round trip held up the last round
+	identified   bool
+	epoch        uint32
+	currentEpoch *uint32 // the poller's
+	info         mad.NodeInfo
+	description  string
+	describedAt  time.Time
+	latency      time.Duration
+	slow         bool // its own round trip held up the last round
 
 	// What it can do. Counters are read only while counting is set.
 	counting     bool
@@ -51,6 +52,14 @@ func (n *Node) Info() *mad.NodeInfo { return &n.info }
 // Description returns the node description if it was read at or after since.
 func (n *Node) Description(since time.Time) (string, bool) {
 	return n.description, !n.describedAt.IsZero() && !n.describedAt.Before(since)
+}
+
+// LID returns the node's LID, or 0 if it has not been confirmed.
+func (n *Node) LID() mad.LID {
+	if !n.identified || n.epoch != *n.currentEpoch {
+		return 0
+	}
+	return n.lid
 }
 
 // Problem returns why the node's counters cannot be read, or nil.

@@ -61,12 +61,12 @@ func (o *Optional) Get(extra Extra, since time.Time) (uint64, bool) {
 	return o.total[extra], (o.have&^o.full)&(1<<extra) != 0 && at.received >= instantOf(since)
 }
 
-// Saturated reports whether any lane counter, and any detail, is stuck.
-func (o *Optional) Saturated() (lanes, details bool) {
+// LanesSaturated reports whether any lane counter is stuck, if they were read at or after since.
+func (o *Optional) LanesSaturated(since time.Time) (saturated, known bool) {
 	if o == nil {
 		return false, false
 	}
-	return o.full&laneExtras != 0, o.full&^laneExtras != 0
+	return o.full&laneExtras != 0, o.have&laneExtras != 0 && o.lanesAt.received >= instantOf(since)
 }
 
 // CorrectableBlocks returns the whole port's count of FEC blocks repaired.

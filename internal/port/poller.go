@@ -123,7 +123,7 @@ func (p *Poller) Port(guid mad.GUID, number uint8, role Role) *Port {
 func (p *Poller) node(guid mad.GUID) *Node {
 	node := p.nodes[guid]
 	if node == nil {
-		node = &Node{GUID: guid, local: p.uplink != nil && guid == p.uplink.GUID}
+		node = &Node{GUID: guid, currentEpoch: &p.epoch, local: p.uplink != nil && guid == p.uplink.GUID}
 		p.nodes[guid] = node
 	}
 	return node
