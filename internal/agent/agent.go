@@ -47,6 +47,7 @@ type Agent struct {
 	fetch          fetch
 	hostScratch    []*monitor.Port
 	fabricPorts    fabricIndex
+	driverIndexes  map[inDomSerial]*driverIndex
 	configProblems int
 }
 
@@ -57,6 +58,7 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 		a.numericGUIDs = !version.AtLeast(7, 0, 3)
 	}
 	a.fabricNumbers, a.fabricPortNumbers = a.numbers(fabricInDom), a.numbers(fabricPortInDom)
+	a.driverIndexes = a.newDriverIndexes()
 	a.timings = startTimings(options, a.log)
 	a.monitor = monitor.New(monitor.Options{
 		Ibsim:       options.Ibsim,

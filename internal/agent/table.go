@@ -22,8 +22,8 @@ const (
 	linkCluster
 	optionalCluster
 	healthCluster
-	_ // hardware counters of devices
-	_ // hardware counters of ports
+	adapterDriverCluster
+	portDriverCluster
 	fabricCounterCluster
 	fabricIdentityCluster
 	fabricLinkCluster
@@ -46,6 +46,8 @@ const (
 	fabricInDom
 	differenceKindInDom
 	differenceInDom
+	adapterDriverInDom
+	portDriverInDom
 )
 
 type metricID struct {
@@ -131,6 +133,7 @@ var metricTable = sync.OnceValue(func() *table {
 			linkMetrics(),
 			optionalMetrics(),
 			connectionMetrics(),
+			driverMetrics(),
 			controlMetrics(),
 			healthMetrics(),
 			fabricPortMetrics(),
@@ -145,6 +148,7 @@ var metricTable = sync.OnceValue(func() *table {
 	}
 	for _, domain := range slices.Concat(
 		hostDomains(),
+		driverDomains(),
 		fabricDomains(),
 		baselineDomains(),
 	) {
