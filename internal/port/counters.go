@@ -29,7 +29,8 @@ type window struct {
 // counts on a quarter of a million ports. 0 is never.
 type instant int64
 
-var origin = time.Now().Add(-time.Nanosecond)
+// origin is long enough ago to precede any clock, that of testing/synctest included.
+var origin = time.Now().Add(-100 * 365 * 24 * time.Hour)
 
 func instantOf(t time.Time) instant {
 	if t.IsZero() {
