@@ -1,0 +1,95 @@
+package demo
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"pmdaib/internal/sim"
+)
+
+// step is one command of the tour, and the words that lead up to it.
+type step struct {
+	about   string
+	command []string
+}
+
+func (s *stage) tour(ctx context.Context) error {
+	fmt.Fprintf(s.out, `Everything here is SIMULATED: no InfiniBand device is opened, and any PCP on this
+machine is left alone. The agent is the real one, under a private pmcd at %s.
+
+The fabric has %d nodes and %d cables from QDR to HDR, with three planted troubles:
+  a hot link        %s
+  a bad cable       %s
+  a congested port  %s
+`, s.pmcd.Address(), len(s.fabric.Nodes()), len(s.fabric.LinkedPorts())/2,
+		describe(s.planted.Hot), describe(s.planted.Bad), describe(s.planted.Congested))
+
+	for _, step := range s.steps() {
+		if err := s.show(ctx, step); err != nil {
+			return err
+		}
+	}
+	if !s.Keep {
+		fmt.Fprint(s.out, "\nAll of that was simulated. `pmdaib demo --keep` leaves it running for you to explore.\n")
+		return nil
+	}
+	fmt.Fprintf(s.out, `
+The simulation runs until you press Ctrl-C. In another terminal, try:
+
+  pminfo -h %[1]s -t infiniband
+  pmval -h %[1]s -t 1 infiniband.port.in.bytes
+  PCP_RUN_DIR=%[2]s %[3]s query -o groupInfo
+  %[3]s discover --ibsim %[4]s
+  %[3]s perfquery --ibsim %[4]s -x
+`, s.pmcd.Address(), s.pmcd.Path("run"), s.self, s.socket)
+	<-ctx.Done()
+	return nil
+}
+
+func (s *stage) steps() []step {
+	const liveSteps = 4
+	samples := strconv.Itoa(max(1, int(s.Duration/time.Second)/liveSteps))
+	live := func(args ...string) []string {
+		return append([]string{"pmval", "-t", "1", "-s", samples, "-f", "0", "-w", "22"}, args...)
+	}
+	return []step{
+		{
+			"With no config, the agent reads a host's own ports.",
+			[]string{"pminfo", "-ft", "infiniband.port.state", "infiniband.port.rate"},
+		},
+		{"PCP turns counters into rates. These are the bytes that this host receives each second.", live("infiniband.port.in.bytes")},
+		{
+			"One line of config, `fabric via DEV:PORT`, adds every port of the fabric.",
+			[]string{"pminfo", "-ft", "infiniband.fabric.links", "infiniband.fabric.links_degraded"},
+		},
+		{"The hot link is close to its 25 GB a second.", live("-i", instance(s.planted.Hot), "infiniband.fabric.port.out.bytes")},
+		{"The bad cable garbles symbols.", live("-i", instance(s.planted.Bad), "infiniband.fabric.port.total.errors.symbol")},
+		{"The congested port waits for credit to send.", live("-i", instance(s.planted.Congested), "infiniband.fabric.port.out.wait")},
+	}
+}
+
+// show prints a command as it could be typed, and runs it.
+func (s *stage) show(ctx context.Context, step step) error {
+	typed := strings.Join(step.command, " ")
+	fmt.Fprintf(s.out, "\n# %s\n$ %s\n", step.about, typed)
+	program := step.command[0]
+	if program == "pmdaib" {
+		program = s.self
+	}
+	command := s.pmcd.Command(ctx, program, step.command[1:]...)
+	command.Stdout, command.Stderr = s.out, s.out
+	// Ctrl-C is for the demo, which then stops the command without calling that a failure.
+	command.SysProcAttr.Setpgid = true
+	if err := command.Run(); err != nil {
+		return fmt.Errorf("%s: %w", typed, err)
+	}
+	return nil
+}
+
+// instance returns the part of a fabric port's name by which PCP finds it.
+func instance(p *sim.Port) string { return fmt.Sprintf("%v:%d", p.Node.GUID, p.Number) }
+
+func describe(p *sim.Port) string { return fmt.Sprintf("%s  %v to %v", instance(p), p, p.Peer()) }
