@@ -91,13 +91,33 @@ func (c *Conn) Send(packets []mad.Packet) (int, error) {
 	for sent := 0; sent < len(packets); sent += c.out.count {
 		c.out.count = min(len(packets)-sent, batchSize)
 		for i := range c.out.count {
-			c.out.packets[i].Encode(&packets[sent+i])
+			packet := packets[sent+i]
+			if !c.wholeTables && endangersSM(packet.Data) {
+				packet.LID = 0 // which ibsim hands straight back as unanswered
+			}
+			c.out.packets[i].Encode(&packet)
 		}
 		if err := cmp.Or(c.socket.Control(c.out.write), c.out.err); err != nil {
 			return sent, c.lost(err)
 		}
 	}
 	return len(packets), nil
+}
+
+// endangersSM reports whether a MAD is a counter query that real ibsim lacks.
+// It passes those to any subnet manager at the destination, and OpenSM's shim
+// crashes on a class that OpenSM has not registered for.
+func endangersSM(request []byte) bool {
+	header, _ := mad.ParseHeader(request)
+	if header.Class != mad.ClassPMA {
+		return false
+	}
+	switch attribute := header.Attribute; attribute {
+	case mad.AttrClassPortInfo, mad.AttrPortCounters:
+		return false
+	default:
+		return attribute < mad.AttrRcvErrorDetails || attribute > mad.AttrPortCountersExtended
+	}
 }
 
 func (c *Conn) write(fd uintptr) { c.out.err = c.out.sendOrDrop(int(fd), c.out.count) }

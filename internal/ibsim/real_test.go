@@ -59,6 +59,24 @@ func TestConnOnRealIbsim(t *testing.T) {
 		}
 	})
 
+	t.Run("no counter query kills OpenSM", func(t *testing.T) {
+		const smLID = 11
+		for _, way := range []ibtest.Fabric{fabric.For(t), fabric.For(t).Relay(0).Fabric} {
+			client := way.At("node2").Client()
+			var answered []mad.Attribute
+			for attribute := range mad.Attribute(0x100) {
+				if _, err := client.Do(t.Context(), mad.PMAGet(smLID, attribute, 1)); err == nil {
+					answered = append(answered, attribute)
+				} else {
+					require.ErrorIs(t, err, mad.ErrTimeout)
+				}
+			}
+			assert.Equal(t, []mad.Attribute{0x01, 0x12, 0x15, 0x16, 0x17, 0x18, 0x19, 0x1a, 0x1b, 0x1c, 0x1d}, answered)
+			_, err := client.Do(t.Context(), mad.NodeByLID(14))
+			require.NoError(t, err)
+		}
+	})
+
 	t.Run("256 written before any is read", func(t *testing.T) {
 		conn := fabric.For(t).Dial()
 		_, err := conn.Send(counterQueries(256))
