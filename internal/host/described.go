@@ -16,11 +16,9 @@ type Adapter struct {
 // Describe returns the adapter as a device with one port, whose values the
 // host's Read loads like any other.
 func (h *Host) Describe(a *Adapter) *Device {
-	h.generation++
 	q := &queue{reader: h.reader}
 	d := &Device{
 		Name:        a.Name,
-		Generation:  h.generation,
 		NodeType:    constant(NodeType(a.Node.Type())),
 		Model:       constant(a.Model),
 		Firmware:    constant(a.Firmware),
@@ -36,6 +34,7 @@ func (h *Host) Describe(a *Adapter) *Device {
 		Device: d, Number: a.Node.LocalPort(), Kind: InfiniBand, GUID: a.Node.PortGUID(), LinkLayer: "InfiniBand",
 		Status: a.status(q), adapter: a,
 	}}
+	h.renew(d)
 	return d
 }
 

@@ -51,8 +51,8 @@ func (t NodeType) Transport() string {
 type Device struct {
 	Name string
 	// Generation is unique to this life of the device. It changes when the
-	// driver is reloaded, or a port's GUID or Kind changes; counters may then
-	// have started again, and an open port is stale.
+	// driver is reloaded, or its Twin or a port's GUID or Kind changes;
+	// counters may then have started again, and an open port is stale.
 	Generation uint64
 	Driver     string // such as mlx5_core, or "" if unknown
 	Ports      []*Port
@@ -174,26 +174,29 @@ func parseGUID(text []byte) (mad.GUID, bool) {
 
 // pairTwins drops from the list each device that only carries the SMPs of
 // another, with which it shares a port GUID.
-func pairTwins(devices []*Device) []*Device {
-	var withoutSMI map[mad.GUID]*Device
+func (h *Host) pairTwins(devices []*Device) []*Device {
+	withoutSMI, twins := map[mad.GUID]*Device{}, map[*Device]*Device{}
 	for _, d := range devices {
-		d.Twin = nil
 		for _, p := range d.Ports {
 			if p.Kind == InfiniBand && p.noSMI && p.GUID != 0 {
-				if withoutSMI == nil {
-					withoutSMI = map[mad.GUID]*Device{}
-				}
 				withoutSMI[p.GUID] = d
 			}
 		}
 	}
-	return slices.DeleteFunc(devices, func(d *Device) bool {
+	devices = slices.DeleteFunc(devices, func(d *Device) bool {
 		for _, p := range d.Ports {
 			if main := withoutSMI[p.GUID]; main != nil && main != d && p.Kind == InfiniBand && !p.noSMI {
-				main.Twin = d
+				twins[main] = d
 				return true
 			}
 		}
 		return false
 	})
+	for _, d := range devices {
+		if d.Twin != twins[d] {
+			d.Twin = twins[d]
+			h.renew(d)
+		}
+	}
+	return devices
 }

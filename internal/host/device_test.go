@@ -161,12 +161,14 @@ func TestTwinsAreOneDevice(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, Nodes{General: "/dev/infiniband/umad7", FirstHop: 1}, nodes, "alone, it has no QP0")
 
+	alone := b.port().Device.Generation
 	b.Add("a_smi", "mlx5_core", nil)
 	for plane, state := range []string{"1: DOWN", "4: ACTIVE"} {
 		b.Write(fmt.Sprint("a_smi/ports/", plane+1), files{"link_layer": "InfiniBand", "state": state, "gids/0": someGID, "cap_mask": withSMI})
 	}
 	p := b.port()
 	assert.Equal(t, "mlx5_0:1", p.String())
+	assert.Greater(t, p.Device.Generation, alone, "it must be opened again")
 	assert.Equal(t, "a_smi", p.Device.Twin.Name)
 	nodes, err = p.findNodes()
 	require.NoError(t, err)

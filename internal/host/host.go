@@ -83,7 +83,7 @@ func (h *Host) Devices() ([]*Device, error) {
 	}
 	h.devices = present
 	h.survey(due)
-	return pairTwins(devices), nil
+	return h.pairTwins(devices), nil
 }
 
 // device returns the device with that name, or nil if it is excluded or has no
@@ -118,8 +118,12 @@ func (h *Host) survey(devices []*Device) {
 	h.Read()
 	for _, d := range devices {
 		if changed := d.survey(); changed || d.Generation == 0 {
-			h.generation++
-			d.Generation = h.generation
+			h.renew(d)
 		}
 	}
+}
+
+func (h *Host) renew(d *Device) {
+	h.generation++
+	d.Generation = h.generation
 }

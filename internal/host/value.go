@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -93,7 +94,7 @@ const maxText = 256
 // readFile reads once, since sysfs gives a whole value to the first read. It
 // avoids os.Open, whose three further system calls cost as much as the read.
 func readFile(path string, buf []byte) (int, error) {
-	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	fd, err := open(path)
 	if err != nil {
 		return 0, err
 	}
@@ -106,6 +107,17 @@ func readFile(path string, buf []byte) (int, error) {
 		return 0, errNoValue
 	}
 	return n, nil
+}
+
+// open is unix.Open without its copy of the path on the heap, which would be
+// most of a fetch's garbage.
+func open(path string) (int, error) {
+	name, here := append(append(make([]byte, 0, 256), path...), 0), unix.AT_FDCWD
+	fd, _, errno := unix.Syscall(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY|unix.O_CLOEXEC)
+	if errno != 0 {
+		return 0, errno
+	}
+	return int(fd), nil
 }
 
 // readWord returns a file's text, or "" if it cannot be read.
