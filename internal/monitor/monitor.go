@@ -59,17 +59,18 @@ type Monitor struct {
 	scanned time.Time
 	scanErr string
 
-	devices    []*host.Device
-	adapters   []*Adapter
-	ports      []*Port
-	uplinks    map[config.Via]*uplink
-	collectors []*collector.Collector
-	claims     collector.Claims
-	sources    map[portID]*sourceChoice
-	retired    mad.Stats // of the clients that have been closed
-	closed     bool
-	unsettled  bool // a port is still waiting for its source
-	started    bool // devices found from now on are new
+	devices     []*host.Device
+	generations []uint64 // of devices, which can change in place
+	adapters    []*Adapter
+	ports       []*Port
+	uplinks     map[config.Via]*uplink
+	collectors  []*collector.Collector
+	claims      collector.Claims
+	sources     map[portID]*sourceChoice
+	retired     mad.Stats // of the clients that have been closed
+	closed      bool
+	unsettled   bool // a port is still waiting for its source
+	started     bool // devices found from now on are new
 
 	groups []port.Group
 	stop   context.CancelFunc
@@ -215,8 +216,12 @@ func (m *Monitor) scan(configChanged bool) {
 			m.options.Log.Warn("listing the devices", zap.Error(err))
 		}
 	}
-	changed := configChanged || !slices.Equal(devices, m.devices)
-	if m.devices = slices.Clone(devices); changed {
+	generations := make([]uint64, len(devices))
+	for i, device := range devices {
+		generations[i] = device.Generation
+	}
+	changed := configChanged || !slices.Equal(devices, m.devices) || !slices.Equal(generations, m.generations)
+	if m.devices, m.generations = slices.Clone(devices), generations; changed {
 		m.listAdapters()
 	}
 	for _, u := range m.uplinks {

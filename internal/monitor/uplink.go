@@ -26,10 +26,11 @@ type uplink struct {
 	collector *collector.Collector // nil without a fabric line
 	inUse     bool                 // by some port of the poller
 
-	local    *host.Port // what conn was opened on
-	conn     *attach.Conn
-	attached *port.Uplink
-	problem  string
+	local      *host.Port // what conn was opened on
+	generation uint64     // of its device, at that time
+	conn       *attach.Conn
+	attached   *port.Uplink
+	problem    string
 }
 
 func (m *Monitor) uplink(via config.Via) *uplink {
@@ -64,7 +65,7 @@ func (m *Monitor) localPort(via config.Via) *host.Port {
 
 // reopen brings the uplink's connection in line with its device.
 func (m *Monitor) reopen(u *uplink) {
-	if u.conn != nil && (!u.wanted() || u.local != m.localPort(u.via) || u.conn.Err() != nil) {
+	if u.conn != nil && (!u.wanted() || u.local != m.localPort(u.via) || u.local.Device.Generation != u.generation || u.conn.Err() != nil) {
 		m.disconnect(u)
 	}
 	if !u.wanted() {
@@ -90,7 +91,7 @@ func (m *Monitor) connect(u *uplink) error {
 	if err != nil {
 		return err
 	}
-	u.local, u.conn = local, conn
+	u.local, u.generation, u.conn = local, local.Device.Generation, conn
 	m.attach(u, &port.Uplink{
 		Client: conn.Client, GUID: conn.GUID, Number: conn.Port, FirstHop: conn.FirstHop,
 		Subnet: func() (mad.LID, mad.LID) {
