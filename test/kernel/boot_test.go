@@ -18,7 +18,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/ibtest"
 	"pmdaib/internal/testenv"
+	"pmdaib/pmda"
 )
 
 // modules are in the order of loading. rxe needs crc32_generic without saying so.
@@ -26,7 +28,7 @@ var modules = []string{"crc32_generic", "udp_tunnel", "ip6_udp_tunnel", "ib_core
 
 const initScript = `#!/bin/busybox sh
 /bin/busybox --install -s /bin
-export PATH=/usr/bin:/bin PMDAIB_GUEST=1
+export PATH=/usr/bin:/bin PMDAIB_GUEST=1 USER=root HOME=/
 mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
@@ -34,6 +36,7 @@ for module in %s; do
 	[ ! -e /modules/$module ] || insmod /modules/$module
 done
 echo 0 >/proc/sys/net/ipv6/conf/default/accept_dad
+hostname localhost
 ip link set lo up
 ip link set dummy0 address 02:00:00:00:00:01 up
 /usr/bin/kernel.test -test.v -test.timeout 4m
@@ -49,6 +52,7 @@ func TestKernel(t *testing.T) {
 	t.Run("umad", testUmad)
 	t.Run("host", testHost)
 	t.Run("attach", testAttach)
+	t.Run("agent", testAgent)
 }
 
 func boot(t *testing.T) {
@@ -89,7 +93,9 @@ func packGuest(t *testing.T, kernel string) string {
 	root.addProgram("bin/busybox", testenv.Tool(t, "busybox"))
 	root.addProgram("usr/bin/rdma", testenv.Tool(t, "rdma"))
 	root.addModules(kernel)
-	root.build("test", "-c", "-o", root.dir+"/usr/bin/kernel.test", "./test/kernel")
+	root.addPCP()
+	root.copy(agentPath, ibtest.Binary(t))
+	root.addTests()
 
 	archive := filepath.Join(t.TempDir(), "initrd")
 	pack := exec.Command("sh", "-c", `find . | "$0" -o -H newc -R 0:0 --quiet >"$1"`, testenv.Tool(t, "cpio"), archive)
@@ -120,6 +126,23 @@ func (i image) addProgram(to, from string) {
 	}
 }
 
+// addPCP copies what pcptest needs to run pmcd and pminfo, each to its own path.
+func (i image) addPCP() {
+	programs := []string{testenv.Tool(i.t, "pmcd"), testenv.Tool(i.t, "pmcpp"), testenv.Tool(i.t, "pminfo")}
+	pcp, err := pmda.LoadConfig()
+	require.NoError(i.t, err)
+	agents := pcp.Get("PCP_PMDAS_DIR")
+	for _, path := range append(programs, agents+"/pmcd/pmda_pmcd.so", agents+"/mmv/pmda_mmv.so") {
+		i.addProgram(path, path)
+	}
+	for _, path := range []string{pcp.Path, pcp.Get("PCP_VAR_DIR") + "/pmns/root_pmcd", testenv.Root() + "/pmns"} {
+		i.copy(path, path)
+	}
+	i.write("etc/passwd", []byte("root:x:0:0::/:/bin/sh\n"))
+	i.write("etc/group", []byte("root:x:0:\n"))
+	i.write("etc/hosts", []byte("127.0.0.1 localhost\n"))
+}
+
 // addModules copies the modules that the kernel does not have built in.
 func (i image) addModules(kernel string) {
 	require.NoError(i.t, filepath.WalkDir(kernel, func(path string, entry fs.DirEntry, err error) error {
@@ -132,10 +155,10 @@ func (i image) addModules(kernel string) {
 	}))
 }
 
-// build runs a go command for a static program, which is small without symbols.
-func (i image) build(verb string, args ...string) {
-	command := exec.Command("go", append([]string{verb, "-ldflags=-s -w"}, args...)...)
-	command.Dir, command.Env = testenv.Root(), append(os.Environ(), "CGO_ENABLED=0")
+// addTests builds this package again, as a static program.
+func (i image) addTests() {
+	command := exec.Command("go", "test", "-c", "-ldflags=-s -w", "-o", i.dir+"/usr/bin/kernel.test", ".")
+	command.Env = append(os.Environ(), "CGO_ENABLED=0")
 	output, err := command.CombinedOutput()
 	require.NoError(i.t, err, "%s", output)
 }

@@ -1,0 +1,236 @@
+// Package sysfs tests the agent on captured and made-up sysfs trees, through the real pmcd.
+package sysfs
+
+import (
+	"fmt"
+	"os"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/host"
+	"pmdaib/internal/hosttest"
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pcptest"
+	"pmdaib/internal/testenv"
+)
+
+type (
+	files  = hosttest.Files
+	values = map[string]string
+)
+
+func start(t *testing.T, tree hosttest.Tree, args ...string) *pcptest.PMCD {
+	testenv.Slow(t)
+	command := append([]string{ibtest.Binary(t)}, args...)
+	return pcptest.Start(t, pcptest.InfiniBand(t, []string{host.RootVariable + "=" + tree.Root}, command...))
+}
+
+// await polls until the metrics, named without "infiniband.", have these values.
+func await(t *testing.T, pmcd *pcptest.PMCD, want pcptest.Metrics) {
+	t.Helper()
+	pid := pmcd.AgentPID()
+	var names []string
+	for name := range want {
+		names = append(names, "infiniband."+name)
+	}
+	require.EventuallyWithT(t, func(c *assert.CollectT) {
+		got := pmcd.Info(names...)
+		for name := range want {
+			assert.Equal(c, want[name], got["infiniband."+name], name)
+		}
+	}, time.Minute, 50*time.Millisecond)
+	require.Equal(t, pid, pmcd.AgentPID(), "pmcd has restarted the agent")
+}
+
+// counterFiles lists the files of counters/ that each metric adds up.
+var counterFiles = map[string]string{
+	"in.bytes": "port_rcv_data", "in.data": "port_rcv_data", "out.bytes": "port_xmit_data", "out.data": "port_xmit_data",
+	"in.packets": "port_rcv_packets", "out.packets": "port_xmit_packets", "out.wait": "port_xmit_wait",
+	"in.ucast_packets": "unicast_rcv_packets", "out.ucast_packets": "unicast_xmit_packets",
+	"in.mcast_packets": "multicast_rcv_packets", "out.mcast_packets": "multicast_xmit_packets",
+	"in.errors.drop": "port_rcv_switch_relay_errors", "out.errors.drop": "port_xmit_discards",
+	"in.errors.filter": "port_rcv_constraint_errors", "out.errors.filter": "port_xmit_constraint_errors",
+	"in.errors.local": "port_rcv_errors", "in.errors.remote": "port_rcv_remote_physical_errors",
+	"total.bytes": "port_rcv_data port_xmit_data", "total.packets": "port_rcv_packets port_xmit_packets",
+	"total.errors.drop":   "port_rcv_switch_relay_errors port_xmit_discards",
+	"total.errors.filter": "port_rcv_constraint_errors port_xmit_constraint_errors",
+	"total.errors.link":   "link_downed", "total.errors.recover": "link_error_recovery",
+	"total.errors.integrity": "local_link_integrity_errors", "total.errors.overrun": "excessive_buffer_overrun_errors",
+	"total.errors.vl15": "VL15_dropped", "total.errors.symbol": "symbol_error",
+}
+
+// stuckAt is where the counters that are full in the captures stop.
+var stuckAt = map[string]uint64{"excessive_buffer_overrun_errors": 15, "link_downed": 255}
+
+// fromFiles works out every value that a captured tree holds.
+func fromFiles(tree hosttest.Tree) pcptest.Metrics {
+	want := pcptest.Metrics{}
+	set := func(name, instance string, value any) {
+		if name = "infiniband." + name; want[name] == nil {
+			want[name] = values{}
+		}
+		want[name][instance] = fmt.Sprint(value)
+	}
+	for _, device := range tree.Glob("*") {
+		set("hca.numports", device, len(tree.Glob(device+"/ports/*")))
+		for leaf, file := range map[string]string{"ca_type": "hca_type", "fw_ver": "fw_ver", "board_id": "board_id"} {
+			if text, ok := tree.Text(device + "/" + file); ok {
+				set("hca."+leaf, device, text)
+			}
+		}
+	}
+	for _, dir := range tree.Glob("*/ports/*") {
+		port := strings.Replace(dir, "/ports/", ":", 1)
+		text := func(file string) string { text, _ := tree.Text(dir + "/" + file); return text }
+		set("port.link_layer", port, text("link_layer"))
+		set("port.state", port, values{"4: ACTIVE": "Active", "1: DOWN": "Down"}[text("state")])
+		if text("state") != "1: DOWN" {
+			rate := regexp.MustCompile(`\d+`).FindAllString(text("rate"), 2)
+			set("port.rate", port, rate[0])
+			set("port.linkwidth", port, rate[1])
+		}
+		for leaf, names := range counterFiles {
+			if sum, ok := addFiles(tree, dir, names); ok {
+				set("port."+leaf, port, sum)
+			}
+		}
+		for _, file := range tree.Glob(dir + "/hw_counters/*") {
+			if name := path.Base(file); name != "lifespan" {
+				set("port.hw.counter", port+"/"+name, text("hw_counters/"+name))
+				set("port.hw."+name, port, text("hw_counters/"+name))
+			}
+		}
+	}
+	return want
+}
+
+func addFiles(tree hosttest.Tree, portDir, names string) (sum uint64, ok bool) {
+	for name := range strings.FieldsSeq(names) {
+		count, ok := tree.Number(portDir + "/counters/" + name)
+		if !ok || count != 0 && count == stuckAt[name] {
+			return 0, false
+		}
+		switch data := strings.HasSuffix(name, "_data"); {
+		case data && strings.HasPrefix(portDir, "hfi1"):
+			count *= 8
+		case data:
+			count *= 4
+		}
+		sum += count
+	}
+	return sum, true
+}
+
+func TestCapturedTreesEqualTheirFiles(t *testing.T) {
+	// These have values that are no copy of a file.
+	derived := regexp.MustCompile(`^infiniband\.(hca\.node_guid|port\.(phystate|linkspeed|source|capacity|saturated|saturated_counters|flaps|up))$`)
+	for _, name := range []string{hosttest.EightAdapters, hosttest.MixedDrivers} {
+		t.Run(name, func(t *testing.T) {
+			tree := hosttest.Captured(t, name)
+			want, got := fromFiles(tree), start(t, tree).Info("infiniband.hca", "infiniband.port")
+			for name, values := range got {
+				if len(values) == 0 || derived.MatchString(name) {
+					delete(got, name)
+				}
+			}
+			assert.Equal(t, want, got)
+		})
+	}
+}
+
+func TestBondHasNoCapacity(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	tree.Add("mlx5_0", "mlx5_core", files{"ports/1/state": "1: DOWN", "ports/1/rate": "40 Gb/sec (4X QDR)"})
+	tree.Add("mlx5_1", "mlx5_core", files{"ports/1/rate": "100 Gb/sec (2X HDR)"})
+	tree.Add("mlx5_bond_0", "mlx5_core", files{"ports/1/link_layer": "Ethernet"})
+	await(t, start(t, tree), pcptest.Metrics{
+		"port.state":    {"mlx5_0:1": "Down", "mlx5_1:1": "Active", "mlx5_bond_0:1": "Active"},
+		"port.rate":     {"mlx5_1:1": "100", "mlx5_bond_0:1": "200"},
+		"port.capacity": {"mlx5_1:1": "12500000000"},
+	})
+}
+
+func TestDriverCounters(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	tree.Add("bnxt_re0", "bnxt_en", files{
+		"ports/1/link_layer": "Ethernet", "ports/1/hw_counters/rx_bytes": "1001",
+		"ports/1/hw_counters/active_qps": "3", "ports/1/hw_counters/to_retransmits": "2",
+	})
+	tree.Add("hfi1_0", "hfi1", files{"hw_counters/RxTidFLGMs,32": "4", "hw_counters/lifespan": "10", "hw_counters/Odd name": "5"})
+	pmcd := start(t, tree)
+	await(t, pmcd, pcptest.Metrics{
+		"port.in.bytes":                 {"bnxt_re0:1": "1001"},
+		"port.hw.counter":               {"bnxt_re0:1/rx_bytes": "1001", "bnxt_re0:1/to_retransmits": "2"},
+		"port.hw.level":                 {"bnxt_re0:1/active_qps": "3"},
+		"port.hw.local_ack_timeout_err": {"bnxt_re0:1": "2"},
+		"hca.hw.counter":                {"hfi1_0/RxTidFLGMs,32": "4", "hfi1_0/Odd_name": "5"},
+	})
+	assert.Regexp(t, `"counter":"rx_bytes","device":"bnxt_re0".*"port":1`, pmcd.Run("pminfo", "-l", "infiniband.port.hw.counter"))
+
+	numbered := regexp.MustCompile(`inst \[\d+ or "bnxt_re0:1/rx_bytes"\]`)
+	before := numbered.FindString(pmcd.Run("pminfo", "-f", "infiniband.port.hw.counter"))
+	require.NotEmpty(t, before)
+	tree.Add("a_first", "efa", files{"ports/1/hw_counters/rx_drops": "0"})
+	pmcd.Restart()
+	assert.Contains(t, pmcd.Run("pminfo", "-f", "infiniband.port.hw.counter"), before)
+}
+
+func TestTotalsOutlastAClearAndAReload(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	add := func(packets int) {
+		tree.Add("mlx5_0", "mlx5_core", files{"ports/1/counters/port_rcv_packets": strconv.Itoa(packets)})
+	}
+	add(100)
+	pmcd := start(t, tree)
+	await(t, pmcd, pcptest.Metrics{"port.in.packets": {"mlx5_0:1": "100"}})
+	add(20)
+	await(t, pmcd, pcptest.Metrics{"port.in.packets": {"mlx5_0:1": "120"}})
+	tree.Remove("mlx5_0")
+	await(t, pmcd, pcptest.Metrics{"hca.numports": {}, "port.in.packets": {}})
+	add(3)
+	await(t, pmcd, pcptest.Metrics{"port.in.packets": {"mlx5_0:1": "123"}})
+}
+
+// A virtual function is given its GUID after it appears, and a first read can fail.
+func TestPortThatChangesInPlace(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	tree.Add("mlx5_0", "mlx5_core", files{"device/physfn": "", "ports/1/counters/port_rcv_packets": "5"})
+	tree.Refuse("mlx5_0/ports/1/link_layer")
+	pmcd := start(t, tree)
+	await(t, pmcd, pcptest.Metrics{"port.state": {"mlx5_0:1": "Active"}, "port.guid": {}})
+	tree.Write("mlx5_0/ports/1", files{"link_layer": "InfiniBand", "gids/0": "fe80:0000:0000:0000:0000:0000:0000:0007"})
+	await(t, pmcd, pcptest.Metrics{"port.in.packets": {"mlx5_0:1": "5"}})
+	assert.Contains(t, pmcd.Run("pminfo", "-l", "infiniband.port.state"), `"guid":"0x0000000000000007"`)
+}
+
+func TestBadFilesCostOnlyThemselves(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	for _, device := range []string{"good", "odd", "excluded"} {
+		tree.Add(device, "mlx5_core", files{"ports/1/counters/symbol_error": "1", "ports/1/counters/port_rcv_errors": "2", "fw_ver": "3"})
+	}
+	tree.Hang("odd/ports/1/counters/symbol_error")
+	tree.Hang("odd/fw_ver")
+	tree.Refuse("odd/ports/1/rate")
+	tree.Write("good", files{"ports/1/counters/port_rcv_errors": "N/A (no PMA)"})
+	config := tree.Root + "/config"
+	require.NoError(t, os.WriteFile(config, []byte("exclude_devices = ex*\n"), 0o600))
+
+	pmcd := start(t, tree, "-c", config)
+	want := pcptest.Metrics{
+		"port.total.errors.symbol": {"good:1": "1"}, "port.in.errors.local": {"odd:1": "2"},
+		"hca.fw_ver": {"good": "3"}, "port.rate": {"good:1": "200"}, "port.state": {"good:1": "Active", "odd:1": "Active"},
+	}
+	await(t, pmcd, want)
+	log := pmcd.AgentLog()
+	for range 5 {
+		await(t, pmcd, want)
+	}
+	assert.Equal(t, log, pmcd.AgentLog())
+}
