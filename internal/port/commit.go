@@ -105,7 +105,7 @@ func (p *Poller) commit(r *round) (again bool) {
 		node, items := job.node, r.itemsOf(job)
 		if !job.rejected && node.lid == job.lid {
 			for i := range items {
-				again = p.commitItem(job, &items[i], rules) || again
+				again = p.commitItem(job, &items[i], rules, r.sweep) || again
 			}
 			commitSum(job, items)
 			if job.extra != nil && !job.extra.describedAt.IsZero() {
@@ -153,7 +153,7 @@ func (p *Poller) commitCableChecks(r *round) (moved bool) {
 }
 
 // commitItem reports whether it showed that a known cable may have moved.
-func (p *Poller) commitItem(job *job, item *item, rules *Rules) (cableInDoubt bool) {
+func (p *Poller) commitItem(job *job, item *item, rules *Rules, sweep bool) (cableInDoubt bool) {
 	port := item.port
 	if item.dropped {
 		return false
@@ -167,7 +167,12 @@ func (p *Poller) commitItem(job *job, item *item, rules *Rules) (cableInDoubt bo
 		}
 	}
 	if at := max(item.reading.narrowAt.received, item.reading.wideAt.received); at != 0 {
-		p.commitReading(port, &item.reading, job.sources, 0)
+		if !sweep {
+			port.keepSwept()
+		}
+		if p.commitReading(port, &item.reading, job.sources, 0); sweep {
+			port.setSwept(&item.reading)
+		}
 		port.afterReading(at.time())
 		if p.wantsClear(port, rules, at.time()) {
 			p.Wake()
@@ -183,6 +188,9 @@ func (p *Poller) commitReading(port *Port, r *reading, from sources, ours mad.Co
 		if port.role != neighbour {
 			p.policy.ClearsSeen.Add(1)
 		}
+	}
+	if fell != 0 {
+		port.fellAt = max(r.narrowAt.received, r.wideAt.received)
 	}
 	return fell
 }

@@ -212,6 +212,7 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 		if !confirmed || c.epoch != p.epoch {
 			return
 		}
+		port.keepSwept()
 		p.commitReading(port, &before, port.Node.sources, mask)
 		p.commitReading(port, &after, port.Node.sources, mask)
 		port.afterReading(time.Now())

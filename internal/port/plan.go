@@ -21,6 +21,7 @@ type round struct {
 	onReply mad.Callback
 	epoch   uint32
 	spread  time.Duration
+	sweep   bool
 
 	jobs      []job
 	items     []item
@@ -139,7 +140,7 @@ const (
 // sweep allocates next to nothing.
 func (p *Poller) plan(targets []Target, pace Pace) *round {
 	r := p.takeRound(len(targets))
-	r.epoch, r.spread = p.epoch, pace.Spread
+	r.epoch, r.spread, r.sweep = p.epoch, pace.Spread, pace.Sweep
 	p.rounds++
 	now := time.Now()
 

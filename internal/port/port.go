@@ -81,6 +81,8 @@ type Port struct {
 	info       *Info
 	optional   *Optional
 	cable      *cable
+	swept      *Counters // as the last sweep left them, if they have been read since
+	fellAt     instant   // when a reading last showed a clear
 	clearAfter time.Time // set when a clear had no effect
 	polled     time.Time // the last background poll, answered or not
 }

@@ -21,6 +21,8 @@ type Pace struct {
 	// Spread stretches the reading evenly over this time, so that each port's
 	// turn comes at the same moment in every sweep.
 	Spread time.Duration
+	// Sweep keeps the readings for [Port.AsSwept].
+	Sweep bool
 	// SkipSlow leaves out the nodes that held up the last refresh by their own slowness.
 	SkipSlow bool
 }

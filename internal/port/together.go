@@ -34,7 +34,7 @@ func RefreshTogether(ctx context.Context, groups []Group, pace Pace) Outcome {
 		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < 2*flowing+verifyReserve {
 			break
 		}
-		pace = Pace{SkipSlow: true}
+		pace = Pace{SkipSlow: true, Sweep: pace.Sweep}
 	}
 	return outcome
 }
