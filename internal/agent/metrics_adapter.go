@@ -54,7 +54,7 @@ func adapterMetrics() []metric {
 			nodeType, func(t host.NodeType) value { return text(t.Transport()) }),
 		adapterMetric("board_id", 17, textKind, "Maker's identifier of the board, which picks its firmware image",
 			func(d *device) *host.Value[string] { return d.BoardID }, text),
-		adapterMetric("vendor_id", 18, textKind, "Maker of the device\nThis is an IEEE OUI in hexadecimal, such as 0x02c9, and not a PCI vendor number.",
+		adapterMetric("vendor_id", 18, textKind, "Maker of the device\nThis is what the verbs report, in hexadecimal: an IEEE OUI such as 0x02c9 for InfiniBand and Omni-Path adapters, and the PCI vendor number for other makers.",
 			func(d *device) *host.Value[uint32] { return d.VendorID }, func(id uint32) value { return text(fmt.Sprintf("0x%04x", id)) }),
 	}
 	const firstResourceItem = 19
