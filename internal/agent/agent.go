@@ -40,6 +40,8 @@ type Agent struct {
 	monitor                          *monitor.Monitor
 	timings                          *timings
 	fabricNumbers, fabricPortNumbers *numbers
+	groupNumbers                     *numbers
+	queries                          *queries
 	// numericGUIDs is set where PCP's own agent gave GUIDs as numbers.
 	numericGUIDs bool
 
@@ -69,6 +71,8 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 		Swept:       a.timings.recordSweep,
 		Log:         a.log,
 	}, cfg)
+	a.groupNumbers, a.queries = a.numbers(groupInDom), newQueries(options)
+	a.queries.apply(cfg, a.monitor.Collectors())
 	return a
 }
 
@@ -78,6 +82,7 @@ func (a *Agent) Reload(cfg *config.Config) {
 	defer a.monitor.Unlock()
 	a.configProblems = 0
 	a.monitor.Apply(cfg)
+	a.queries.apply(cfg, a.monitor.Collectors())
 }
 
 // Reject records that a new config was refused for so many problems.
@@ -89,6 +94,7 @@ func (a *Agent) Reject(problems int) {
 
 // Close ends all background work.
 func (a *Agent) Close() {
+	a.queries.close()
 	a.monitor.Close()
 	a.timings.close()
 }

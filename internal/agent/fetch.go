@@ -27,6 +27,7 @@ type fetch struct {
 	host, fabric portSet
 	readings     []*reading // one for each fabric with a wanted port
 	totals       map[*collector.Collector]*collector.Totals
+	scored       scoredFabrics
 	valueType    speed.MetricType // of the metric being emitted
 }
 
@@ -88,6 +89,7 @@ func (a *Agent) Fetch(request *pmda.FetchRequest, result *pmda.Result) error {
 		}
 	}
 	unlock()
+	f.scored.close()
 	a.timings.recordFetch(time.Since(start))
 	return nil
 }

@@ -29,6 +29,9 @@ const (
 	fabricLinkCluster
 	fabricOptionalCluster
 	fabricSummaryCluster
+	fabricScoreCluster
+	fabricGroupCluster
+	fabricTopCluster
 )
 
 // inDomSerial numbers an instance domain, as permanently as a cluster.
@@ -48,6 +51,10 @@ const (
 	differenceInDom
 	adapterDriverInDom
 	portDriverInDom
+	groupInDom
+	utilisationBucketInDom
+	scoreBucketInDom
+	rankInDom
 )
 
 type metricID struct {
@@ -139,6 +146,9 @@ var metricTable = sync.OnceValue(func() *table {
 			fabricPortMetrics(),
 			fabricSummaryMetrics(),
 			baselineMetrics(),
+			scoreMetrics(),
+			groupMetrics(),
+			topMetrics(),
 		),
 		byID:    map[metricID]*metric{},
 		domains: map[inDomSerial]*instanceDomain{},
@@ -151,6 +161,8 @@ var metricTable = sync.OnceValue(func() *table {
 		driverDomains(),
 		fabricDomains(),
 		baselineDomains(),
+		groupDomains(),
+		topDomains(),
 	) {
 		t.domains[domain.serial] = &domain
 	}

@@ -110,6 +110,7 @@ func (c *Collector) Via() config.Via { return c.options.Via }
 // Apply changes the config. The name map and the baseline are read again.
 func (c *Collector) Apply(cfg *config.Config) {
 	c.PA.SetGroups(cfg.Groups)
+	c.PA.SetHistory(cfg.Images)
 	c.Lock()
 	defer c.Unlock()
 	c.config, c.discovery.reconfigured = cfg, true

@@ -101,10 +101,9 @@ func imageInfo(q *query, id ImageID, record *ImageSummary) error {
 		ClearedPorts: uint32(s.ClearedPorts), IntervalSeconds: wholeSeconds(s.Interval),
 	}
 	for n, sm := range s.Managers[:min(len(s.Managers), len(record.Managers))] {
-		record.Managers[n] = Manager{
-			LID: uint32(sm.LID), PriorityAndState: sm.Priority<<4 | sm.State&0xF, Port: sm.Port,
-			GUID: sm.PortGUID, Name: NameOf(sm.Name),
-		}
+		const master, standby = 3, 2
+		state := [...]uint8{master, standby}[n]
+		record.Managers[n] = Manager{LID: uint32(sm.LID), PriorityAndState: state, GUID: sm.PortGUID, Name: NameOf(sm.Name)}
 	}
 	return nil
 }

@@ -30,6 +30,7 @@ type Administrator struct {
 	groups atomic.Pointer[[]*group]
 	// Scores are worked out on demand, and kept for one image of each kind.
 	newestScores, olderScores atomic.Pointer[scoreboard]
+	index                     atomic.Pointer[portIndex] // of the topology last asked about
 	user                      baselines
 
 	// epoch keeps an image number from an earlier run, or from another fabric,
@@ -57,11 +58,18 @@ func New(history int) *Administrator {
 	a := &Administrator{
 		topology: &topology{},
 		epoch:    uint64(1+rand.IntN(0x7FFF)) << epochShift,
-		history:  cmp.Or(history, DefaultHistory),
 		freezes:  map[uint64]*freeze{},
 	}
+	a.SetHistory(history)
 	a.SetGroups(nil)
 	return a
+}
+
+// SetHistory changes how many images are kept, from the next Record on.
+func (a *Administrator) SetHistory(history int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.history = cmp.Or(history, DefaultHistory)
 }
 
 // Describe sets the ports of the sweeps to come, and keeps none of the slice.

@@ -74,7 +74,8 @@ func BenchmarkHistoryMemory(b *testing.B) {
 			for _, id := range []pa.ImageID{{}, {Offset: -1}} {
 				image, err := f.Open(id)
 				require.NoError(b, err)
-				require.NoError(b, image.EachScore(func(*pa.Port, *pa.Score) {}))
+				_, err = image.Scores()
+				require.NoError(b, err)
 				image.Close()
 			}
 		}

@@ -15,7 +15,8 @@ type Focus struct {
 	Status      Status // other than Answered, it replaces the measure
 }
 
-// Foci lists every Focus.
+// Foci lists every Focus. The numbers of metrics follow from the order, as they
+// do from that of the categories, so add only at the end.
 var Foci = [...]Focus{
 	{Name: "utilhigh", Measure: Utilisation},
 	{Name: "utillow", Measure: Utilisation, LowestFirst: true},
@@ -42,6 +43,14 @@ type End struct {
 // Row is a listed link. Port is a selected end: of two, the one that earned
 // the link its place.
 type Row struct{ Port, Neighbour End }
+
+// Ends returns the end that earned a link its place, selected or not, and then the other.
+func (f Focus) Ends(row *Row) (first, other *End) {
+	if f.rank(&row.Neighbour.Score) < f.rank(&row.Port.Score) {
+		return &row.Neighbour, &row.Port
+	}
+	return &row.Port, &row.Neighbour
+}
 
 // unlisted is the rank of an end that gives its link no place in a list.
 const unlisted = math.MaxUint32

@@ -82,6 +82,13 @@ func (i *Image) Close() {
 // ID returns the image's lasting name, and the start of its sweep.
 func (i *Image) ID() ImageID { return ImageID{Number: i.number, Time: i.sweep.Start} }
 
+// Stale reports whether several sweeps should have followed this one by now,
+// given the time that is meant to lie between two.
+func (i *Image) Stale(interval time.Duration) bool {
+	const missed, slack = 3, 5 * time.Second
+	return time.Since(i.sweep.Start) > missed*max(interval, 2*i.sweep.Duration)+slack
+}
+
 // Freeze keeps an image, under a new number, for as long as its lease is renewed.
 func (a *Administrator) Freeze(id ImageID) (ImageID, error) {
 	a.mu.Lock()

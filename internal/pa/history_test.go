@@ -142,7 +142,8 @@ func TestAnOpenImageNeverChanges(t *testing.T) {
 				runtime.Gosched()
 				again, _ := image.Counters(1, 7, pa.Totals)
 				assert.Equal(t, first, again)
-				assert.NoError(t, image.EachScore(func(*pa.Port, *pa.Score) {}))
+				_, err = image.Scores()
+				assert.NoError(t, err)
 				image.Close()
 			}
 		})

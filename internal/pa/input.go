@@ -74,12 +74,9 @@ type Sweep struct {
 	Managers []Manager // the master first; not to be changed afterwards
 }
 
-// Manager is a subnet manager. Fields that the collector does not know stay zero.
+// Manager is a subnet manager.
 type Manager struct {
 	PortGUID mad.GUID
 	Name     string
 	LID      mad.LID
-	Port     uint8
-	Priority uint8
-	State    uint8 // SMInfo's code
 }

@@ -254,17 +254,36 @@ func (i *Image) scores() ([]Score, error) {
 	return scores, nil
 }
 
-// EachScore calls visit for each port that the collector reads, in the order
-// of the description.
-func (i *Image) EachScore(visit func(*Port, *Score)) error {
+// portIndex finds the ports of one topology by their identity.
+type portIndex struct {
+	topology *topology
+	places   map[portID]int32
+}
+
+// Scores holds the score of each port of an image, and outlasts its Close.
+type Scores struct {
+	index  *portIndex
+	scores []Score
+}
+
+// Scores returns the image's scores.
+func (i *Image) Scores() (*Scores, error) {
 	scores, err := i.scores()
 	if err != nil {
-		return err
+		return nil, err
 	}
-	for index := range int32(i.topology.size) {
-		if port := i.topology.port(index); !port.Skipped {
-			visit(port, &scores[index])
-		}
+	index := i.admin.index.Load()
+	if index == nil || index.topology != i.topology {
+		index = &portIndex{i.topology, i.topology.places()}
+		i.admin.index.Store(index)
 	}
-	return nil
+	return &Scores{index, scores}, nil
+}
+
+// Of returns a port's score. One that the image lacks has no values.
+func (s *Scores) Of(node mad.GUID, number uint8) Score {
+	if place, found := s.index.places[portID{node, number}]; found {
+		return s.scores[place]
+	}
+	return Score{Status: Undescribed}
 }

@@ -24,14 +24,11 @@ func open(t testing.TB, f *patest.Fabric, id pa.ImageID) *pa.Image {
 
 func newest(t testing.TB, f *patest.Fabric) *pa.Image { return open(t, f, pa.ImageID{}) }
 
-func scoreOf(t *testing.T, f *patest.Fabric, port *patest.Port) (score pa.Score) {
+func scoreOf(t *testing.T, f *patest.Fabric, port *patest.Port) pa.Score {
 	t.Helper()
-	require.NoError(t, newest(t, f).EachScore(func(p *pa.Port, s *pa.Score) {
-		if p.GUID == port.GUID && p.Number == port.Number {
-			score = *s
-		}
-	}))
-	return score
+	scores, err := newest(t, f).Scores()
+	require.NoError(t, err)
+	return scores.Of(port.GUID, port.Number)
 }
 
 const noValue = -1

@@ -123,16 +123,21 @@ func (t *topology) placesIn(other *topology) []int32 {
 	if same {
 		return nil
 	}
-	indexes := make(map[portID]int32, other.size)
-	for i := range int32(other.size) {
-		indexes[other.port(i).id()] = i
-	}
+	indexes := other.places()
 	places := make([]int32, t.size)
 	for i := range places {
 		place, found := indexes[t.port(int32(i)).id()]
 		if places[i] = place; !found {
 			places[i] = nowhere
 		}
+	}
+	return places
+}
+
+func (t *topology) places() map[portID]int32 {
+	places := make(map[portID]int32, t.size)
+	for i := range int32(t.size) {
+		places[t.port(i).id()] = i
 	}
 	return places
 }

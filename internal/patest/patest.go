@@ -105,7 +105,7 @@ func (f *Fabric) Advance() {
 	}
 }
 
-var managers = []pa.Manager{{PortGUID: 0x2c90300001101, Name: "node1", LID: 11, Port: 1, Priority: 5, State: 3}}
+var managers = []pa.Manager{{PortGUID: 0x2c90300001101, Name: "node1", LID: 11}}
 
 // RecordNow records the ports as they stand.
 func (f *Fabric) RecordNow() {

@@ -7,17 +7,19 @@ import (
 	"pmdaib/mad"
 )
 
-func moment(seconds uint64) cell {
-	return text(time.Unix(int64(seconds), 0).Format(time.RFC3339)).when(seconds != 0)
-}
-
 func (s *session) setImage(id fe.ImageID) {
 	s.set("image", hex(id.Number))
 	if id.Offset != 0 {
 		s.set("image_offset", number(id.Offset))
 	}
-	if id.Time != 0 {
-		s.set("time", moment(uint64(id.Time)))
+	if id.Time == 0 {
+		return
+	}
+	start := time.Unix(int64(id.Time), 0)
+	s.set("time", text(start.Format(time.RFC3339)))
+	// A collector that has lost its fabric still answers from its last image.
+	if age := time.Since(start); s.Image == (fe.ImageID{}) && age > time.Minute {
+		s.note("The newest image is %v old.", age.Round(time.Second))
 	}
 }
 
@@ -105,8 +107,8 @@ func (s *session) imageInfo() error {
 	if err != nil {
 		return err
 	}
-	s.setImage(fe.ImageID{Number: info.Image.Number, Offset: info.Image.Offset})
-	s.set("time", moment(info.Start))
+	info.Image.Time = uint32(info.Start)
+	s.setImage(info.Image)
 	s.set("sweep_seconds", decimal(float64(info.DurationMicros)/1e6))
 	s.set("interval_seconds", number(info.IntervalSeconds).when(info.IntervalSeconds != 0))
 	s.set("switches", number(info.Switches))
@@ -119,10 +121,11 @@ func (s *session) imageInfo() error {
 	s.set("skipped_ports", number(info.SkippedPorts))
 	s.set("cleared_ports", number(info.ClearedPorts))
 	managers := s.table("managers", "sm_lid", "port", "port_guid", "priority", "state", "name")
+	detailed := !s.client.Native()
 	states := [...]string{"not active", "discovering", "standby", "master"}
 	for _, sm := range info.Managers {
 		if sm.LID != 0 {
-			managers.add(number(sm.LID), number(sm.Port), guid(sm.GUID), number(sm.PriorityAndState>>4),
+			managers.add(number(sm.LID), number(sm.Port).when(detailed), guid(sm.GUID), number(sm.PriorityAndState>>4).when(detailed),
 				text(states[sm.PriorityAndState&3]), text(sm.Name.String()))
 		}
 	}
