@@ -27,6 +27,13 @@ func healthOfLink(ports portKind, cluster uint32, status port.Update, isUp func(
 	return []metric{
 		ports.metric("up", metricID{cluster, 0}, flagKind, needs(status),
 			"1 if the link is Active, and 0 in any other state\nThis is the state as a number, for alerts and for pmproxy, which leaves out text.", isUp),
+		ports.metric("failed", metricID{cluster, 20}, flagKind, needs(status),
+			"1 if the link should be Active and is not\nEither it has gone down since the agent started, or it is trained and waits for a subnet manager. A port that was never cabled reads 0.",
+			func(v *portView) value {
+				up := isUp(v)
+				cabled := v.link().Known() || seen(v) && v.state.History.Flaps() > 0
+				return flag(up.bits == 0 && cabled).when(up.ok)
+			}),
 		ports.metric("flaps", metricID{cluster, 2}, countKind, history,
 			"Times that the link has gone down since the agent started\nThe hardware's LinkDowned counter catches those between two samples.",
 			func(v *portView) value {
