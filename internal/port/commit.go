@@ -1,8 +1,10 @@
 package port
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -25,14 +27,13 @@ func (p *Poller) verify(ctx context.Context, r *round) bool {
 	}
 	p.seeLocalPort(r, kernel)
 	p.seeSpotChecks(r)
-	var (
-		suspects []*job
-		contacts []*contact
-	)
-	for j := 0; j < len(r.jobs) && r.epoch == p.epoch; j++ {
-		if job := &r.jobs[j]; r.surprising(job) {
-			suspects, contacts = append(suspects, job), append(contacts, p.contact(job.node, job.timeout))
-		}
+	var suspects []*job
+	if r.epoch == p.epoch {
+		suspects = r.suspects()
+	}
+	contacts := make([]*contact, len(suspects))
+	for i, job := range suspects {
+		contacts[i] = p.contact(job.node, job.timeout)
 	}
 	p.mu.Unlock()
 
@@ -81,18 +82,37 @@ func (p *Poller) seeSpotChecks(r *round) {
 			p.moved(job.node)
 		case check.outcome == timedOut:
 			job.smpFailed = true
+		case check.outcome == agrees:
+			job.vouched = true
 		}
 	}
 }
 
-func (r *round) surprising(job *job) bool {
-	items := r.itemsOf(job)
-	for i := range items {
-		if port := items[i].port; !port.Counters.plausible(&items[i].reading, job.sources, port.Link) {
-			return true
+// maxSurges bounds the nodes that are asked who they are only because their
+// traffic has risen, as it does all the time on a busy fabric.
+const maxSurges = 16
+
+// suspects returns the nodes with a surprising reading, and those whose traffic rose most.
+func (r *round) suspects() []*job {
+	var surprising []*job
+	r.surging = r.surging[:0]
+	for j := range r.jobs {
+		job := &r.jobs[j]
+		plausible, items := !job.refused, r.itemsOf(job)
+		for i := 0; plausible && i < len(items); i++ {
+			port := items[i].port
+			plausible = port.Counters.plausible(&items[i].reading, job.sources, port.Link)
+			job.surge = max(job.surge, float32(port.Counters.surge(&items[i].reading)))
+		}
+		switch {
+		case !plausible:
+			surprising = append(surprising, job)
+		case job.surge > 0 && !job.vouched && !job.noSMPs && !job.node.local:
+			r.surging = append(r.surging, job)
 		}
 	}
-	return false
+	slices.SortFunc(r.surging, func(a, b *job) int { return cmp.Compare(b.surge, a.surge) })
+	return append(surprising, r.surging[:min(len(r.surging), maxSurges)]...)
 }
 
 // commit believes a verified round. It reports whether a cable has moved, so

@@ -124,6 +124,11 @@ type Counters struct {
 	wideUnusable     mad.CounterSet // full or insane
 	// The next reading is of another physical port, and only sets the baseline.
 	rebaseNarrow, rebaseWide bool
+	// rate is the bytes a second, both ways together, between the last two readings.
+	rate float32
+	// unverified says that the last reading may have been another node's, so a fall
+	// from it is no sign of a clear.
+	unverified struct{ narrow, wide bool }
 	// Selection is that of the latest reply.
 	Selection Selection
 	// Clears counts the readings that showed somebody else's clear.
@@ -196,38 +201,6 @@ func (c *Counters) ReadAt() time.Time {
 // narrow returns a counter's value in the hardware's PortCounters.
 func (c *Counters) narrow(counter mad.Counter) uint64 { return uint64(c.narrowRaw[counter]) }
 
-// fastestLink bounds the traffic of a link whose rate is unknown.
-var fastestLink = mad.Link{Width: mad.Width12x, Speed: mad.XDR}
-
-// plausible reports whether a reading can follow the last one on this link
-// without a clear. If it cannot, it may be another port's.
-func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
-	if !link.Known() {
-		link = fastestLink
-	}
-	// Packets are longer than one data unit, so one bound serves both.
-	const margin = 1.1
-	unitsPerNanosecond := link.BytesPerSecond() / mad.DataUnit * margin / 1e9
-	steps := func(before, now uint64, counter mad.Counter, elapsed instant) bool {
-		return now >= before && (!mad.TrafficCounters.Has(counter) || float64(now-before) <= unitsPerNanosecond*float64(elapsed))
-	}
-	if c.narrowAt.received != 0 && r.narrowAt.follows(c.narrowAt) && !r.narrowUnchanged {
-		for counter := range from.narrow.All() {
-			if !steps(c.narrow(counter), uint64(r.narrow[counter]), counter, r.narrowAt.received-c.narrowAt.sent) {
-				return false
-			}
-		}
-	}
-	if c.wideAt.received != 0 && r.wideAt.follows(c.wideAt) {
-		for counter := range from.wide.All() {
-			if now := r.wide[counter]; now < insane && !steps(c.wideRaw[counter], now, counter, r.wideAt.received-c.wideAt.sent) {
-				return false
-			}
-		}
-	}
-	return true
-}
-
 func unitOf(counter mad.Counter) uint64 {
 	if mad.DataCounters.Has(counter) {
 		return mad.DataUnit
@@ -239,6 +212,9 @@ func unitOf(counter mad.Counter) uint64 {
 // counters that fell.
 func (c *Counters) commit(r *reading, from sources) (fell mad.CounterSet) {
 	c.sources = from
+	if rate, ok := c.rateTo(r); ok {
+		c.rate = float32(rate)
+	}
 	if r.narrowAt.follows(c.narrowAt) {
 		if !r.narrowUnchanged {
 			fell |= c.commitNarrow(r)
@@ -257,7 +233,7 @@ func (c *Counters) commitNarrow(r *reading) (fell mad.CounterSet) {
 	c.narrowFull = 0
 	for counter := range c.sources.narrow.All() {
 		before, now := c.narrow(counter), uint64(r.narrow[counter])
-		if c.rebaseNarrow {
+		if c.rebaseNarrow || c.unverified.narrow && now < before {
 			before = now
 		}
 		if now < before {
@@ -268,7 +244,7 @@ func (c *Counters) commitNarrow(r *reading) (fell mad.CounterSet) {
 		}
 		c.narrowTotal[counter] += gain(before, now) * unitOf(counter)
 	}
-	c.narrowRaw, c.rebaseNarrow = r.narrow, false
+	c.narrowRaw, c.rebaseNarrow, c.unverified.narrow = r.narrow, false, false
 	return fell
 }
 
@@ -283,12 +259,12 @@ func (c *Counters) commitWide(r *reading) (fell mad.CounterSet) {
 			}
 			continue
 		}
-		if c.rebaseWide {
+		if c.rebaseWide || c.unverified.wide && now < c.wideRaw[counter] {
 			c.wideRaw[counter] = now
 		}
 		fell |= c.addWide(counter, now, unitOf(counter))
 	}
-	c.rebaseWide = false
+	c.rebaseWide, c.unverified.wide = false, false
 	return fell
 }
 

@@ -28,6 +28,7 @@ type round struct {
 	queries   []query
 	checks    []check
 	ungrouped []itemRef
+	surging   []*job
 
 	watchLocal       bool
 	localInfo        mad.PortInfo
@@ -62,6 +63,9 @@ type job struct {
 	answered  bool // by its PMA
 	timeouts  int8
 	smpFailed bool
+	surge     float32
+	refused   bool // a query that its capabilities promise
+	vouched   bool // by a spot check
 	slow      bool
 	rejected  bool // its readings are not to be believed
 }
@@ -292,7 +296,7 @@ func (p *Poller) recycle(r *round, finished bool) {
 	}
 	*r = round{
 		uplink: r.uplink, batch: r.batch, onReply: r.onReply,
-		jobs: r.jobs[:0], items: r.items[:0], queries: r.queries[:0], checks: r.checks[:0], ungrouped: r.ungrouped[:0],
+		jobs: r.jobs[:0], items: r.items[:0], queries: r.queries[:0], checks: r.checks[:0], ungrouped: r.ungrouped[:0], surging: r.surging[:0],
 	}
 	if p.spare = append(p.spare, r); len(p.spare) > maxSpare {
 		p.spare = slices.Delete(p.spare, 0, 1)

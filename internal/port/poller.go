@@ -199,6 +199,9 @@ func (p *Poller) moved(node *Node) {
 		p.DoubtLIDs("a LID has changed hands")
 	}
 	node.identified, node.lid = false, 0
+	for _, port := range node.ports {
+		port.Counters.unverified.narrow, port.Counters.unverified.wide = true, true
+	}
 }
 
 func (p *Poller) trusts(node *Node) bool { return node.identified && node.epoch == p.epoch }

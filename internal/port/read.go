@@ -136,7 +136,9 @@ func (j *job) noteFailure(class mad.Class, err error) {
 	var refusal mad.Status
 	switch {
 	case errors.As(err, &refusal) && refusal != mad.StatusBusy: // of one port, by a live node
-		j.answered = j.answered || class == mad.ClassPMA
+		if class == mad.ClassPMA {
+			j.answered, j.refused = true, true
+		}
 	case class != mad.ClassPMA:
 		j.smpFailed = true
 	default:
