@@ -6,9 +6,12 @@ import "pmdaib/mad"
 var fastestLink = mad.Link{Width: mad.Width12x, Speed: mad.XDR}
 
 // plausible reports whether a reading follows from the last one so well that it
-// can be believed without asking who gave it. A fall, a jump beyond the link's
-// rate and a new error all call for that question.
+// can be believed without asking who gave it. A first reading, a fall, a jump
+// beyond the link's rate and a new error all call for that question.
 func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
+	if c.narrowAt.received == 0 && r.narrowAt.received != 0 || c.wideAt.received == 0 && r.wideAt.received != 0 {
+		return false
+	}
 	if !link.Known() {
 		link = fastestLink
 	}
@@ -25,7 +28,7 @@ func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
 			return float64(now-before) <= unitsPerNanosecond*float64(elapsed)
 		}
 	}
-	if c.narrowAt.received != 0 && r.narrowAt.follows(c.narrowAt) && !r.narrowUnchanged {
+	if r.narrowAt.follows(c.narrowAt) && !r.narrowUnchanged {
 		for counter := range from.narrow.All() {
 			before, now := c.narrow(counter), uint64(r.narrow[counter])
 			// A 32-bit traffic counter can reach any value within seconds, so the rate bounds nothing.
@@ -34,7 +37,7 @@ func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
 			}
 		}
 	}
-	if c.wideAt.received != 0 && r.wideAt.follows(c.wideAt) {
+	if r.wideAt.follows(c.wideAt) {
 		for counter := range from.wide.All() {
 			if now := r.wide[counter]; now < insane && !steps(c.wideRaw[counter], now, counter, r.wideAt.received-c.wideAt.sent) {
 				return false
