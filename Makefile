@@ -1,4 +1,4 @@
-# `make help` lists the targets.
+# `make targets` lists the targets.
 
 VERSION ?= $(shell scripts/version.sh)
 ARCHES ?= amd64 arm64 ppc64le
@@ -9,7 +9,7 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VE
 SOURCES := $(shell find * -path build -prune -o -path dist -prune -o -type f ! -path pmdaib ! -name '* *' -print) \
 	$(wildcard .git/logs/HEAD .git/refs/tags/*)
 
-.PHONY: build generate deps lint test bench soak demo install uninstall dist clean help
+.PHONY: build generate deps lint test bench soak demo install uninstall dist clean targets
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -65,5 +65,5 @@ dist: build ## make .deb, .rpm and .tar.gz packages in dist/ (ARCHES)
 clean: ## delete everything built or downloaded
 	rm -rf pmdaib build dist
 
-help:
+targets:
 	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12

@@ -34,10 +34,6 @@ func (m machine) assertStockIntact() {
 
 func (m machine) assertDemoRuns() {
 	m.Helper()
-	if !strings.Contains(m.run("pmdaib --help"), "\n  demo ") {
-		m.Log("this build has no demo command")
-		return
-	}
 	pid := m.agentPID()
 	assert.Regexp(m, "(?i)simulated", m.run("pmdaib demo --duration 3s"))
 	assert.Equal(m, pid, m.agentPID(), "the demo leaves the installed agent alone")
@@ -48,10 +44,14 @@ func TestFromAClone(t *testing.T) {
 		m.startPmcd()
 		before := m.snapshot()
 		m.run("git clone -q 'file://%s' clone", filepath.Clean(testenv.Root()))
-		assert.Contains(m, m.run("make -C clone install"), agentDir+"/Install")
+		m.run("make -C clone")
+		// sudo takes Go off the path.
+		output := m.run("PATH=/usr/bin:/bin make -C clone install")
+		assert.NotContains(m, output, "go build")
+		assert.Contains(m, output, agentDir+"/Install")
 		m.run("mv clone elsewhere")
 
-		output := m.run(agentDir + "/Install")
+		output = m.run(agentDir + "/Install")
 		assert.NotRegexp(m, noComplaint, output)
 		assert.Contains(m, output, "No InfiniBand adapter")
 		assert.Contains(m, m.run("pminfo -dt infiniband"), ownMetric)
@@ -59,7 +59,7 @@ func TestFromAClone(t *testing.T) {
 		assert.Contains(m, m.run("man pmdaib"), "PMDAIB(1)")
 		m.assertDemoRuns()
 
-		assert.NotRegexp(m, noComplaint, m.run("make -sC elsewhere uninstall | grep -v 'go build'"))
+		assert.NotRegexp(m, noComplaint, m.run("make -sC elsewhere uninstall"))
 		m.assertUnregistered()
 		assert.Equal(m, before, m.snapshot())
 	})
