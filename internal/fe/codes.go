@@ -2,28 +2,10 @@ package fe
 
 import (
 	"math"
-	"slices"
 
 	"pmdaib/internal/pa"
 	"pmdaib/mad"
 )
-
-// Rate is a link's rate, in the code of a PathRecord.
-type Rate uint8
-
-var gbpsOfRate = [...]float64{
-	2: 2.5, 10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200,
-}
-
-func rateOf(link mad.Link) Rate { return Rate(max(0, slices.Index(gbpsOfRate[:], link.Gbps()))) }
-
-// Gbps returns 0 for an unknown rate.
-func (r Rate) Gbps() float64 {
-	if int(r) >= len(gbpsOfRate) {
-		return 0
-	}
-	return gbpsOfRate[r]
-}
 
 // Selector is the code of one way to list links.
 type Selector struct {

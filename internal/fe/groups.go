@@ -105,8 +105,8 @@ func groupInfo(q *query, request GroupRequest, record *GroupStatistics) error {
 		InternalPorts: uint32(internal.Ports), ExternalPorts: uint32(external.Ports),
 		Within: trafficOf(&stats.Within), Sent: trafficOf(&stats.Sent), Received: trafficOf(&stats.Received),
 		Internal: troubleOf(internal), External: troubleOf(external),
-		FastestInternal: rateOf(internal.Fastest), SlowestInternal: rateOf(internal.Slowest),
-		FastestExternal: rateOf(external.Fastest), SlowestExternal: rateOf(external.Slowest),
+		FastestInternal: internal.Fastest.RateCode(), SlowestInternal: internal.Slowest.RateCode(),
+		FastestExternal: external.Fastest.RateCode(), SlowestExternal: external.Slowest.RateCode(),
 		InternalMBps: capacityOf(internal.Fastest), ExternalMBps: capacityOf(external.Fastest),
 	}
 	return nil
@@ -126,7 +126,7 @@ func vfInfo(q *query, request VFRequest, record *VFStatistics) error {
 	*record = VFStatistics{
 		VFRequest: VFRequest{Name: NameOf(partition.Name), Image: q.imageID()},
 		Ports:     uint32(stats.Internal.Ports), Traffic: trafficOf(&stats.Within), Trouble: troubleOf(&stats.Internal),
-		Fastest: rateOf(stats.Internal.Fastest), Slowest: rateOf(stats.Internal.Slowest), MBps: capacityOf(stats.Internal.Fastest),
+		Fastest: stats.Internal.Fastest.RateCode(), Slowest: stats.Internal.Slowest.RateCode(), MBps: capacityOf(stats.Internal.Fastest),
 	}
 	return nil
 }
@@ -176,7 +176,7 @@ func (q *query) focus(selection *pa.Selection, window Window) ([]FocusRow, error
 	for n, row := range rows {
 		port, record := row.Port.Port, &records[n]
 		*record = FocusRow{
-			Image: q.imageID(), LID: uint32(port.LID), Port: port.Number, Rate: rateOf(port.Link), MTU: port.MTU,
+			Image: q.imageID(), LID: uint32(port.LID), Port: port.Number, Rate: port.Link.RateCode(), MTU: port.MTU,
 			Statuses: uint8(row.Port.Score.Status<<4 | row.Neighbour.Score.Status),
 			Link:     port.Link, Degraded: !port.Down && port.Link.Known() && port.Link.Below(port.Best), Down: port.Down,
 		}

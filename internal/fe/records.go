@@ -103,8 +103,8 @@ type GroupStatistics struct {
 	InternalPorts, ExternalPorts     uint32
 	Within, Sent, Received           Traffic
 	Internal, External               Trouble
-	FastestInternal, SlowestInternal Rate
-	FastestExternal, SlowestExternal Rate
+	FastestInternal, SlowestInternal mad.RateCode
+	FastestExternal, SlowestExternal mad.RateCode
 	// What the fastest link can carry.
 	InternalMBps, ExternalMBps uint32
 }
@@ -115,7 +115,7 @@ type VFStatistics struct {
 	Ports            uint32
 	Traffic          Traffic
 	Trouble          Trouble
-	Fastest, Slowest Rate
+	Fastest, Slowest mad.RateCode
 	MBps             uint32 // that the fastest link can carry
 }
 
@@ -263,7 +263,7 @@ type FocusRow struct {
 	Image    ImageID
 	LID      uint32
 	Port     uint8
-	Rate     Rate
+	Rate     mad.RateCode
 	MTU      uint8
 	Statuses uint8 // a [pa.Status] in each half, the neighbour's in the low one
 	End      FocusEnd

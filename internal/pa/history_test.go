@@ -207,3 +207,15 @@ func TestClearingMovesOnlyTheUsersBaseline(t *testing.T) {
 	_, err = open(t, f, pa.ImageID{Offset: -1}).Counters(2, 1, pa.UserTotals)
 	require.ErrorIs(t, err, pa.ErrInvalid)
 }
+
+func TestAnImageGoesStaleAfterThreeMissedSweeps(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := patest.Small()
+		f.Now = time.Now().Add(-patest.Interval)
+		f.Sweep(1)
+		time.Sleep(3 * patest.Interval)
+		assert.False(t, newest(t, f).Stale(patest.Interval))
+		time.Sleep(patest.Interval)
+		assert.True(t, newest(t, f).Stale(patest.Interval))
+	})
+}

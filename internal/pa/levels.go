@@ -91,7 +91,7 @@ func (p *Partitions) readLevel(ctx context.Context, image *Image, name string, l
 		return nil, err
 	}
 	if !p.selection(image, key).has[index] {
-		return nil, fmt.Errorf("%w: LID %d port %d is not in partition %s", ErrNoPort, lid, number, partitionName(key))
+		return nil, fmt.Errorf("%w: LID %d port %d is not in partition %s", ErrNoPort, lid, number, mad.PartitionName(key))
 	}
 	client := p.client()
 	if client == nil {
@@ -101,7 +101,7 @@ func (p *Partitions) readLevel(ctx context.Context, image *Image, name string, l
 		return nil, fmt.Errorf("%w: too many queries of per-SL counters", ErrBusy)
 	}
 
-	c := &PartitionCounters{Name: partitionName(key)}
+	c := &PartitionCounters{Name: mad.PartitionName(key)}
 	c.Port = image.topology.port(index)
 	if c.Level, err = p.levelOf(ctx, client, image.topology, key); err != nil {
 		return nil, fmt.Errorf("%w: the SA gives no path in partition %s, so its SL is unknown: %w", ErrNotAvailable, c.Name, err)
@@ -129,7 +129,7 @@ func (p *Partitions) readLevel(ctx context.Context, image *Image, name string, l
 		endPort = image.topology.port(endPort.Peer)
 	}
 	c.Shared = slices.ContainsFunc(p.keys[endPort.id()], func(other uint16) bool {
-		if other &^= fullMember; other == key {
+		if other &^= mad.FullMember; other == key {
 			return false
 		}
 		level, err := p.levelOf(ctx, client, image.topology, other)
@@ -186,7 +186,7 @@ func (p *Partitions) levelOf(ctx context.Context, client *mad.Client, t *topolog
 		return level, nil
 	}
 	member := slices.IndexFunc(t.byAddress, func(index int32) bool {
-		return slices.Contains(p.keys[t.port(index).id()], key|fullMember)
+		return slices.Contains(p.keys[t.port(index).id()], key|mad.FullMember)
 	})
 	if member < 0 {
 		return 0, errors.New("it has no full member")
@@ -195,7 +195,7 @@ func (p *Partitions) levelOf(ctx context.Context, client *mad.Client, t *topolog
 	template := make([]byte, pathRecordSize)
 	pathSource.Set(template, lid)
 	pathDestination.Set(template, lid)
-	pathPKey.Set(template, uint64(key|fullMember))
+	pathPKey.Set(template, uint64(key|mad.FullMember))
 	reply, err := client.Do(ctx, mad.SAGet(mad.AttrPathRecord, pathByLIDsAndPKey, template))
 	if err != nil {
 		return 0, err

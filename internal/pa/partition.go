@@ -25,9 +25,6 @@ const (
 	// After so many silent nodes and no answer, the whole fabric is taken to be guarded.
 	maxSilentAtFirst = 8
 
-	defaultPartition = 0x7FFF
-	fullMember       = 0x8000
-
 	keysPerBlock   = 32
 	keyRecordSize  = 72
 	keyRecordTable = 8 // where the block starts in a PKeyTableRecord
@@ -59,13 +56,6 @@ func NewPartitions(client func() *mad.Client) *Partitions {
 	}
 }
 
-func partitionName(key uint16) string {
-	if key == defaultPartition {
-		return "Default"
-	}
-	return fmt.Sprintf("0x%04x", key)
-}
-
 // List returns the partitions' names, Default first, and how many end ports
 // could not be asked.
 func (p *Partitions) List(ctx context.Context, image *Image) (names []string, undecided int, err error) {
@@ -73,7 +63,7 @@ func (p *Partitions) List(ctx context.Context, image *Image) (names []string, un
 		return nil, 0, err
 	}
 	defer p.turn.Release(1)
-	return p.names(), p.selection(image, defaultPartition).Undecided, nil
+	return p.names(), p.selection(image, mad.DefaultPartition).Undecided, nil
 }
 
 // Select returns a partition's end ports, and the switch ports that they are
@@ -114,15 +104,15 @@ func (p *Partitions) names() []string {
 	seen := map[uint16]bool{}
 	for _, keys := range p.keys {
 		for _, key := range keys {
-			seen[key&^fullMember] = true
+			seen[key&^mad.FullMember] = true
 		}
 	}
 	var names []string
 	for _, key := range slices.Sorted(maps.Keys(seen)) {
-		if key == defaultPartition {
-			names = slices.Insert(names, 0, partitionName(key))
+		if key == mad.DefaultPartition {
+			names = slices.Insert(names, 0, mad.PartitionName(key))
 		} else {
-			names = append(names, partitionName(key))
+			names = append(names, mad.PartitionName(key))
 		}
 	}
 	return names
@@ -130,11 +120,11 @@ func (p *Partitions) names() []string {
 
 func (p *Partitions) find(name string) (uint16, error) {
 	key, err := strconv.ParseUint(name, 0, 16)
-	if strings.EqualFold(name, partitionName(defaultPartition)) {
-		key, err = defaultPartition, nil
+	if strings.EqualFold(name, mad.PartitionName(mad.DefaultPartition)) {
+		key, err = mad.DefaultPartition, nil
 	}
-	key &^= fullMember
-	if names := p.names(); err != nil || !slices.Contains(names, partitionName(uint16(key))) {
+	key &^= mad.FullMember
+	if names := p.names(); err != nil || !slices.Contains(names, mad.PartitionName(uint16(key))) {
 		return 0, fmt.Errorf("%w: %q; there are %s", ErrNoPartition, name, strings.Join(names, ", "))
 	}
 	return uint16(key), nil
@@ -143,12 +133,12 @@ func (p *Partitions) find(name string) (uint16, error) {
 func isEndPort(port *Port) bool { return port != nil && port.Type != mad.NodeSwitch && !port.Down }
 
 func holds(keys []uint16, key uint16) bool {
-	return slices.Contains(keys, key) || slices.Contains(keys, key|fullMember)
+	return slices.Contains(keys, key) || slices.Contains(keys, key|mad.FullMember)
 }
 
 func (p *Partitions) selection(image *Image, key uint16) *Selection {
 	t := image.topology
-	s := &Selection{Name: partitionName(key), topology: t, has: make([]bool, t.ends)}
+	s := &Selection{Name: mad.PartitionName(key), topology: t, has: make([]bool, t.ends)}
 	for _, l := range t.links {
 		for _, ends := range [...]link{l, {l.far, l.near}} {
 			port, peer := t.port(ends.near), t.port(ends.far)
@@ -191,7 +181,7 @@ func (p *Partitions) read(ctx context.Context, t *topology) (map[portID][]uint16
 
 func appendKeys(keys []uint16, block []byte) []uint16 {
 	for entry := range slices.Chunk(block[:2*keysPerBlock], 2) {
-		if key := binary.BigEndian.Uint16(entry); key&^fullMember != 0 {
+		if key := binary.BigEndian.Uint16(entry); key&^mad.FullMember != 0 {
 			keys = append(keys, key)
 		}
 	}

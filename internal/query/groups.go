@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"pmdaib/internal/fe"
+	"pmdaib/mad"
 )
 
 func (s *session) groupRequest() fe.GroupRequest {
@@ -86,7 +87,7 @@ func (s *session) vfInfo() error {
 type side struct {
 	name             string
 	ports            uint32
-	slowest, fastest fe.Rate
+	slowest, fastest mad.RateCode
 	trouble          *fe.Trouble
 	flows            []flow
 }
@@ -96,7 +97,7 @@ type flow struct {
 	*fe.Traffic
 }
 
-func gbps(rate fe.Rate) cell { return decimal(rate.Gbps()).when(rate.Gbps() > 0) }
+func gbps(rate mad.RateCode) cell { return decimal(rate.Gbps()).when(rate.Gbps() > 0) }
 
 func anyPorts(buckets []uint32) bool { return slices.Max(buckets) > 0 }
 

@@ -72,6 +72,8 @@ func mtu(code uint64) string {
 
 // rate names the rate of a path or a multicast group, in Gb/s.
 func rate(code uint64) string {
-	return oneOf("", "", "2.5", "10", "30", "5", "20", "40", "60", "80", "120", "14", "56", "112", "168",
-		"25", "100", "200", "300", "28", "50", "400", "600", "800", "1200")(code)
+	if gbps := mad.RateCode(code).Gbps(); gbps > 0 {
+		return strconv.FormatFloat(gbps, 'f', -1, 64)
+	}
+	return ""
 }

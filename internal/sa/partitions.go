@@ -15,7 +15,6 @@ import (
 const (
 	partitionRecordSize = 80
 	partitionNameByte   = 16
-	defaultPartition    = 0x7FFF
 )
 
 var (
@@ -67,7 +66,7 @@ func (s *session) partitions(ctx context.Context) ([][]byte, error) {
 
 	// The default partition is always index 0, and the others follow by key.
 	keys := slices.SortedFunc(maps.Keys(members), func(a, b uint64) int {
-		return cmp.Compare(a%defaultPartition, b%defaultPartition)
+		return cmp.Compare(a%mad.DefaultPartition, b%mad.DefaultPartition)
 	})
 	var records [][]byte
 	for index, key := range keys {
@@ -83,11 +82,7 @@ func newPartition(index int, key uint64, members map[mad.LID]bool, group []byte)
 	record := make([]byte, partitionRecordSize)
 	partitionIndex.Set(record, uint64(index))
 	partitionKey.Set(record, key)
-	name := "Default"
-	if key != defaultPartition {
-		name = fmt.Sprintf("0x%04x", key)
-	}
-	copy(record[partitionNameByte:], name)
+	copy(record[partitionNameByte:], mad.PartitionName(uint16(key)))
 	for _, full := range members {
 		count := partitionLimited
 		if full {
@@ -108,7 +103,7 @@ func newPartition(index int, key uint64, members map[mad.LID]bool, group []byte)
 func (f filter) selectsPartition(record []byte) bool {
 	switch f.option {
 	case "pkey":
-		return partitionKey.Get(record) == f.number&^fullMember
+		return partitionKey.Get(record) == f.number&^mad.FullMember
 	case "desc":
 		return mad.Description(record[partitionNameByte:]) == f.text
 	case "SL":
@@ -137,14 +132,14 @@ func (s *session) partitionMembers(ctx context.Context) (map[uint64]map[mad.LID]
 		}
 		for i := range uint16(pkeysPerBlock) {
 			pkey := bits(blockOffset+16*i, 16).Get(table)
-			key := pkey &^ fullMember
+			key := pkey &^ mad.FullMember
 			if key == 0 {
 				continue
 			}
 			if members[key] == nil {
 				members[key] = make(map[mad.LID]bool)
 			}
-			members[key][lid] = members[key][lid] || pkey&fullMember != 0
+			members[key][lid] = members[key][lid] || pkey&mad.FullMember != 0
 		}
 	}
 	return members, nil
@@ -164,7 +159,7 @@ func (s *session) broadcastGroups(ctx context.Context) (map[uint64][]byte, error
 	groups := make(map[uint64][]byte)
 	for _, group := range records {
 		if bits(16, 16).Get(group) == ipv4Signature && GID(group).guid() == broadcastAddress {
-			groups[pkey.Get(group)&^fullMember] = group
+			groups[pkey.Get(group)&^mad.FullMember] = group
 		}
 	}
 	return groups, nil

@@ -165,8 +165,6 @@ const (
 	blockOffset   = 64
 	blockSize     = 72
 	pkeysPerBlock = 32
-	// A P_Key is a partition's number, with this bit set for a full member.
-	fullMember = 0x8000
 )
 
 func pkeyPort() mad.Field { return bits(32, 8) }
@@ -184,7 +182,7 @@ func pkeyBlock(record []byte) uint64 {
 func pkeyTableRecord() record {
 	block := func(record []byte) cell { return number("Block", pkeyBlock(record)) }
 	pkey := func(record []byte, index int, pkey uint64) cell {
-		if pkey&^fullMember == 0 {
+		if pkey&^mad.FullMember == 0 {
 			return cell{kind: absentCell}
 		}
 		return hexadecimal(strconv.Itoa(int(pkeyBlock(record))*pkeysPerBlock+index), pkey, 16)

@@ -1,0 +1,39 @@
+package mad
+
+import (
+	"fmt"
+	"slices"
+)
+
+// Parts of a P_Key.
+const (
+	DefaultPartition = 0x7FFF
+	FullMember       = 0x8000
+)
+
+// PartitionName returns "Default", or else the key in hexadecimal, since the
+// names in a subnet manager's config never reach the wire.
+func PartitionName(key uint16) string {
+	if key &^= FullMember; key != DefaultPartition {
+		return fmt.Sprintf("0x%04x", key)
+	}
+	return "Default"
+}
+
+// RateCode is a rate as a path or a multicast group gives it. 0 means unknown.
+type RateCode uint8
+
+var gbpsOfRateCode = [...]float64{
+	2: 2.5, 10, 30, 5, 20, 40, 60, 80, 120, 14, 56, 112, 168, 25, 100, 200, 300, 28, 50, 400, 600, 800, 1200,
+}
+
+// RateCode returns the code of the link's nominal rate.
+func (l Link) RateCode() RateCode { return RateCode(max(0, slices.Index(gbpsOfRateCode[:], l.Gbps()))) }
+
+// Gbps returns 0 for an unknown code.
+func (r RateCode) Gbps() float64 {
+	if int(r) >= len(gbpsOfRateCode) {
+		return 0
+	}
+	return gbpsOfRateCode[r]
+}
