@@ -16,15 +16,13 @@ import (
 	"pmdaib/internal/fe"
 	"pmdaib/internal/query"
 	"pmdaib/internal/sa"
-	"pmdaib/pmda"
 )
 
 type queryFlags struct {
-	output, hostName, embeddedFE string
-	viaFE, json, verbose         bool
-	wait                         time.Duration
-	target                       query.Target
-	attach                       attachFlags
+	collectorFlags
+	output, embeddedFE   string
+	viaFE, json, verbose bool
+	attach               attachFlags
 	// options holds the flags that belong to output types, and port those that choose a local port.
 	options, port *pflag.FlagSet
 }
@@ -50,20 +48,11 @@ func newQueryCommand() *cobra.Command {
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.Bool("help", false, "show this help") // leaves -h for the host
 	flags.StringVarP(&q.output, "output", "o", "", "the output `type`")
 	flags.BoolVar(&q.json, "json", false, "print JSON")
 	flags.BoolVarP(&q.verbose, "verbose", "v", false, "say who was asked and how long the answer took")
-	flags.StringVarP(&q.target.Host, "ipAddr", "a", "", "ask the pmdaib or Fabric Executive at this `address`, with :PORT if not 3245")
-	flags.StringVarP(&q.hostName, "hostName", "h", "", "the same, by `name`")
-	flags.StringVar(&q.target.Fabric, "fabric", "", "of a collector's fabrics, the one via this `DEV:PORT` (default: the first)")
+	q.addTo(flags)
 	flags.BoolVarP(&q.viaFE, "IB", "I", false, "send a subnet query through the collector, as -a and -h also do")
-	flags.DurationVar(&q.wait, "wait", time.Minute, "give up after this `time`")
-	flags.StringVarP(&q.target.ParametersFile, "sslParmsFile", "T", "", "take the TLS settings from an Omni-Path XML `file`")
-	flags.StringVar(&q.target.Credentials.Authority, "tls-ca", "", "PEM `file` of the authority that signed the server's certificate")
-	flags.StringVar(&q.target.Credentials.Certificate, "tls-cert", "", "PEM `file` of this client's certificate")
-	flags.StringVar(&q.target.Credentials.Key, "tls-key", "", "PEM `file` of its key")
-	flags.BoolVar(&q.target.AnyName, "tls-any-name", false, "accept a certificate from that authority that does not name the host")
 	flags.StringVarP(&q.embeddedFE, "feEsm", "E", "", "refused: a Fabric Executive inside a switch needs an obsolete cipher")
 	flags.Lookup("feEsm").NoOptDefVal = "yes"
 
@@ -118,14 +107,10 @@ func changedFlags(flags *pflag.FlagSet) map[string]string {
 }
 
 func (q *queryFlags) run(command *cobra.Command) error {
-	switch {
-	case q.embeddedFE != "":
+	if q.embeddedFE != "" {
 		return errors.New("-E is not supported: a Fabric Executive inside a switch offers only an obsolete TLS cipher")
-	case q.target.Host != "" && q.hostName != "":
-		return errors.New("give -a or -h, not both")
 	}
-	q.target.Host = cmp.Or(q.target.Host, q.hostName)
-	ctx, cancel := context.WithTimeoutCause(command.Context(), q.wait, fmt.Errorf("waited %v", q.wait))
+	ctx, cancel := q.limit(command.Context())
 	defer cancel()
 
 	began := time.Now()
@@ -166,7 +151,7 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	if q.viaFE || q.target.Host != "" || q.target.Fabric != "" {
+	if q.viaFE || q.target.Host != "" || q.hostName != "" || q.target.Fabric != "" {
 		return q.askCollector(ctx, func(client *fe.Client) (answer, error) { return prepared.Run(ctx, client, sa.GID{}) })
 	}
 	conn, err := q.attach.dial()
@@ -186,15 +171,7 @@ func (q *queryFlags) askCollector(ctx context.Context, run func(*fe.Client) (ans
 			return nil, "", fmt.Errorf("--%s applies only to subnet queries from a local port; a collector uses its own", name)
 		}
 	}
-	if q.target.Host == "" {
-		pcp, err := pmda.LoadConfig()
-		runDir := pcp.Get("PCP_RUN_DIR")
-		if runDir == "" {
-			return nil, "", cmp.Or(err, errors.New("PCP_RUN_DIR is not set"))
-		}
-		q.target.Socket = fe.SocketPath(runDir)
-	}
-	client, err := q.target.Dial(ctx)
+	client, err := q.dial(ctx)
 	if err != nil {
 		return nil, "", err
 	}
