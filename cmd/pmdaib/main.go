@@ -37,6 +37,7 @@ func newRootCommand() *cobra.Command {
 		newManualCommand(),
 		newQueryCommand(),
 		newPerfqueryCommand(),
+		newReportCommand(),
 		newSimCommand(),
 	)
 	return root

@@ -30,6 +30,7 @@ type queries struct {
 	log     *zap.Logger
 	server  *fe.Server
 	fabrics atomic.Pointer[[]*fe.Fabric]
+	reports reports
 
 	// Each is nil while there is no such listener.
 	stopUnix, stopTCP func()
@@ -39,6 +40,7 @@ func newQueries(options Options) *queries {
 	q := &queries{pcp: options.PCP, log: options.Log}
 	q.fabrics.Store(new([]*fe.Fabric))
 	q.server = fe.NewServer(func() []*fe.Fabric { return *q.fabrics.Load() }, q.log)
+	q.reports.register(q.server, options)
 	return q
 }
 
@@ -55,6 +57,7 @@ func (q *queries) apply(cfg *config.Config, collectors []*collector.Collector) {
 		}
 		fabrics = append(fabrics, next)
 	}
+	q.reports.apply(collectors)
 	q.fabrics.Store(&fabrics)
 
 	if len(fabrics) == 0 {
