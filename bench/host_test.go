@@ -55,8 +55,8 @@ func BenchmarkEightAdapters(b *testing.B) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(float64(len(paths)), "files")
 	b.ReportMetric(float64(values), "values")
-	b.ReportMetric(medianMilliseconds(fetches), "fetch-ms")
-	b.ReportMetric(medianMilliseconds(reads), "read-ms")
-	b.ReportMetric(medianMilliseconds(fetches)/medianMilliseconds(reads), "fetch/read")
+	b.ReportMetric(milliseconds(median(fetches)), "fetch-ms")
+	b.ReportMetric(milliseconds(median(reads)), "read-ms")
+	b.ReportMetric(float64(median(fetches))/float64(median(reads)), "fetch/read")
 	b.ReportMetric(float64(pmcd.AgentRSS())/1e6, "agent-MB")
 }

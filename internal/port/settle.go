@@ -116,7 +116,7 @@ func (p *Poller) fail(node *Node, err error) {
 // settle makes sure of the node's LID, looking it up if need be, and then reads
 // its capabilities.
 func (c *contact) settle(ctx context.Context) error {
-	err := error(mad.ErrNoLID)
+	err := mad.ErrNoLID
 	if c.lid.Assigned() || c.local {
 		err = c.confirm(ctx, true)
 	}

@@ -1,0 +1,74 @@
+package bench
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pcptest"
+)
+
+// BenchmarkLocalPort fetches every metric that the stock agent has, on one port.
+func BenchmarkLocalPort(b *testing.B) {
+	fabric := ibtest.StartIbsim(b, ibtest.SmallTopology())
+	fabric.At("node4").OpenSM()
+	relay := fabric.Relay(yardstick)
+	stock, ours := pcptest.Start(b, pcptest.Stock(b, relay.Env())), startOurs(b, relay.Fabric, "")
+	theirs := newFetcher(b, stock, "infiniband")
+	var names []string
+	for _, metric := range theirs.metrics {
+		names = append(names, metric.Name)
+	}
+	mine := newFetcher(b, ours, names...)
+
+	for _, roundTrip := range []time.Duration{yardstick, 0} {
+		b.Run(fmt.Sprintf("rtt=%dus", roundTrip.Microseconds()), func(b *testing.B) {
+			relay.SetRoundTrip(roundTrip)
+			var ourTimes, stockTimes []time.Duration
+			for range 500 {
+				stockTime, stockValues := theirs.fetch()
+				ourTime, ourValues := mine.fetch()
+				require.Equal(b, stockValues+2, ourValues, "ours has two more high-water marks")
+				ourTimes, stockTimes = append(ourTimes, ourTime), append(stockTimes, stockTime)
+			}
+			report(b, map[string]float64{
+				"pmdaib-ms": milliseconds(median(ourTimes)), "stock-ms": milliseconds(median(stockTimes)),
+				"times-faster": float64(median(stockTimes)) / float64(median(ourTimes)),
+				"pmdaib-MB":    peakMegabytes(ours), "stock-MB": peakMegabytes(stock), "metrics": float64(len(names)),
+			})
+		})
+	}
+
+	b.Run("idle", func(b *testing.B) {
+		const idle = time.Minute
+		relay.SetRoundTrip(yardstick)
+		time.Sleep(2 * time.Second)
+		cpuBefore, runsBefore := scheduled(b, ours.AgentPID())
+		time.Sleep(idle)
+		cpu, runs := scheduled(b, ours.AgentPID())
+		report(b, map[string]float64{
+			"%-of-a-core": 100 * float64(cpu-cpuBefore) / float64(idle), "thread-wakeups/min": float64(runs - runsBefore),
+		})
+	})
+}
+
+// scheduled returns how long, and how many times, a process's threads have run.
+func scheduled(b *testing.B, pid int) (cpu time.Duration, runs int64) {
+	files, err := filepath.Glob(fmt.Sprintf("/proc/%d/task/*/schedstat", pid))
+	require.NoError(b, err)
+	require.NotEmpty(b, files)
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		require.NoError(b, err)
+		var running, waiting, slices int64
+		_, err = fmt.Sscan(string(text), &running, &waiting, &slices)
+		require.NoError(b, err)
+		cpu, runs = cpu+time.Duration(running), runs+slices
+	}
+	return cpu, runs
+}

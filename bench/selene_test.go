@@ -1,0 +1,197 @@
+package bench
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/ibsim"
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pcptest"
+	"pmdaib/internal/testenv"
+	"pmdaib/mad"
+)
+
+const (
+	seleneFile        = "ufm_sdk/selene.compute.txt"
+	seleneHost        = "H-0c42a10300255562"
+	seleneLinkedPorts = 25704
+)
+
+// selene is NVIDIA's Selene in real ibsim, whose ports count the MADs that cross them as traffic.
+type selene struct {
+	*ibtest.Ibsim
+	ports []*fabric.Port
+}
+
+func startSelene(b *testing.B) selene {
+	path := testenv.Corpus(b, seleneFile)
+	topology, err := fabric.Load(path)
+	require.NoError(b, err)
+	s := selene{Ibsim: ibtest.StartIbsim(b, path)}
+	s.Host = seleneHost
+	for port := range topology.LinkedPorts() {
+		s.ports = append(s.ports, port)
+	}
+	ibtest.Binary(b)
+	return s
+}
+
+func bareTargetsOf(ports []*fabric.Port) []bareTarget {
+	targets := make([]bareTarget, len(ports))
+	for i, port := range ports {
+		targets[i] = bareTarget{port.LID, port.Number}
+	}
+	return targets
+}
+
+func medianOf(count int, measure func() time.Duration) time.Duration {
+	samples := make([]time.Duration, count)
+	for i := range samples {
+		samples[i] = measure()
+	}
+	return median(samples)
+}
+
+// BenchmarkConfiguredPorts fetches 8 counters of 2,400 ports named in the config.
+func BenchmarkConfiguredPorts(b *testing.B) {
+	const count = 2400
+	s := startSelene(b)
+	s.OpenSM()
+	for _, nodeType := range []mad.NodeType{mad.NodeSwitch, mad.NodeCA} {
+		b.Run(nodeType.String(), func(b *testing.B) {
+			var (
+				config strings.Builder
+				ports  []*fabric.Port
+			)
+			for _, port := range s.ports {
+				if port.Node.Type == nodeType && len(ports) < count {
+					fmt.Fprintf(&config, "port%d %v %d via ibsim0:1\n", len(ports), port.GUID, port.Number)
+					ports = append(ports, port)
+				}
+			}
+			relay, names := s.For(b).Relay(0), eightCounters("infiniband.port.")
+			theirs := newFetcher(b, pcptest.Start(b, pcptest.Stock(b, relay.Env(), "-c", writeConfig(b, config.String()))), names...)
+			resolveInSteps(b, theirs, count)
+			ours := startOurs(b, relay.Fabric, config.String())
+			awaitValues(b, ours, count*len(names), names...)
+			mine := newFetcher(b, ours, names...)
+
+			figures := map[string]float64{}
+			for _, roundTrip := range []time.Duration{yardstick, 0} {
+				relay.SetRoundTrip(roundTrip)
+				var ourTimes, stockTimes []time.Duration
+				for range 9 {
+					stockTimes = append(stockTimes, theirs.fetchAll(count*len(names)))
+					ourTimes = append(ourTimes, mine.fetchAll(count*len(names)))
+				}
+				at := fmt.Sprintf("@%dus", roundTrip.Microseconds())
+				figures["pmdaib-ms"+at], figures["stock-ms"+at] = milliseconds(median(ourTimes)), milliseconds(median(stockTimes))
+				figures["times-faster"+at] = float64(median(stockTimes)) / float64(median(ourTimes))
+			}
+			figures["pmdaib-MB"] = peakMegabytes(ours)
+			report(b, figures)
+		})
+	}
+}
+
+// resolveInSteps lets the stock agent look up its LIDs without pmcd timing it out.
+func resolveInSteps(b *testing.B, f *fetcher, count int) {
+	const step = 100
+	for first := 0; first < count; first += step {
+		instances := make([]int32, step)
+		for i := range instances {
+			instances[i] = int32(first + i)
+		}
+		require.NoError(b, f.client.Restrict(f.metrics[0].InDom, instances...))
+		f.fetch()
+	}
+	require.NoError(b, f.client.Restrict(f.metrics[0].InDom))
+}
+
+// BenchmarkSweep times background sweeps of Selene beside OpenSM's PerfMgr, each
+// from its first query to its last reply, and then a fetch through pmcd.
+func BenchmarkSweep(b *testing.B) {
+	const interval = 4
+	s := startSelene(b)
+	relay := s.Relay(0)
+	sm := relay.OpenSM("--perfmgr", "--perfmgr_sweep_time_s", fmt.Sprint(interval), "--sweep", "0")
+	relay.SetRoundTrip(yardstick)
+	nextSweep(b, relay) // the first also asks for capabilities
+	perfMgr, perfMgrMADs := typicalSweep(b, relay, func() {})
+	sm.Stop()
+
+	ours := startOurs(b, relay.Fabric, fmt.Sprintf("%ssweep = %ds\nrediscover = 1h\n", fabricLine, interval))
+	names := eightCounters("infiniband.fabric.port.")
+	awaitValues(b, ours, seleneLinkedPorts*len(names), names...)
+	bare := func(mads int) time.Duration {
+		nextSweep(b, relay) // so that the agent is at rest
+		return medianOf(3, func() time.Duration { return bareExchange(b, relay.Fabric, bareTargetsOf(s.ports), mads) })
+	}
+	sweeps := func(between func()) func(*testing.B) {
+		return func(b *testing.B) {
+			took, mads := typicalSweep(b, relay, between)
+			floor := bare(mads)
+			report(b, map[string]float64{
+				"pmdaib-ms": milliseconds(took), "pmdaib-MADs": float64(mads),
+				"perfmgr-ms": milliseconds(perfMgr), "perfmgr-MADs": float64(perfMgrMADs),
+				"times-faster": float64(perfMgr) / float64(took), "times-bare": float64(took) / float64(floor),
+			})
+		}
+	}
+	b.Run("traffic", sweeps(func() {}))
+
+	b.Run("fetch", func(b *testing.B) {
+		took := medianOf(7, func() time.Duration {
+			nextSweep(b, relay)
+			took, values := fetchOnce(b, ours, names...)
+			require.Equal(b, seleneLinkedPorts*len(names), values)
+			return took
+		})
+		floor := bare(2 * seleneLinkedPorts)
+		report(b, map[string]float64{
+			"pmdaib-ms": milliseconds(took), "bare-ms": milliseconds(floor), "times-bare": float64(took) / float64(floor), "pmdaib-MB": peakMegabytes(ours),
+		})
+	})
+
+	// One port's XmitWait changes its switch's sum just as every port's would.
+	var wait uint64
+	b.Run("congested", sweeps(func() {
+		wait++
+		for i, port := range s.ports {
+			if port.Node.IsSwitch() && (i == 0 || s.ports[i-1].Node != port.Node) {
+				s.SetCounter(fmt.Sprintf("S-%016x", uint64(port.Node.GUID)), int(port.Number), "PortCounters.PortXmitWait", wait)
+			}
+		}
+	}))
+}
+
+func typicalSweep(b *testing.B, relay ibtest.Relay, between func()) (took time.Duration, mads int) {
+	took = medianOf(7, func() time.Duration {
+		between()
+		flow := nextSweep(b, relay)
+		mads += flow.Requests
+		return flow.Last.Sub(flow.First)
+	})
+	return took, mads / 7
+}
+
+// nextSweep waits for a whole burst of counter queries, with quiet before and after.
+func nextSweep(b *testing.B, relay ibtest.Relay) ibsim.Flow {
+	const quiet = 500 * time.Millisecond
+	await := func(done func(ibsim.Flow) bool) {
+		require.Eventually(b, func() bool { return done(relay.Load().CounterQueries) }, longestWait, 50*time.Millisecond)
+	}
+	await(func(flow ibsim.Flow) bool { return time.Since(flow.Last) > quiet })
+	for {
+		relay.ResetLoad()
+		await(func(flow ibsim.Flow) bool { return !flow.Last.IsZero() && time.Since(flow.Last) > quiet })
+		if flow := relay.Load().CounterQueries; flow.Requests >= seleneLinkedPorts {
+			return flow
+		}
+	}
+}
