@@ -63,6 +63,7 @@ func (s *simulator) attach() error {
 		}
 		return info, err
 	}
+	adapter.PKeys = conn.PKeys
 	s.conn, s.lent, s.gone, s.device = conn, false, gone, s.host.Describe(adapter)
 	return nil
 }

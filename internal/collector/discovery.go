@@ -106,18 +106,21 @@ func (c *Collector) discover(ctx context.Context) {
 	}
 }
 
+// LoadNames reads the config's node name map. The default one need not exist.
+func LoadNames(cfg *config.Config) (fabric.Names, error) {
+	if cfg.NodeNameMap == "" {
+		return nil, nil
+	}
+	names, err := fabric.LoadNames(cfg.NodeNameMap)
+	if errors.Is(err, fs.ErrNotExist) && cfg.NodeNameMap == config.DefaultNodeNameMap {
+		return nil, nil
+	}
+	return names, err
+}
+
 // reconfigure reads the files that the config names, and applies them to what is known.
 func (c *Collector) reconfigure(cfg *config.Config) {
-	var (
-		names fabric.Names
-		err   error
-	)
-	if cfg.NodeNameMap != "" {
-		names, err = fabric.LoadNames(cfg.NodeNameMap)
-		if errors.Is(err, fs.ErrNotExist) && cfg.NodeNameMap == config.DefaultNodeNameMap {
-			err = nil
-		}
-	}
+	names, err := LoadNames(cfg)
 	c.Lock()
 	if err == nil {
 		c.names = names

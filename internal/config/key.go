@@ -73,6 +73,16 @@ func ReadKeyFile(path string) (Key, error) {
 	return key, nil
 }
 
+// ManagementKey returns the M_Key from mkey_file, or else from ibdiag.conf. It
+// applies even with an error, which is about that file's other lines.
+func (c *Config) ManagementKey() (Key, error) {
+	if c.MKeyFile != "" {
+		return c.MKey, nil
+	}
+	site, err := ReadDiagnostics(DiagnosticsPath)
+	return site.MKey, err
+}
+
 // Diagnostics holds a site's defaults for infiniband-diags. Zero means unset.
 type Diagnostics struct {
 	MKey    Key

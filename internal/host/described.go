@@ -1,6 +1,10 @@
 package host
 
-import "pmdaib/mad"
+import (
+	"encoding/binary"
+
+	"pmdaib/mad"
+)
 
 // An Adapter has no sysfs, and tells of itself in InfiniBand's attributes. A
 // simulator's node is one.
@@ -11,6 +15,8 @@ type Adapter struct {
 	// PortInfo returns that port's attribute as it is now. It may be called
 	// from several goroutines at once.
 	PortInfo func() (mad.PortInfo, error)
+	// PKeys likewise returns the first block of its P_Key table.
+	PKeys func() ([mad.SMPDataSize]byte, error)
 }
 
 // Describe returns the adapter as a device with one port, whose values the
@@ -56,6 +62,19 @@ func (a *Adapter) status(q *queue) Status {
 		SMSL:          infoField(info, func(p *mad.PortInfo) uint8 { return uint8(p.Get(mad.PortSMSL)) }),
 		Capabilities:  infoField(info, (*mad.PortInfo).Capabilities),
 	}
+}
+
+// pkeys returns values that share one reading of the table.
+func (a *Adapter) pkeys(q *queue) []*Value[uint16] {
+	block := &source{queue: q, backoff: backoff{limit: firstBackoff}, load: func(buf []byte) (int, error) {
+		block, err := a.PKeys()
+		return copy(buf, block[:]), err
+	}}
+	entries := make([]*Value[uint16], mad.SMPDataSize/2)
+	for i := range entries {
+		entries[i] = &Value[uint16]{block, func(text []byte) (uint16, bool) { return binary.BigEndian.Uint16(text[2*i:]), true }}
+	}
+	return entries
 }
 
 // constant returns a Value that needs no reading, or nil for a zero one.

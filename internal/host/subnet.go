@@ -41,7 +41,9 @@ func (p *Port) NewSubnet() *Subnet {
 	r := newReader(p.Device.host.reader.now)
 	q := &queue{reader: r}
 	if p.adapter != nil {
-		return &Subnet{reader: r, status: p.adapter.status(q)}
+		s := &Subnet{reader: r, status: p.adapter.status(q), pkeys: p.adapter.pkeys(q)}
+		s.DoubtPKeys()
+		return s
 	}
 	s := &Subnet{reader: r, status: statusFiles(q, p.dir)}
 	for i := range list(p.dir + "/pkeys") {
@@ -105,6 +107,35 @@ func (s *Subnet) DoubtPKeys() {
 	if index, found := s.findEither(fullMember); found {
 		s.index = index
 	}
+}
+
+// Membership is a port's standing in the default partition.
+type Membership uint8
+
+// Two limited members cannot talk to each other.
+const (
+	UnknownMember Membership = iota // the table cannot be read
+	NoMember
+	LimitedMember
+	FullMember
+)
+
+// Membership says which management P_Key the port has.
+func (s *Subnet) Membership() Membership {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, found := s.find(fullMember); found {
+		return FullMember
+	}
+	if _, found := s.find(limitedMember); found {
+		return LimitedMember
+	}
+	if len(s.pkeys) > 0 {
+		if _, read := s.pkeys[0].Get(); read {
+			return NoMember
+		}
+	}
+	return UnknownMember
 }
 
 // FindPKey returns the index of a partition, as a full member if possible.

@@ -134,14 +134,11 @@ func (m *Monitor) SetRules(rules port.Rules) {
 }
 
 func (m *Monitor) managementKey() mad.Key {
-	if m.config.MKeyFile != "" {
-		return mad.Key(m.config.MKey)
-	}
-	site, err := config.ReadDiagnostics(config.DiagnosticsPath)
+	key, err := m.config.ManagementKey()
 	if err != nil { // what could be read still applies
 		m.options.Log.Warn("reading the M_Key", zap.Error(err))
 	}
-	return mad.Key(site.MKey)
+	return mad.Key(key)
 }
 
 func (m *Monitor) applyFabrics() {

@@ -92,7 +92,13 @@ func (m *Monitor) connect(u *uplink) error {
 		return err
 	}
 	u.local, u.generation, u.conn = local, local.Device.Generation, conn
-	m.attach(u, &port.Uplink{
+	m.attach(u, NewUplink(conn, local))
+	return nil
+}
+
+// NewUplink returns what a poller needs to send through a port that is open.
+func NewUplink(conn *attach.Conn, local *host.Port) *port.Uplink {
+	return &port.Uplink{
 		Client: conn.Client, GUID: conn.GUID, Number: conn.Port, FirstHop: conn.FirstHop,
 		Subnet: func() (mad.LID, mad.LID) {
 			lid, _ := conn.Subnet.Address()
@@ -101,8 +107,7 @@ func (m *Monitor) connect(u *uplink) error {
 		},
 		Unanswered:           conn.Subnet.DoubtPKeys,
 		UnadvertisedXmitWait: strings.HasPrefix(local.Device.Driver, "mlx5"),
-	})
-	return nil
+	}
 }
 
 func (m *Monitor) disconnect(u *uplink) {

@@ -165,6 +165,18 @@ func (c *Counters) wideReplaces(counter mad.Counter) bool {
 	return c.wideKeepsUp(counter, c.narrow(counter)/8)
 }
 
+// Clearable returns the narrow counters that no wide one replaces, and which
+// therefore fill unless they are cleared.
+func (c *Counters) Clearable() mad.CounterSet {
+	var clearable mad.CounterSet
+	for counter := range c.sources.narrow.All() {
+		if !c.wideReplaces(counter) {
+			clearable |= 1 << counter
+		}
+	}
+	return clearable
+}
+
 // Valid returns the counters that had a value when last read.
 func (c *Counters) Valid() mad.CounterSet { return c.Fresh(origin) }
 
