@@ -32,6 +32,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.AddCommand(
+		newCheckCommand(),
 		newDemoCommand(),
 		newDiscoverCommand(),
 		newManualCommand(),
