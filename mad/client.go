@@ -190,7 +190,10 @@ func (c *Client) handle(packet *Packet, now time.Time) {
 // redirect resends a call where the ClassPortInfo in the reply points, and
 // remembers the place for the node's later queries.
 func (c *Client) redirect(call *call, mad []byte, now time.Time) {
-	if call.redirects++; call.redirects > maxRedirects || len(mad) < Size {
+	if call.node != nil {
+		call.node.redirect = Address{}
+	}
+	if call.redirects++; call.redirects > maxRedirects || len(mad) < Size || call.batch.abandoned {
 		c.finishWithError(call, StatusRedirect)
 		return
 	}
