@@ -77,10 +77,10 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 }
 
 // Reload applies a new config. It may be called while the agent serves.
-func (a *Agent) Reload(cfg *config.Config) {
+func (a *Agent) Reload(cfg *config.Config, problems int) {
 	a.monitor.Lock()
 	defer a.monitor.Unlock()
-	a.configProblems = 0
+	a.configProblems = problems
 	a.monitor.Apply(cfg)
 	a.queries.apply(cfg, a.monitor.Collectors())
 }

@@ -9,10 +9,11 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"syscall"
+	"time"
 
 	"go.uber.org/zap"
 	"golang.org/x/term"
@@ -27,25 +28,16 @@ import (
 // maxDomain is the largest that fits in a PMID; the one above marks dynamic names.
 const maxDomain = 510
 
+// configWait is how long pmcd's first request may wait for the config. pmcd
+// drops an agent that takes five seconds.
+const configWait = 2 * time.Second
+
 // Options are the daemon's flags.
 type Options struct {
 	ConfigPath, LogPath string // "" for the default
 	Debug               string
 	Ibsim               string
 	Domain              uint32
-}
-
-// DefaultConfigPath returns where the config is, as for the stock agent.
-func DefaultConfigPath(pcp pmda.Config) string {
-	return filepath.Join(pcp.Get("PCP_PMDAS_DIR"), "infiniband", "config")
-}
-
-// LoadConfig reads the config at path or, if that is "", the default one, which need not exist.
-func LoadConfig(ctx context.Context, pcp pmda.Config, path string) (cfg *config.Config, problems []error, err error) {
-	if path == "" {
-		return config.LoadIfPresent(ctx, DefaultConfigPath(pcp))
-	}
-	return config.Load(ctx, path)
 }
 
 // Run serves pmcd on the standard input and output, until it closes them or ctx ends.
@@ -73,43 +65,50 @@ func Run(ctx context.Context, options Options) error {
 		return err
 	}
 	log := openLog(pcp, options)
-	cfg, problems := loadAndLog(ctx, pcp, options, log)
-	a := agent.New(agent.Options{Domain: options.Domain, PCP: pcp, Ibsim: options.Ibsim, Log: log}, cfg, problems)
-	log.Info("started", zap.Int("pid", os.Getpid()), zap.Int("configured_ports", len(cfg.Ports)), zap.Int("fabrics", len(cfg.Fabrics)))
+	reader := &configReader{pcp: pcp, path: options.ConfigPath, log: log, configs: make(chan loaded)}
+	var reading sync.WaitGroup
+	defer reading.Wait()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	reading.Go(func() { reader.run(ctx, hangups) })
+
+	err = serve(ctx, conn, agent.Options{Domain: options.Domain, PCP: pcp, Ibsim: options.Ibsim, Log: log}, reader.configs)
+	log.Info("stopped", zap.Error(err))
+	return err
+}
+
+func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs <-chan loaded) error {
+	log, first, configured := options.Log, standby(), false
+	select {
+	case first = <-configs:
+		configured = true
+	case <-time.After(configWait):
+		log.Warn("monitoring nothing until the config has been read")
+	}
+	a := agent.New(options, first.Config, first.problems)
+	defer a.Close()
+	log.Info("started", zap.Int("pid", os.Getpid()), zap.Int("configured_ports", len(first.Ports)), zap.Int("fabrics", len(first.Fabrics)))
 
 	// This goroutine ends with the pipe, or else with the process: nothing can interrupt its read.
 	served := make(chan error, 1)
 	go func() { served <- conn.Serve(a) }()
 	for {
 		select {
-		case <-hangups:
-			if cfg, problems := loadAndLog(ctx, pcp, options, log); problems > 0 {
+		case next := <-configs:
+			if configured && next.problems > 0 {
+				a.Reject(next.problems)
 				log.Error("keeping the old config")
-				a.Reject(problems)
-			} else {
-				a.Reload(cfg)
-				log.Info("config reloaded")
+				continue
 			}
-			continue
-		case err = <-served:
+			a.Reload(next.Config, next.problems)
+			configured = true
+			log.Info("config reloaded")
+		case err := <-served:
+			return err
 		case <-ctx.Done():
+			return nil
 		}
-		a.Close()
-		log.Info("stopped", zap.Error(err))
-		return err
 	}
-}
-
-func loadAndLog(ctx context.Context, pcp pmda.Config, options Options, log *zap.Logger) (*config.Config, int) {
-	cfg, problems, err := LoadConfig(ctx, pcp, options.ConfigPath)
-	if err != nil {
-		problems = append(problems, err)
-	}
-	for _, problem := range problems {
-		// Each has its own message, so that the limit on repeats lets them all through.
-		log.Error(problem.Error())
-	}
-	return cfg, len(problems)
 }
 
 // WriteConfig creates a config that names the local ports.
