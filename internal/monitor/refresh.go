@@ -12,6 +12,9 @@ import (
 // counter queries, so a short config gets them all confirmed at no cost in time.
 var fetchPace = port.Pace{Settle: 400 * time.Millisecond, SpotChecks: 32}
 
+// maxAging is 1% of the shortest interval at which rates are promised.
+const maxAging = 10 * time.Millisecond
+
 // Needs is what a fetch reads of its ports.
 type Needs struct {
 	Update port.Update
@@ -29,13 +32,19 @@ func (m *Monitor) Refresh(ctx context.Context, ports []*Port, needs Needs) {
 		}
 	}
 	m.ReadFiles()
+	sysfsStart := time.Now()
 	m.readSysfsCounters(ports, needs.Counters)
 
+	madStart := time.Now()
 	if groups := m.group(ports, needs.Update); len(groups) > 0 {
 		port.RefreshTogether(ctx, groups, fetchPace)
 	}
 	if needs.Update&port.PortInfo != 0 {
 		m.fillStatusFromSysfs(ports, since)
+	}
+	// A straggler has aged the files by more than reading them again ages the rest.
+	if time.Since(madStart) > max(maxAging, 2*madStart.Sub(sysfsStart)) && ctx.Err() == nil {
+		m.readSysfsCounters(ports, needs.Counters)
 	}
 }
 
