@@ -23,7 +23,11 @@ const (
 // status is what must be read to know a link's state.
 func healthOfLink(ports portKind, cluster uint32, status port.Update, isUp func(*portView) value) []metric {
 	history := monitor.Needs{Update: status | port.Errors, Counters: mad.SetOf(mad.LinkDowned)}
-	seen := func(v *portView) bool { return v.state != nil && v.state.History.Known() }
+	// Discovery tells of a fabric port from the far end of its cable, but a
+	// configured port that does not answer may be flapping unseen.
+	seen := func(v *portView) bool {
+		return v.state != nil && v.state.History.Known() && (v.fabric != nil || v.statusKnown())
+	}
 	return []metric{
 		ports.metric("up", metricID{cluster, 0}, flagKind, needs(status),
 			"1 if the link is Active, and 0 in any other state\nThis is the state as a number, for alerts and for pmproxy, which leaves out text.", isUp),
@@ -101,7 +105,10 @@ func linkMetrics() []metric {
 		}),
 		ofPeer("peer.name", 7, textKind, port.PeerName, peerNameHelp, nodeDescription),
 		ofPeer("peer.guid", 8, textKind, port.PeerName, peerGUIDHelp,
-			func(_ *portView, peer *port.Port) value { return text(peer.Node.Info().GUID().String()) }),
+			func(_ *portView, peer *port.Port) value {
+				guid := peer.Node.Info().GUID()
+				return text(guid.String()).when(guid != 0)
+			}),
 		ofPeer("peer.port", 9, discrete(speed.Uint32Type), port.PeerName, peerPortHelp,
 			func(_ *portView, peer *port.Port) value { return number(peer.Number) }),
 	)

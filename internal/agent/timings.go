@@ -7,6 +7,8 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 	"go.uber.org/zap"
+
+	"pmdaib/internal/host"
 )
 
 // timings publishes how long fetches and sweeps take as mmv.pmdaib.*. Another
@@ -19,13 +21,21 @@ type timings struct {
 
 const longestTiming = time.Hour
 
-func startTimings(options Options, log *zap.Logger) *timings {
-	// speed takes its folder from pcp.conf alone. Where the environment moves PCP's
-	// folders, or the fabric is simulated under the system's pcp.conf, this is a
-	// trial run, and must not write over a live agent's file.
+// isTrial reports whether the agent is not the one that its pcp.conf is for.
+// speed takes its folder from that file alone, so such a run would write over
+// a live agent's timings.
+func isTrial(options Options) bool {
+	dir, moved := os.LookupEnv("PCP_TMP_DIR")
+	if options.PCP.Path == "" || options.Domain != DefaultDomain || moved && dir != options.PCP.InFile("PCP_TMP_DIR") {
+		return true
+	}
+	pretending := options.Ibsim != "" || os.Getenv(host.RootVariable) != ""
 	private := os.Getenv("PCP_CONF") != "" && options.PCP.Path != "/etc/pcp.conf"
-	if dir, moved := os.LookupEnv("PCP_TMP_DIR"); options.PCP.Path == "" || options.Domain != DefaultDomain ||
-		moved && dir != options.PCP.InFile("PCP_TMP_DIR") || options.Ibsim != "" && !private {
+	return pretending && !private
+}
+
+func startTimings(options Options, log *zap.Logger) *timings {
+	if isTrial(options) {
 		return nil
 	}
 	t, err := newTimings()
