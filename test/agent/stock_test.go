@@ -1,0 +1,142 @@
+package agent_test
+
+import (
+	"maps"
+	"math/bits"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pcptest"
+)
+
+// These tests put PCP's own agent and ours, in turn, under one pmcd.
+
+func (a agent) startStock(fabric ibtest.Fabric) {
+	a.t.Helper()
+	a.Start(pcptest.Stock(a.t, fabric.Env(), "-c", a.configPath()))
+}
+
+// difference says why our value may differ from the stock agent's, or returns
+// "". docs/migrating.md tells users of each.
+func difference(t *testing.T, metric, instance, stock, ours string) string {
+	switch leaf := strings.TrimPrefix(metric, "port."); {
+	case metric == "hca.node_guid" || metric == "hca.system_guid":
+		if bits.ReverseBytes64(parse(t, stock)) == parse(t, ours) {
+			return "the stock agent swaps the bytes"
+		}
+	case leaf == "rate" || leaf == "linkspeed":
+		if ours == "200" || ours == "53.125 Gbps" || instance == vacant.name && ours == none {
+			return "the stock agent knows no speed above QDR"
+		}
+	case leaf == "state" || leaf == "phystate" || leaf == "linkwidth":
+		if instance == vacant.name {
+			return "the stock agent describes port 0 of a switch"
+		}
+	case leaf == "capabilities":
+		if strings.Replace(ours, ",ExtendedSpeeds,CapabilityMask2", "", 1) == stock {
+			return "the stock agent has no names for these bits"
+		}
+	case strings.HasPrefix(leaf, "switch."):
+		if instance != node1.name || parse(t, ours)-parse(t, stock) < 1e6 {
+			return "the stock agent always reads the local cable"
+		}
+	case strings.HasSuffix(leaf, ".bytes") || strings.HasSuffix(leaf, ".packets"):
+		if parse(t, ours)-parse(t, stock) < 1e6 {
+			return "queries are traffic"
+		}
+	}
+	return ""
+}
+
+func TestEachDifferenceFromTheStockAgentIsDeliberate(t *testing.T) {
+	fabric, _ := realFabric(t)
+	ports := []realPort{node1, node3, trunk, vacant}
+	for i, p := range ports {
+		plantErrors(fabric, p.node, p.number, uint64(13*i+1))
+		for j, counter := range []string{"XmitData", "RcvData", "XmitPkts", "RcvPkts"} {
+			for _, attribute := range []string{"PortCounters", "PortCountersExtended"} {
+				fabric.SetCounter(p.node, p.number, attribute+".Port"+counter, uint64(4*i+j+1)*1e7)
+			}
+		}
+	}
+	a := newAgent(t)
+	a.configure(realLines(ports...)...)
+	a.startStock(fabric.Fabric)
+	stock := a.fetch("hca", "port", "control")
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(stock)) {
+		names = append(names, "infiniband."+name)
+	}
+	require.GreaterOrEqual(t, len(names), 44)
+	descriptors := a.Run("pminfo", append([]string{"-md"}, names...)...)
+
+	a.start(fabric.Fabric)
+	assert.Equal(t, descriptors, a.Run("pminfo", append([]string{"-md"}, names...)...))
+	a.expect(node3.name, map[string]string{"port.peer.name": "leaf2"})
+	ours := a.fetch("hca", "port", "control")
+	for metric, instances := range stock {
+		require.NotEmpty(t, instances, metric)
+		for instance, value := range instances {
+			if got := ours[metric][instance]; got != value {
+				assert.NotEmpty(t, difference(t, metric, instance, value, got), "%s of %s is %q, and was %q", metric, instance, got, value)
+			}
+		}
+	}
+}
+
+func TestArchivesOfBothAgentsMerge(t *testing.T) {
+	fabric, _ := realFabric(t)
+	fabric.SetCounter(node1.node, 1, "PortCounters.SymbolErrorCounter", 21)
+	a := newAgent(t)
+	a.configure(realLines(node1, node3)...)
+	a.startStock(fabric.Fabric)
+	before := a.Record(2, 100*time.Millisecond, "infiniband")
+	fabric.SetCounter(node1.node, 1, "PortCounters.SymbolErrorCounter", 34)
+	a.start(fabric.Fabric)
+	a.expect(node1.name, map[string]string{"port.total.errors.symbol": "34"})
+	after := a.Record(2, 100*time.Millisecond, "infiniband")
+
+	merged := filepath.Join(t.TempDir(), "merged")
+	assert.Empty(t, a.Run("pmlogextract", before, after, merged))
+	for _, archive := range []string{after, merged} {
+		assert.Empty(t, a.Run("pmlogcheck", "-w", archive))
+	}
+	dump := a.Run("pmdumplog", merged, "infiniband.port.total.errors.symbol")
+	assert.Contains(t, dump, `inst [0 or "node1"] value 21`)
+	assert.Contains(t, dump, `inst [0 or "node1"] value 34`)
+}
+
+func TestInstancesKeepTheStockAgentsNumbers(t *testing.T) {
+	fabric, _ := realFabric(t)
+	a := newAgent(t)
+	numbers := func() string { return a.Run("pminfo", "-f", "infiniband.port.lid") }
+	a.configure(realLines(node4, trunk, node1)...)
+	a.startStock(fabric.Fabric)
+	want := numbers()
+	require.Contains(t, want, `inst [2 or "node1"] value 11`)
+
+	a.configure(realLines(node3, node1, node4)...)
+	a.start(fabric.Fabric)
+	a.expect(node4.name, map[string]string{"port.lid": "14"})
+	for _, line := range []string{`[0 or "node4"]`, `[2 or "node1"]`, `[3 or "node3"]`} {
+		assert.Contains(t, numbers(), line)
+	}
+
+	// The way back is open too.
+	cache, err := os.ReadFile(a.Path("var/config/pmda/91.1"))
+	require.NoError(t, err)
+	assert.Contains(t, string(cache), "trunk")
+	a.configure(realLines(node3, trunk)...)
+	a.startStock(fabric.Fabric)
+	for _, line := range []string{`[1 or "trunk"]`, `[3 or "node3"]`} {
+		assert.Contains(t, numbers(), line)
+	}
+}
