@@ -86,6 +86,9 @@ func reportSource(c *collector.Collector) *report.Source {
 			if p.State != nil && p.Present && p.State.Counters.Saturated() != 0 {
 				source.Saturated = append(source.Saturated, p.Place)
 			}
+			if p.Silent() {
+				source.Silent = append(source.Silent, p.Place)
+			}
 			if !p.Cabled {
 				source.Uncabled = append(source.Uncabled, uncabled(p))
 			}

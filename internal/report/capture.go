@@ -1,9 +1,7 @@
 package report
 
 import (
-	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"pmdaib/internal/fabric"
@@ -12,11 +10,8 @@ import (
 	"pmdaib/mad"
 )
 
-// Lengths of the page's lists.
-const (
-	worstLinks = 25
-	maxNotes   = 1000
-)
+// maxNotes bounds the lists of changes and of gaps.
+const maxNotes = 1000
 
 // Source is what a collector knows. Capture changes none of it.
 type Source struct {
@@ -25,8 +20,9 @@ type Source struct {
 	Names    fabric.Names
 	Image    *pa.Image
 	// Uncabled holds the ports that once had a cable, and where discovery now finds none.
-	Uncabled  []Uncabled
-	Saturated []fabric.Place
+	Uncabled []Uncabled
+	// Silent and Saturated hold the ports that have those marks.
+	Silent, Saturated []fabric.Place
 
 	Differences []fabric.Difference
 	HasBaseline bool
@@ -119,10 +115,15 @@ func (c *capture) addNodes() {
 		nodes.Kind, nodes.Ports = append(nodes.Kind, kind), append(nodes.Ports, int32(ports))
 		return c.nodes[guid]
 	}
+	nodes.PortGUIDs, nodes.Absent = map[int32][]mad.GUID{}, []int32{}
 	for _, node := range c.source.Topology.Nodes {
-		add(node.GUID, c.source.Names.Of(node), kindOf(node), node.PortCount())
+		index := add(node.GUID, c.source.Names.Of(node), kindOf(node), node.PortCount())
+		for port := range node.LinkedPorts() {
+			if port.GUID != 0 && port.GUID != node.GUID && !slices.Contains(nodes.PortGUIDs[index], port.GUID) {
+				nodes.PortGUIDs[index] = append(nodes.PortGUIDs[index], port.GUID)
+			}
+		}
 	}
-	nodes.Absent = []int32{}
 	for _, port := range c.source.Uncabled {
 		node := c.node(port.Node)
 		if node == None {
@@ -147,6 +148,9 @@ func (c *capture) addPorts() {
 		for number := 1; number < len(node.Ports); number++ {
 			c.addPort(c.firstPort[n]+int32(number-1), &node.Ports[number])
 		}
+	}
+	for _, place := range c.source.Silent {
+		c.mark(place, Silent)
 	}
 	for _, place := range c.source.Saturated {
 		c.mark(place, Saturated)
@@ -188,7 +192,7 @@ func (c *capture) addUncabled() {
 		switch {
 		case c.Ports.Marks[index]&Up != 0:
 		case port.Down:
-			c.Ports.Marks[index] |= Down
+			c.Ports.Marks[index] = Down
 		default:
 			c.Ports.Marks[index] |= Silent
 		}
@@ -198,101 +202,6 @@ func (c *capture) addUncabled() {
 			c.mark(gap.Port.Place(), Silent) // the node behind has no port of its own to mark
 		}
 	}
-}
-
-func value(score *pa.Score, measure pa.Measure) int32 {
-	if value, known := score.Value(measure); known {
-		return int32(min(value, math.MaxInt32))
-	}
-	return None
-}
-
-func (c *capture) addScores() error {
-	scores, err := c.source.Image.Scores()
-	if err != nil {
-		return err
-	}
-	for node, guid := range c.Nodes.GUID {
-		for number := range c.Nodes.Ports[node] {
-			if index := c.firstPort[node] + number; c.Ports.Marks[index] != 0 {
-				place := fabric.Place{Node: guid, Port: uint8(number + 1)}
-				c.addScore(index, place, new(scores.Of(guid, place.Port)))
-			}
-		}
-	}
-	return nil
-}
-
-func (c *capture) addScore(index int32, place fabric.Place, score *pa.Score) {
-	ports, marks := &c.Ports, &c.Ports.Marks[index]
-	switch {
-	case *marks&Up == 0:
-	case score.Status == pa.Skipped, score.Status == pa.Undescribed:
-		*marks |= NotRead
-	case score.Status == pa.Unanswered && *marks&Inactive == 0:
-		*marks |= Silent
-	}
-	ports.Errors[index] = value(score, pa.Integrity)
-	if *marks&Down == 0 { // a dead link is not an idle one
-		ports.Utilisation[index], ports.Sent[index] = value(score, pa.Utilisation), value(score, pa.DataRate)
-		ports.Congestion[index] = value(score, pa.Congestion)
-	}
-	if *marks&(Down|Saturated) != 0 || troubled(score) {
-		c.addCounters(index, place)
-	}
-}
-
-// troubled leaves out slight congestion, which most ports of a busy fabric have.
-func troubled(score *pa.Score) bool {
-	for category := range pa.NumCategories {
-		if value, _ := score.Value(category); value >= category.Threshold() || value > 0 && category != pa.Congestion {
-			return true
-		}
-	}
-	return false
-}
-
-func (c *capture) addCounters(index int32, place fabric.Place) {
-	lid := c.Ports.LID[index]
-	totals, err := c.source.Image.Counters(lid, place.Port, pa.Totals)
-	if err != nil || totals.Port.GUID != place.Node {
-		return // it did not answer, or its LID has passed to another
-	}
-	rises, err := c.source.Image.Counters(lid, place.Port, pa.Deltas)
-	for counter := range (totals.Valid&^mad.TrafficCounters | totals.Saturated).All() {
-		row := Counter{
-			Name: counter.String(), Total: strconv.FormatUint(totals.Values[counter], 10), Saturated: totals.Saturated.Has(counter),
-		}
-		if err == nil && rises.Valid.Has(counter) {
-			row.Rise = strconv.FormatUint(rises.Values[counter], 10)
-		}
-		if totals.Values[counter] != 0 {
-			c.Counters[index] = append(c.Counters[index], row)
-		}
-	}
-}
-
-func (c *capture) addWorst() error {
-	all, err := c.source.Image.Group(pa.AllGroup)
-	if err != nil {
-		return err
-	}
-	for measure, list := range map[pa.Measure]*[]int32{
-		pa.Utilisation: &c.Worst.Utilisation, pa.Integrity: &c.Worst.Errors, pa.Congestion: &c.Worst.Congestion,
-	} {
-		rows, err := c.source.Image.Focus(all, pa.Focus{Measure: measure}, 0, worstLinks)
-		if err != nil {
-			return err
-		}
-		*list = []int32{}
-		for _, row := range rows {
-			index := c.port(fabric.Place{Node: row.Port.Port.GUID, Port: row.Port.Port.Number})
-			if index != None && value(&row.Port.Score, measure) > 0 {
-				*list = append(*list, index)
-			}
-		}
-	}
-	return nil
 }
 
 func notes[T any](items []T, note func(T) Note) Notes {
@@ -308,7 +217,7 @@ func (c *capture) addNotes() {
 		return Note{Kind: kind, Text: text, Node: c.node(place.Node), Port: c.port(place)}
 	}
 	c.Gaps = notes(c.source.Topology.Gaps, func(gap fabric.Gap) Note {
-		return note(gap.Cause.String(), gap.Describe(c.source.Names), gap.Port.Place())
+		return note("", gap.Describe(c.source.Names), gap.Port.Place())
 	})
 	if c.source.HasBaseline {
 		c.Changes = new(notes(c.source.Differences, func(d fabric.Difference) Note { return note(d.Kind.String(), d.Text, d.Place) }))

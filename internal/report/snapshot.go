@@ -61,6 +61,8 @@ type Nodes struct {
 	Tier []int32    `json:"tier"` // None but for a switch
 	// Ports counts the node's ports. They start at 1, and follow those of the node before.
 	Ports []int32 `json:"ports"`
+	// PortGUIDs holds, by node, those that differ from the node's own GUID.
+	PortGUIDs map[int32][]mad.GUID `json:"portGUIDs"`
 	// Absent lists the nodes that the last discovery did not find.
 	Absent []int32 `json:"absent"`
 }

@@ -23,14 +23,16 @@ const portsOf = node => Array.from({ length: nodes.ports[node] }, (_, i) => firs
 const numberOf = port => port - firstPort[nodeOf[port]] + 1;
 const kindAt = port => nodes.kind[nodeOf[port]];
 const isUsed = port => ports.marks[port] !== 0;
-const byName = (compare => (a, b) => compare(shortName(a), shortName(b)))(new Intl.Collator('en', { numeric: true }).compare);
 
 // A managed switch calls itself "MF0;NAME:MODEL/U1", or "/L01" and so on inside a chassis.
-function shortName(node) {
-  const name = nodes.name[node].trim();
-  const [, own, part] = /^MF\d+;(.+):[^:/]+(?:\/U1|(\/.+))$/.exec(name) ?? [];
-  return own ? own + (part ?? '') : name || nodes.guid[node];
+function abridge(description) {
+  const [, own, part] = /^MF\d+;(.+):[^:/]+(?:\/U1|(\/.+))$/.exec(description.trim()) ?? [];
+  return own ? own + (part ?? '') : description.trim().replace(/^Mellanox Technologies (?=Aggregation Node$)/, '');
 }
+
+const shortNames = nodes.name.map((name, node) => abridge(name) || nodes.guid[node]);
+const collator = new Intl.Collator('en', { numeric: true });
+const byName = (a, b) => collator.compare(shortNames[a], shortNames[b]);
 
 // peerOf leaves out a former peer that has another cable now.
 function peerOf(port) {
@@ -38,22 +40,14 @@ function peerOf(port) {
   return peer !== NONE && ports.peer[peer] === port ? peer : NONE;
 }
 
-// linksWith returns one end of each link that has a mark, a switch's if it can.
-function linksWith(mark) {
-  const found = [];
-  ports.marks.forEach((marks, port) => {
-    if (!(marks & mark)) return;
-    const peer = peerOf(port);
-    if (peer === NONE || !(ports.marks[peer] & mark) || port < peer) found.push(port);
-  });
-  return found;
-}
-
 function portsWith(mark) {
   const found = [];
   ports.marks.forEach((marks, port) => marks & mark && found.push(port));
   return found;
 }
+
+// linksWith returns one end of each link that has a mark.
+const linksWith = mark => portsWith(mark).filter(port => port < peerOf(port) || !(ports.marks[peerOf(port)] & mark));
 
 // arrange puts every port on a tile: one for each switch, with its aggregation
 // node, and one for the adapters at each switch. It returns the tiers, top first.
@@ -63,7 +57,7 @@ function arrange() {
   const adapters = { name: 'Hosts', tiles: [], ofAdapters: true };
   const placed = new Uint8Array(nodeOf.length);
   for (const node of switches) {
-    const tile = { node, name: shortName(node), ports: portsOf(node) };
+    const tile = { node, name: shortNames[node], ports: portsOf(node) };
     const below = { node, name: `at ${tile.name}`, ports: [] };
     for (const peer of tile.ports.map(peerOf)) {
       if (peer === NONE || kindAt(peer) === SWITCH) continue;
@@ -80,8 +74,8 @@ function arrange() {
   return [...tiers.reverse(), adapters].filter(tier => tier.tiles.length > 0);
 }
 
-// search returns the nodes whose name has every word, or whose GUID has the
-// digits, with or without 0x and colons. Exact names come first.
+// search returns the nodes whose name has every word, or whose node or port GUID
+// has the digits, with or without 0x and colons. Exact names come first.
 function search(text) {
   const query = text.trim().toLowerCase();
   const words = query.split(/\s+/);
@@ -90,8 +84,8 @@ function search(text) {
   const exact = [], others = [];
   nodes.name.forEach((name, node) => {
     const lower = name.toLowerCase();
-    if (words.every(word => lower.includes(word)) || isGUID && nodes.guid[node].includes(digits)) {
-      (shortName(node).toLowerCase() === query ? exact : others).push(node);
+    if (words.every(word => lower.includes(word)) || isGUID && `${nodes.guid[node]} ${nodes.portGUIDs[node] ?? ''}`.includes(digits)) {
+      (shortNames[node].toLowerCase() === query ? exact : others).push(node);
     }
   });
   return exact.concat(others.length <= 5000 ? others.sort(byName) : others);

@@ -1,13 +1,18 @@
 
-// The map. Each tier is a grid of tiles, cut into strips. A strip is a canvas
+// The map. Each tier is lines of tiles, cut into strips. A strip is a canvas
 // that holds pixels only while it is near the screen, so the cost of drawing
 // does not grow with the fabric.
 
+// A port takes pitch pixels, of which seam are left clear. A size has several
+// scales, and the largest that shows the whole fabric is used.
 const SIZES = [
-  { name: 'Overview', pitch: 4, pad: 1, gap: 3, label: 0 },
-  { name: 'Names', pitch: 10, pad: 4, gap: 5, label: 15 },
-  { name: 'Large', pitch: 22, pad: 7, gap: 8, label: 19 },
+  { name: 'Overview', scales: [3, 4, 5, 6, 8].map(pitch => ({ pitch, seam: pitch > 4 ? 1 : 0, pad: 0, gap: Math.max(3, pitch - 1), label: 0 })) },
+  { name: 'Names', scales: [9, 10, 12].map(pitch => ({ pitch, seam: 1, pad: 4, gap: 5, label: 15 })) },
+  { name: 'Large', scales: [22, 28, 36].map(pitch => ({ pitch, seam: 2, pad: 7, gap: pitch - 14, label: 20, numbered: true })) },
 ];
+const FRAME = 2;
+const HEADING_HEIGHT = 34;
+const CABLE_ROOM = 36; // between tiers, on a map so small that every cable is drawn
 const STRIP_HEIGHT = 400;
 
 class FabricMap {
@@ -20,11 +25,11 @@ class FabricMap {
     this.found = null; // the nodes that a search leaves lit
     this.tileOf = new Array(nodeOf.length);
     for (const tier of tiers) {
-      tier.cells = tier.tiles.reduce((most, tile) => Math.max(most, tile.ports.length), 1);
-      tier.tiles.forEach((tile, index) => {
-        Object.assign(tile, { tier, index });
+      tier.usualCells = tier.tiles.map(tile => tile.ports.length).sort((a, b) => a - b)[Math.floor(tier.tiles.length * 0.7)];
+      for (const tile of tier.tiles) {
+        tile.tier = tier;
         for (const port of tile.ports) this.tileOf[port] = tile;
-      });
+      }
     }
     this.watcher = new IntersectionObserver(entries => {
       for (const { target, isIntersecting } of entries) {
@@ -36,150 +41,166 @@ class FabricMap {
     }, { root: this.scroller, rootMargin: `${STRIP_HEIGHT}px` });
   }
 
-  // grid shapes a tier's tiles: with names, like a front panel with the odd
-  // ports above the even ones; without, as a block.
-  grid(tier, size) {
-    const room = this.holder.clientWidth;
-    let rows = size.label ? 2 : Math.floor(Math.sqrt(tier.cells));
-    while (Math.ceil(tier.cells / rows) * size.pitch + 2 * size.pad > room && rows < tier.cells) rows += 2;
-    const width = Math.max(Math.ceil(tier.cells / rows) * size.pitch - 1 + 2 * size.pad, size.label ? 110 : 0);
-    const height = rows * size.pitch - 1 + 2 * size.pad + size.label;
-    const across = Math.max(1, Math.floor(room / (width + size.gap)));
-    const used = Math.min(across, tier.tiles.length) * (width + size.gap);
-    return {
-      rows, width, height, across, stepX: width + size.gap, stepY: height + size.gap,
-      left: Math.max(1, (room - used + size.gap) >> 1), lines: Math.ceil(tier.tiles.length / across),
-    };
+  // flow sets a tier's tiles in lines. With names, a tile is like a front panel,
+  // the odd ports above the even ones; without, it is a block.
+  flow({ tiles, usualCells }, { pitch, seam, pad, gap, label }) {
+    const room = this.holder.clientWidth - 2 * FRAME;
+    const widthOf = (cells, rows) => Math.max(Math.ceil(cells / rows) * pitch - seam + 2 * pad, label ? 100 : 0);
+    let rows = label ? 2 : Math.max(1, Math.floor(Math.sqrt(usualCells)));
+    const most = tiles.reduce((most, tile) => Math.max(most, tile.ports.length), 0);
+    while (widthOf(most, rows) > room && rows < most) rows += 2;
+    const height = rows * pitch - seam + 2 * pad + label, step = height + gap;
+
+    const lines = [];
+    let x = Infinity, widest = 0;
+    for (const tile of tiles) {
+      const cells = tile.ports.length; // nearly usual tiles are widened, to keep the columns
+      const width = widthOf(3 * cells >= 2 * usualCells ? Math.max(cells, usualCells) : cells, rows);
+      if (x + width > room) {
+        lines.push([]);
+        x = 0;
+      }
+      lines.at(-1).push({ tile, x, y: FRAME + (lines.length - 1) * step, width, height });
+      widest = Math.max(widest, x + width);
+      x += width + gap;
+    }
+    for (const box of lines.flat()) box.x += FRAME + Math.max(0, (room - widest) >> 1);
+    return { rows, step, lines };
   }
 
-  // bestSize returns the largest size that needs little scrolling.
+  heightAt(scale) {
+    return this.tiers.map(tier => this.flow(tier, scale)).reduce((sum, { lines, step }) => sum + HEADING_HEIGHT + lines.length * step, 0);
+  }
+
+  // bestSize prefers names, even at the price of a little scrolling.
   bestSize() {
-    const height = size => this.tiers.map(tier => this.grid(tier, size)).reduce((sum, grid) => sum + grid.lines * grid.stepY, 0);
-    return SIZES.findLast(size => height(size) <= Math.max(innerHeight, 600)) ?? SIZES[0];
+    const [overview, names, large] = SIZES, room = Math.max(this.scroller.clientHeight, 500);
+    if (this.heightAt(large.scales[0]) <= room) return large;
+    return this.heightAt(names.scales[0]) <= 2 * room ? names : overview;
   }
 
   layOut(size) {
     this.size = size;
+    this.scale = size.scales.findLast(scale => this.heightAt(scale) <= this.scroller.clientHeight) ?? size.scales[0];
     this.width = this.holder.clientWidth;
     this.watcher.disconnect();
     this.strips.clear();
-    this.holder.replaceChildren(...this.tiers.flatMap(tier => {
-      const grid = tier.grid = this.grid(tier, size);
-      const linesEach = Math.ceil(STRIP_HEIGHT / grid.stepY);
+    for (const tier of this.tiers) tier.grid = this.flow(tier, this.scale);
+    const isTiny = this.scale.label > 0 && this.tiers.every(tier => tier.grid.lines.length === 1);
+    this.holder.replaceChildren(...this.tiers.flatMap((tier, index) => {
+      const { lines, step } = tier.grid, linesEach = Math.ceil(STRIP_HEIGHT / step);
+      for (const box of lines.flat()) box.tile.box = box;
       const parts = [tier.heading = tierHeading(tier)];
-      for (let line = 0; line < grid.lines; line += linesEach) {
+      if (isTiny && index > 0) tier.heading.style.paddingTop = `${CABLE_ROOM}px`;
+      for (let first = 0; first < lines.length; first += linesEach) {
         const canvas = Object.assign(document.createElement('canvas'), { width: 0, height: 0 });
-        const lines = Math.min(linesEach, grid.lines - line);
-        Object.assign(canvas.style, { width: `${this.width}px`, height: `${lines * grid.stepY}px` });
-        this.strips.set(canvas, { canvas, tier, line, lines });
+        const own = lines.slice(first, first + linesEach);
+        Object.assign(canvas.style, { width: `${this.width}px`, height: `${own.length * step}px` });
+        this.strips.set(canvas, { canvas, boxes: own.flat(), top: first * step, height: own.length * step });
         this.watcher.observe(canvas);
         parts.push(canvas);
       }
       return parts;
     }));
+    byID('cables').replaceChildren(...isTiny ? this.cables() : []);
+  }
+
+  // cables returns one curve for each pair of tiles that links join, across tiers.
+  cables() {
+    const curves = new Set();
+    for (const port of portsWith(UP)) {
+      const [upper, lower] = [this.tileOf[port], this.tileOf[peerOf(port)]];
+      if (!upper || !lower || topOf(upper.tier) >= topOf(lower.tier)) continue;
+      const [fromX, toX] = [upper.box, lower.box].map(box => box.x + box.width / 2);
+      const fromY = topOf(upper.tier) + FRAME + upper.box.height, toY = topOf(lower.tier) + FRAME, middle = (fromY + toY) / 2;
+      curves.add(`M${fromX} ${fromY}C${fromX} ${middle} ${toX} ${middle} ${toX} ${toY}`);
+    }
+    return [...curves].map(d => shape('path', { d }));
   }
 
   paint() {
     for (const strip of this.strips.values()) if (strip.near) this.paintStrip(strip);
   }
 
-  paintStrip({ canvas, tier, line, lines, near }) {
+  paintStrip({ canvas, boxes, top, height, near }) {
     if (!near) return sizeCanvas(canvas, 0, 0);
-    const { across, stepY } = tier.grid;
-    const pen = sizeCanvas(canvas, this.width, lines * stepY);
-    pen.translate(0, -line * stepY);
-    pen.font = `${this.size.label > 15 ? 13 : 11}px system-ui, sans-serif`;
-    pen.textBaseline = 'top';
-    for (const tile of tier.tiles.slice(line * across, (line + lines) * across)) this.paintTile(pen, tile);
+    const pen = sizeCanvas(canvas, this.width, height);
+    pen.translate(0, -top);
+    for (const { tile } of boxes) this.paintTile(pen, tile);
   }
 
   paintTile(pen, tile) {
-    const { mode, size, found } = this;
-    const box = this.tileBox(tile), values = ports[mode.key];
+    const { mode, scale, found } = this, { box } = tile, values = ports[mode.key];
     const isLit = port => !found || found.has(nodeOf[port]);
-    const tileAlpha = tile.ports.some(isLit) ? 1 : 0.2;
-    pen.globalAlpha = tileAlpha;
-    pen.fillStyle = INK.tile;
+    const alpha = lit => lit ? 1 : 0.25, tileIsLit = tile.ports.some(isLit);
+    const bits = tile.ports.reduce((bits, port) => bits | ports.marks[port], 0);
+    const highest = tile.ports.reduce((highest, port) => Math.max(highest, values[port]), NONE);
+
+    pen.globalAlpha = alpha(tileIsLit);
     pen.beginPath();
-    pen.roundRect(box.x, box.y, box.width, box.height, size.pad);
-    pen.fill();
-
-    let bits = 0, highest = NONE;
-    tile.ports.forEach((port, cell) => {
-      const { x, y, width } = this.cellBox(box, tile.tier.grid, cell);
-      if (found) pen.globalAlpha = isLit(port) ? 1 : 0.2;
-      paintPort(pen, mode, port, x, y, width);
-      bits |= ports.marks[port];
-      highest = Math.max(highest, values[port]);
-    });
-
-    // One port among thousands is easy to miss, so its tile shows it too.
-    pen.globalAlpha = tileAlpha;
-    if (highest >= mode.alarm || found && tileAlpha === 1) {
-      pen.strokeStyle = highest >= mode.alarm ? mode.steps[stepOf(mode, highest)][1] : INK.hollow;
-      pen.lineWidth = 2;
+    pen.roundRect(box.x, box.y, box.width, box.height, scale.pad);
+    // One port among thousands is easy to miss, so its tile gets a frame.
+    if (highest >= mode.alarm || found && tileIsLit) {
+      Object.assign(pen, { strokeStyle: highest >= mode.alarm ? colourOf(mode, highest) : INK.found, lineWidth: 2 * FRAME });
       pen.stroke();
     }
-    const marks = marksIn(bits).slice(0, size.label ? MARKS.length : 2);
-    const inset = size.label ? size.pad : 0;
-    marks.forEach((mark, i) => paintMark(pen, mark, box.x + box.width - inset - 12 * i - 10, box.y + inset, 10));
-    if (size.label) {
-      pen.fillStyle = INK.label;
-      pen.fillText(shorten(pen, tile.name, box.width - 2 * size.pad - 12 * marks.length), box.x + size.pad, box.y + size.pad);
+    pen.fillStyle = INK.tile;
+    pen.fill();
+
+    tile.ports.forEach((port, cell) => {
+      const { x, y, width } = this.cellBox(tile, cell);
+      if (found) pen.globalAlpha = alpha(isLit(port));
+      paintPort(pen, mode, port, x, y, width);
+      if (scale.numbered && kindAt(port) === SWITCH) paintNumber(pen, mode, port, x, y, width);
+    });
+
+    pen.globalAlpha = alpha(tileIsLit);
+    const { pad, label } = scale, marks = marksIn(bits).slice(0, label ? MARKS.length : 1);
+    marks.forEach((mark, i) => paintMark(pen, mark, box.x + box.width - pad - 12 * i - 10, box.y + pad, 10));
+    if (label) {
+      Object.assign(pen, { fillStyle: INK.label, font: `${scale.numbered ? 13 : 11}px system-ui, sans-serif`, textAlign: 'left', textBaseline: 'top' });
+      pen.fillText(shorten(pen, tile.name, box.width - 2 * pad - 12 * marks.length), box.x + pad, box.y + pad);
     }
   }
 
   // Boxes count from the top of their tier.
-  tileBox({ tier: { grid }, index }) {
-    const { left, across, stepX, stepY, width, height } = grid;
-    return { x: left + index % across * stepX, y: 1 + Math.floor(index / across) * stepY, width, height };
-  }
-
-  cellBox(tileBox, { rows }, cell) {
-    const { pitch, pad, label } = this.size;
-    const side = pitch - (pitch > 16 ? 2 : 1);
-    return { x: tileBox.x + pad + Math.floor(cell / rows) * pitch, y: tileBox.y + pad + label + cell % rows * pitch, width: side, height: side };
+  cellBox({ box, tier: { grid: { rows } } }, cell) {
+    const { pitch, seam, pad, label } = this.scale;
+    return { x: box.x + pad + Math.floor(cell / rows) * pitch, y: box.y + pad + label + cell % rows * pitch, width: pitch - seam };
   }
 
   // locate returns a port's box on the whole map, or null for one that is not drawn.
   locate(port) {
     const tile = this.tileOf[port];
     if (!tile) return null;
-    const box = this.cellBox(this.tileBox(tile), tile.tier.grid, tile.ports.indexOf(port));
-    box.y += tile.tier.heading.offsetTop + tile.tier.heading.offsetHeight;
+    const box = this.cellBox(tile, tile.ports.indexOf(port));
+    box.y += topOf(tile.tier);
     return box;
   }
 
   // hit returns what lies under the pointer: a port, a switch or null.
-  hit({ target, offsetX, offsetY }) {
-    const strip = this.strips.get(target);
-    if (!strip) return null;
-    const { grid, tiles } = strip.tier, { pitch, pad, label } = this.size;
-    const y = offsetY + strip.line * grid.stepY;
-    const column = Math.floor((offsetX - grid.left) / grid.stepX);
-    const tile = column >= 0 && column < grid.across && tiles[Math.floor(y / grid.stepY) * grid.across + column];
-    if (!tile) return null;
-    const box = this.tileBox(tile);
+  hit({ target, offsetX: x, offsetY }) {
+    const strip = this.strips.get(target), y = offsetY + strip?.top;
+    const box = strip?.boxes.find(box => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
+    if (!box) return null;
+    const { tile } = box, { rows } = tile.tier.grid, { pitch, pad, label } = this.scale;
     const row = Math.floor((y - box.y - pad - label) / pitch);
-    const port = tile.ports[Math.floor((offsetX - box.x - pad) / pitch) * grid.rows + row];
-    if (row >= 0 && row < grid.rows && port !== undefined) return { port };
-    return label && tile.node !== NONE ? { node: tile.node } : null;
+    const port = tile.ports[Math.floor((x - box.x - pad) / pitch) * rows + row];
+    if (row >= 0 && row < rows && port !== undefined) return { port };
+    return tile.node === NONE ? null : { node: tile.node };
   }
 
   // trace outlines each subject's ports, and draws their cables.
   trace(...subjects) {
     const shapes = [];
-    const add = (tag, attributes) => {
-      const shape = document.createElementNS(this.overlay.namespaceURI, tag);
-      for (const [name, value] of Object.entries(attributes)) shape.setAttribute(name, value);
-      shapes.push(shape);
-    };
+    const add = (tag, attributes) => shapes.push(shape(tag, attributes));
     for (const subject of subjects.filter(Boolean)) {
       const traced = subjectPorts(subject), look = { class: traced.length > 2 ? 'faint' : '' };
       for (const port of traced) {
         const ends = [port, ports.peer[port]].map(end => this.locate(end)).filter(Boolean);
-        for (const { x, y, width } of ends) add('rect', { ...look, x: x - 2, y: y - 2, width: width + 4, height: width + 4, rx: 2 });
-        if (ends.length < 2) continue;
+        for (const { x, y, width } of ends.slice(look.class ? 1 : 0)) add('rect', { ...look, x: x - 2, y: y - 2, width: width + 4, height: width + 4, rx: 2 });
+        // The cables to a switch's hosts would hide the rest.
+        if (ends.length < 2 || look.class && kindAt(ports.peer[port]) !== SWITCH) continue;
         const [a, b] = ends, half = a.width / 2;
         add('line', { ...look, x1: a.x + half, y1: a.y + half, x2: b.x + half, y2: b.y + half });
       }
@@ -197,10 +218,18 @@ class FabricMap {
 // A subject is what the reader points at: {port} or {node}.
 const subjectPorts = ({ port, node }) => port === undefined ? portsOf(node).filter(isUsed) : [port];
 
+const topOf = ({ heading }) => heading.offsetTop + heading.offsetHeight;
+
+function shape(tag, attributes) {
+  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
+  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
+  return made;
+}
+
 function tierHeading({ name, tiles, ofAdapters }) {
   const used = tiles.reduce((sum, tile) => sum + tile.ports.filter(isUsed).length, 0);
-  const about = ofAdapters ? `${plural(used, 'port')}, by the switch that they are cabled to`
-    : `${plural(tiles.length, 'switch', 'switches')}, ${plural(used, 'port')} in use`;
+  const about = ofAdapters ? `${plural(used, 'port')}, by switch`
+    : `${plural(tiles.length, 'switch', 'switches')}, ${plural(used, 'port')}`;
   return element('h2', '', name, ' ', element('small', '', about));
 }
 

@@ -2,7 +2,8 @@
 // Everything around the map. Text from the fabric only ever becomes a text node.
 
 const byID = id => document.getElementById(id);
-const plural = (number, one, many = `${one}s`) => `${count(number)} ${number === 1 ? one : many}`;
+const noun = (number, one, many = `${one}s`) => number === 1 ? one : many;
+const plural = (number, one, many) => `${count(number)} ${noun(number, one, many)}`;
 
 function element(tag, className, ...children) {
   const made = Object.assign(document.createElement(tag), { className });
@@ -53,21 +54,21 @@ function showHeader() {
 
 function showTotals(marked) {
   const total = (className, value, ...label) => element('div', `card total ${className}`, element('b', '', value), element('small', '', ...label));
-  const present = kind => nodes.kind.filter((own, node) => own === kind && !absent.has(node)).length;
+  const counted = (number, one, many) => total('', count(number), noun(number, one, many));
   const trouble = (number, ...label) => total(number ? 'trouble' : 'clear', count(number), ...label);
-  let sent = NONE;
-  ports.sent.forEach((megabytes, port) => {
-    if (megabytes !== NONE && kindAt(port) === HOST) sent = Math.max(sent, 0) + megabytes;
-  });
+  const present = kind => nodes.kind.filter((own, node) => own === kind && !absent.has(node)).length;
+  const sent = portsWith(UP | SILENT).filter(port => kindAt(port) === HOST).map(port => ports.sent[port]);
+  const known = sent.filter(megabytes => megabytes !== NONE);
+  const traffic = `${known.length < sent.length ? '≥ ' : ''}${throughput(known.reduce((sum, megabytes) => sum + megabytes, 0))}`;
+  const { changes } = snapshot;
   fill('totals',
-    total('', count(present(SWITCH)), 'switches'),
-    total('', count(present(HOST)), 'host adapters'),
-    ...[ROUTER, AGGREGATION].filter(present).map(kind => total('', count(present(kind)), `${KIND_NAMES[kind]}s`)),
-    total('', count(linksWith(UP).length), 'links up'),
-    total('', sent === NONE ? 'no value' : throughput(sent), 'sent by hosts'),
-    ...marked.filter(({ mark, found }) => found.length > 0 || mark.bit !== INACTIVE)
-      .map(({ mark, found, unit }) => trouble(found.length, markIcon(mark), ` ${unit}s ${mark.name}`)),
-    snapshot.changes ? trouble(snapshot.changes.count, 'changes') : total('clear', 'no baseline', 'changes'));
+    counted(present(SWITCH), 'switch', 'switches'),
+    ...[HOST, ROUTER, AGGREGATION].filter(present).map(kind => counted(present(kind), KIND_NAMES[kind])),
+    counted(linksWith(UP).length, 'link up', 'links up'),
+    total('', known.length ? traffic : 'no value', 'sent by hosts'),
+    ...marked.filter(({ mark, found }) => found.length > 0 || mark.bit !== INACTIVE).map(({ mark, found, unit }) =>
+      trouble(found.length, markIcon(mark), ` ${noun(found.length, unit)} ${mark.bit === SATURATED ? 'with a ' : ''}${mark.name}`)),
+    changes ? trouble(changes.count, noun(changes.count, 'change')) : total('clear', 'no baseline', 'changes'));
 }
 
 function showLegend(mode) {
@@ -76,14 +77,15 @@ function showLegend(mode) {
   const steps = mode.steps.map(([, colour, label], step) => {
     const swatch = element('i', '');
     swatch.style.background = colour;
-    return Object.assign(element('div', 'step', swatch, label, element('small', '', count(counts[step]))), { title: plural(counts[step], 'port') });
+    return Object.assign(element('div', 'step', swatch, label, element('small', '', count(counts[step]))), { title: `${plural(counts[step], 'port')} at ${label}` });
   });
   const key = (picture, name) => element('span', '', picture, ` ${name}`);
   const frame = icon((pen, size) => {
     paintValue(pen, mode, mode.alarm, 0, 0, size);
     paintSquare(pen, INK.tile, 2, 2, size - 4);
   });
-  fill('legend', element('div', 'scale', ...steps), element('div', 'keys',
+  const caption = element('div', 'step quiet', element('i', ''), mode.unit, element('small', '', 'ports'));
+  fill('legend', element('div', 'scale', caption, ...steps), element('div', 'keys',
     key(valueIcon(mode, NONE), 'no value'), key(icon((pen, size) => paintUnused(pen, 0, 0, size)), 'unused'),
     key(frame, `has a port at ${mode.steps[stepOf(mode, mode.alarm)][2]}`), ...MARKS.map(mark => key(markIcon(mark), mark.name))));
 }
@@ -110,7 +112,7 @@ function row(subject, mode, ...children) {
   });
 }
 
-const portLabel = port => element('span', 'end', element('span', '', shortName(nodeOf[port])), element('span', 'quiet', `:${numberOf(port)}`));
+const portLabel = port => element('span', 'end', element('span', '', shortNames[nodeOf[port]]), element('span', 'quiet', `:${numberOf(port)}`));
 
 function linkLabel(port, arrow = '–') {
   const peer = ports.peer[port];
@@ -141,8 +143,8 @@ function showMarked(marked) {
 function noteList({ count: all, first }) {
   const notes = list(first, 5, ({ kind, text, node, port }) => {
     // GUIDs would double the length, and a click shows them.
-    const brief = text.replace(/0x[0-9a-f]{16}(:\d+)? "([^"]+)"/g, '$2$1');
-    const body = Object.assign(element('span', 'note', element('b', '', kind.replace('_', ' ')), ' ', brief), { title: text });
+    const brief = text.replace(/0x[0-9a-f]{16}(:\d+)? "([^"]+)"/g, (_, number, name) => abridge(name) + (number ?? ''));
+    const body = Object.assign(element('span', 'note', kind && element('b', '', `${kind.replace('_', ' ')} `), brief), { title: text });
     return node === NONE ? element('div', 'row', body) : row(port === NONE ? { node } : { port }, null, body);
   });
   return [notes, ...all > first.length ? [element('p', '', `The page holds the first ${count(first.length)} of ${count(all)}.`)] : []];
@@ -163,7 +165,7 @@ function nodeKind(node) {
 function showResults(found) {
   if (!found) return fill('results');
   fill('results', heading('Search', plural(found.length, 'node')), found.length === 0 ? element('p', '', 'No name or GUID matches.')
-    : list(found, 6, node => row({ node }, null, element('span', 'what end', element('span', '', shortName(node))), element('span', 'guid quiet', nodes.guid[node]))));
+    : list(found, 6, node => row({ node }, null, element('span', 'what end', element('span', '', shortNames[node])), element('span', 'guid quiet', nodes.guid[node]))));
 }
 
 function rateOf(port) {
