@@ -51,7 +51,8 @@ func (a *Agent) fabricIndex(ctx context.Context) []fabricEntry {
 		}
 	}
 	// A port that has been moved to another fabric is in both, and present in one.
-	absent := func(e fabricEntry) uint64 { return flag(!e.Present).bits }
+	// So is every port when a second local port has taken over from one that is down.
+	absent := func(e fabricEntry) uint64 { return flag(!e.Present || !e.collector.InTouch()).bits }
 	slices.SortStableFunc(index.entries, func(a, b fabricEntry) int {
 		return cmp.Or(cmp.Compare(a.Instance, b.Instance), cmp.Compare(absent(a), absent(b)))
 	})

@@ -231,12 +231,12 @@ func (s *portSet) markFresh() {
 	var last *reading
 	for i := range s.views {
 		view := &s.views[i]
-		if view.fabric != nil {
-			if view.state = view.fabric.State; view.reading != last {
+		switch {
+		case view.fabric != nil:
+			if view.state, view.fresh = view.Of(view.fabric); view.reading != last {
 				last, view.inTouch = view.reading, view.collector.InTouch()
 			}
-		}
-		if view.state != nil && view.Rates && s.needs.Update != 0 {
+		case view.state != nil && s.needs.Update != 0:
 			view.fresh = view.state.Counters.Fresh(view.Since)
 		}
 	}

@@ -45,6 +45,9 @@ func (a *Agent) listDifferences() []listedDifference {
 	var listed []listedDifference
 	taken := map[int32]bool{}
 	for _, swept := range a.fabrics() {
+		if !swept.InTouch() {
+			continue
+		}
 		differences, _ := swept.Differences()
 		if len(differences) > maxListedDifferences { // nodes and cables come before LIDs and names
 			differences = slices.SortedStableFunc(slices.Values(differences), func(a, b fabric.Difference) int { return cmp.Compare(a.Kind, b.Kind) })

@@ -61,7 +61,7 @@ func fabricSummaryMetrics() []metric {
 		total("hosts", 2, "Host adapters that the last discovery found\nThe aggregation nodes inside switches are not among them.", func(t *totals) uint32 { return t.Hosts }),
 		total("routers", 3, "Routers that the last discovery found", func(t *totals) uint32 { return t.Routers }),
 		total("links", 4, "Links that are up", func(t *totals) uint32 { return t.Links }),
-		total("links_down", 5, "Links that were once up and are now down", func(t *totals) uint32 { return t.LinksDown }),
+		total("links_down", 5, "Links that are down, of those in the baseline or seen since\nAccepting a new baseline brings it back to 0.", func(t *totals) uint32 { return t.LinksDown }),
 		total("links_degraded", 6, "Links that are narrower or slower than both of their ends have enabled", func(t *totals) uint32 { return t.LinksDegraded }),
 		total("silent", 7, "Nodes that do not answer although their link is not known to be down", func(t *totals) uint32 { return t.SilentNodes }),
 		total("saturated", 8, "Ports with a standard counter stuck at its maximum", func(t *totals) uint32 { return t.SaturatedPorts }),

@@ -63,6 +63,11 @@ func (c *Collector) AcceptBaseline() error {
 	}
 	c.Lock()
 	c.baseline = baseline{loaded: true, topology: topology}
+	for _, p := range c.ports {
+		if !p.Cabled { // its link is no longer expected, and so no longer down
+			p.Peer, p.PeerPort, p.peerKey = nil, 0, ""
+		}
+	}
 	c.Unlock()
 	c.compare()
 	c.log.Info("the present state is the new baseline")

@@ -154,8 +154,12 @@ func (c *Collector) Manager() Manager { return c.manager }
 // InTouch reports whether what was last discovered can still be vouched for.
 // The lock must be held.
 func (c *Collector) InTouch() bool {
+	if c.topology == nil || c.uplink == nil || c.discovery.failing {
+		return false
+	}
+	// A sweep may have seen the local link go down since.
 	_, up := c.poller.Subnet()
-	return c.topology != nil && c.uplink != nil && !c.discovery.failing && (up || c.sweeper.last.End.Before(c.discovered))
+	return up || c.topology.Origin.State == mad.StateInit || c.sweeper.last.End.Before(c.discovered)
 }
 
 // signal wakes a goroutine without ever waiting for it.

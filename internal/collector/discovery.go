@@ -22,12 +22,15 @@ import (
 // When a link changes, the SM is sweeping and so is every other collector. So a
 // rediscovery waits between one and two hold-offs, and rests after each one.
 const (
-	holdOff        = 500 * time.Millisecond
-	minRest        = 2 * time.Second
-	restPerBusy    = 3
-	firstRetry     = 2 * time.Second
-	keyCheckedGaps = 8
+	holdOff     = 500 * time.Millisecond
+	minRest     = 2 * time.Second
+	restPerBusy = 3
+	firstRetry  = 2 * time.Second
+	// unpluggedRetry is short because finding the local link down sends nothing to the fabric.
+	unpluggedRetry = 10 * time.Second
 )
+
+var errUnplugged = errors.New("the local link is down")
 
 // discovery is the schedule of the goroutine that discovers.
 type discovery struct {
@@ -37,6 +40,7 @@ type discovery struct {
 	localAt      time.Time // zero for never
 	restUntil    time.Time
 	suspects     map[mad.GUID]bool
+	quiet        []*Port // to be asked for their state
 	retry        time.Duration
 	epoch        uint32 // the poller's, as far as a discovery is scheduled for
 	takenAt      uint32 // the poller's epoch when the last full discovery began
@@ -87,7 +91,8 @@ func (c *Collector) discover(ctx context.Context) {
 		c.Lock()
 		d := &c.discovery
 		reconfigured, cfg, uplink, next := d.reconfigured, c.config, c.uplink, d.next()
-		d.reconfigured = false
+		quiet := d.quiet
+		d.reconfigured, d.quiet = false, nil
 		c.Unlock()
 
 		switch {
@@ -99,6 +104,7 @@ func (c *Collector) discover(ctx context.Context) {
 			c.options.Claims.release(c)
 			d.wake.sleep(ctx, time.Time{})
 		case time.Now().Before(next):
+			c.checkQuiet(ctx, uplink.Client, quiet)
 			d.wake.sleep(ctx, next)
 		default:
 			c.discoverOnce(ctx, uplink)
@@ -162,9 +168,7 @@ func (c *Collector) discoverOnce(ctx context.Context, uplink *port.Uplink) {
 	}
 	if err == nil {
 		topology = c.aroundKeys(ctx, uplink.Client, topology, options)
-		if owner := c.options.Claims.claim(c, topology); owner != nil {
-			err = fmt.Errorf("this is the fabric that is already swept through %s", owner.Via())
-		}
+		err = c.claim(topology)
 	}
 	if ctx.Err() != nil {
 		return
@@ -172,6 +176,7 @@ func (c *Collector) discoverOnce(ctx context.Context, uplink *port.Uplink) {
 	if err == nil {
 		c.take(topology, func(now time.Time) {
 			c.discovered, d.duration, d.failing = now, now.Sub(start), false
+			d.useSA = topology.Source == fabric.FromSA
 			if d.count++; full {
 				d.takenAt = epoch
 			}
@@ -180,6 +185,19 @@ func (c *Collector) discoverOnce(ctx context.Context, uplink *port.Uplink) {
 	c.Lock()
 	defer c.Unlock()
 	c.scheduleAfter(start, topology, err)
+}
+
+// claim says why a topology must not be adopted, if it must not.
+func (c *Collector) claim(topology *fabric.Topology) error {
+	if slices.ContainsFunc(topology.Gaps, func(gap fabric.Gap) bool { return gap.Cause == fabric.Unplugged }) {
+		c.options.Claims.release(c)
+		return errUnplugged
+	}
+	if owner := c.options.Claims.claim(c, topology); owner != nil {
+		c.yield()
+		return fmt.Errorf("this is the fabric that is already swept through %s", owner.Via())
+	}
+	return nil
 }
 
 // take adopts a topology and compares it with the baseline. found runs under the
@@ -223,6 +241,9 @@ func (c *Collector) scheduleAfter(start time.Time, topology *fabric.Topology, er
 		return
 	}
 	d.retry = min(max(2*d.retry, firstRetry), c.config.Rediscover)
+	if errors.Is(err, errUnplugged) {
+		d.retry = min(d.retry, unpluggedRetry)
+	}
 	if err != nil {
 		d.fullAt, d.useSA = now.Add(d.retry), false
 	}
@@ -247,113 +268,12 @@ func unfinishedNodes(topology *fabric.Topology) []mad.GUID {
 	return nodes
 }
 
-func (c *Collector) placesToAvoid() map[fabric.Place]bool {
-	avoid := map[fabric.Place]bool{}
-	maps.Copy(avoid, c.discovery.avoid)
-	if c.topology != nil && c.topology.Source == fabric.FromSMPs {
-		for _, p := range c.ports {
-			if p.State != nil && p.State.Node.RefusesSMPs() {
-				avoid[fabric.Place{Node: p.Place.Node}] = true
-			}
-		}
-	}
-	return avoid
-}
-
-// aroundKeys deals with gaps that are nodes with an M_Key. It stops SMPs to
-// them, since each raises a trap, and takes the SA's view if that sees more.
-func (c *Collector) aroundKeys(ctx context.Context, client *mad.Client, topology *fabric.Topology, options fabric.Options) *fabric.Topology {
-	var protected []fabric.Place
-	checked := 0
-	for _, gap := range topology.Gaps {
-		if gap.Cause == fabric.Avoided {
-			protected = append(protected, gap.Port.Place())
-		} else if gap.Cause == fabric.Silent && checked < keyCheckedGaps {
-			if checked++; refusesSMPs(ctx, client, gap.Port) {
-				protected = append(protected, gap.Port.Place())
-			}
-		}
-	}
-	if len(protected) == 0 {
-		return topology
-	}
-	options.UseSA = true
-	fromSA, err := fabric.Discover(ctx, client, options)
-
-	c.Lock()
-	defer c.Unlock()
-	d := &c.discovery
-	if d.avoid == nil {
-		d.avoid = map[fabric.Place]bool{}
-	}
-	for _, place := range protected {
-		d.avoid[place] = true
-	}
-	if d.useSA = err == nil && len(fromSA.Nodes) >= len(topology.Nodes); !d.useSA {
-		return topology
-	}
-	c.log.Warn("some nodes ignore SMPs, so the topology now comes from the SA; do they have an M_Key?")
-	return fromSA
-}
-
-// refusesSMPs reports whether the node behind a port answers counter queries
-// just before and just after it ignores an SMP.
-func refusesSMPs(ctx context.Context, client *mad.Client, near *fabric.Port) bool {
-	link, err := client.Do(ctx, mad.LinkFrom(near.LID, near.Number))
-	if err != nil {
-		return false
-	}
-	lid := mad.LID(mad.LinkToLID.Get(link.Data))
-	answers := func(request mad.Request) bool {
-		request.Timeout = 250 * time.Millisecond
-		_, err := client.Do(ctx, request)
-		return err == nil
-	}
-	query := mad.PMAGet(lid, mad.AttrClassPortInfo, 0)
-	return answers(query) && !answers(mad.SMPGet(lid, mad.AttrNodeInfo, 0)) && answers(query)
-}
-
-// lookForChanges asks for a rediscovery around each sign of one that a sweep
-// has shown. The lock must be held.
-func (c *Collector) lookForChanges(now time.Time) {
-	d, at := &c.discovery, heldOff(now)
-	if epoch := c.poller.Epoch(); epoch != d.epoch {
-		if d.epoch = epoch; at.Before(d.fullAt) {
-			d.fullAt = at
-			d.wake.send()
-		}
-	}
-	for _, p := range c.ports {
-		if p.State == nil || !p.showsChange() {
-			continue
-		}
-		p.InQuestion = true
-		d.suspect(p.Place.Node, at)
-		if p.Peer != nil {
-			d.suspect(p.Peer.GUID, at)
-			if far := c.byPlace[fabric.Place{Node: p.Peer.GUID, Port: p.PeerPort}]; far != nil {
-				far.InQuestion = true
-			}
-		}
-	}
-	c.findManager()
-}
-
-func (p *Port) showsChange() bool {
-	silent, flaps, received := p.State.Node.Problem() != nil, p.State.History.Flaps(), p.State.Counters.Total(mad.RcvPkts)
-	// A port that discovery has already written off is expected to fall silent.
-	changed := silent != p.silent && (p.Present || !silent) || flaps != p.flaps ||
-		p.Present && p.Logical == mad.StateDown && p.wasDown && received != p.received
-	p.silent, p.flaps, p.received, p.wasDown = silent, flaps, received, p.Logical == mad.StateDown
-	return changed
-}
-
 // findManager names the SM, from the LIDs of a discovery that no doubt has
 // followed. The lock must be held.
 func (c *Collector) findManager() {
 	m := &c.manager
 	m.LID, _ = c.poller.Subnet()
-	if m.Known = m.LID.Assigned() && c.discovery.takenAt == c.poller.Epoch(); !m.Known {
+	if m.Known = c.topology != nil && m.LID.Assigned() && c.discovery.takenAt == c.poller.Epoch(); !m.Known {
 		return
 	}
 	for p := range c.topology.LinkedPorts() {

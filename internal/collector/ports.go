@@ -42,7 +42,9 @@ type Port struct {
 	name, peerKey string
 	lastSeen      time.Time
 	silent        bool
-	wasDown       bool // at the last sweep
+	wasDown       bool      // at the last sweep
+	quiet         bool      // it received nothing between the last two sweeps
+	checked       time.Time // when it was last asked for its state for being so
 	flaps         uint64
 	received      uint64 // packets, which show a link that has come up
 	clears        uint32
@@ -83,12 +85,13 @@ func (p *Port) setPeer(node *Node, number uint8) {
 }
 
 // Silent reports whether the port should answer and does not.
-func (p *Port) Silent() bool {
-	return p.State != nil && p.State.Node.Problem() != nil && (p.Present || p.Logical != mad.StateDown)
-}
+func (p *Port) Silent() bool { return p.Swept() && p.State.Node.Problem() != nil }
 
-// Swept reports whether sweeps read the port.
-func (p *Port) Swept() bool { return p.State != nil && (p.Present || p.Logical != mad.StateDown) }
+// Swept reports whether sweeps read the port. One that has dropped out of sight
+// is read for as long as it may still be there.
+func (p *Port) Swept() bool {
+	return p.State != nil && (p.LID.Assigned() || !p.Present && p.Logical != mad.StateDown)
+}
 
 func roleOf(node *fabric.Node) config.NodeType {
 	switch {
@@ -134,13 +137,27 @@ func (c *Collector) adopt(topology, baseline *fabric.Topology, now time.Time) {
 			a.miss(p)
 		}
 		if !a.keeps(p) {
-			if delete(c.byPlace, p.Place); p.State != nil {
-				c.poller.Drop(p.State)
-			}
+			c.drop(p)
 		}
 	}
 	c.listPorts()
 	a.describe()
+}
+
+// yield forgets the fabric, which another collector has taken over.
+func (c *Collector) yield() {
+	c.Lock()
+	defer c.Unlock()
+	for _, p := range c.byPlace {
+		c.drop(p)
+	}
+	c.topology, c.ports, c.targets = nil, nil, nil
+}
+
+func (c *Collector) drop(p *Port) {
+	if delete(c.byPlace, p.Place); p.State != nil {
+		c.poller.Drop(p.State)
+	}
 }
 
 func (a *adoption) node(node *fabric.Node) *Node {
@@ -198,7 +215,8 @@ func (a *adoption) see(seen *fabric.Port) {
 		}
 	}
 	returned := !p.Present
-	p.Present, p.InQuestion, p.lastSeen = true, false, a.now
+	// A sign of change that came while this topology was being found still stands.
+	p.Present, p.InQuestion, p.lastSeen = true, p.InQuestion && a.discovery.suspects[p.Place.Node], a.now
 	p.LID, p.Logical, p.Physical = seen.LID, seen.State, seen.Physical
 	p.Degraded, p.DegradedKnown = seen.Degraded()
 	p.Best = mad.Link{}
@@ -258,11 +276,14 @@ func (c *Collector) listPorts() {
 		ports = append(ports, p)
 	}
 	slices.SortFunc(ports, func(a, b *Port) int { return cmp.Compare(a.Instance, b.Instance) })
-	// Instance order keeps each port's turn in the sweep steady as others come and go.
+	// Instance order keeps each port's turn in the sweep steady as others come and
+	// go. Switches come last, as the time that one takes varies, and delays what follows.
 	targets := make([]port.Target, 0, len(ports))
-	for _, p := range ports {
-		if p.Swept() {
-			targets = append(targets, port.Target{Port: p.State, Want: port.PerfData})
+	for _, switches := range []bool{false, true} {
+		for _, p := range ports {
+			if p.Swept() && switches == (p.Node.Type == mad.NodeSwitch) {
+				targets = append(targets, port.Target{Port: p.State, Want: port.PerfData})
+			}
 		}
 	}
 	c.ports, c.targets = ports, targets
@@ -300,68 +321,4 @@ func (a *adoption) describe() {
 		ports[i].Peer, ports[peer].Peer = peer, int32(i)
 	}
 	a.PA.Describe(ports)
-}
-
-// Totals counts a collector's part of the fabric. A link belongs to the lower
-// of its two ends, so that the totals of several collectors add up.
-type Totals struct {
-	Switches, Hosts, Routers, AggregationNodes uint32
-	Links, LinksDown, LinksDegraded            uint32
-	SilentNodes, SaturatedPorts                uint32
-}
-
-// Totals counts the fabric as it is now. The lock must be held.
-func (c *Collector) Totals() Totals {
-	var totals Totals
-	byRole := map[config.NodeType]*uint32{
-		config.Switch: &totals.Switches, config.CA: &totals.Hosts,
-		config.Router: &totals.Routers, config.Aggregation: &totals.AggregationNodes,
-	}
-	present, silent := map[mad.GUID]bool{}, map[mad.GUID]bool{}
-	for _, p := range c.ports {
-		if p.Present && !present[p.Place.Node] {
-			present[p.Place.Node] = true
-			*byRole[p.Node.Role]++
-		}
-		if p.Silent() {
-			silent[p.Place.Node] = true
-		}
-		if p.State != nil && p.Present && p.State.Counters.Saturated() != 0 {
-			totals.SaturatedPorts++
-		}
-		switch {
-		case !c.standsForLink(p):
-		case p.Logical == mad.StateDown:
-			totals.LinksDown++
-		case p.Logical != 0:
-			if totals.Links++; p.Degraded && p.DegradedKnown {
-				totals.LinksDegraded++
-			}
-		}
-	}
-	totals.SilentNodes = uint32(len(silent))
-	for _, gap := range c.topology.Gaps {
-		if gap.Cause == fabric.Silent && gap.Behind.Node == 0 && c.config.Share.Owns(gap.Port.Node.GUID) {
-			totals.SilentNodes++ // never seen, so known only by its cable
-		}
-	}
-	return totals
-}
-
-// standsForLink reports whether the link is counted at this end.
-func (c *Collector) standsForLink(p *Port) bool {
-	if p.Peer == nil {
-		return p.Present
-	}
-	far := fabric.Place{Node: p.Peer.GUID, Port: p.PeerPort}
-	seen := c.topology.Port(far)
-	switch {
-	case !p.Present:
-		return false
-	case seen == nil || seen.State == 0 || seen.State != mad.StateDown && p.Logical == mad.StateDown,
-		c.config.ExcludeNodes.Match(p.Peer.Role, p.Peer.Name, p.Peer.GUID):
-		return true
-	default:
-		return cmp.Or(cmp.Compare(p.Place.Node, far.Node), cmp.Compare(p.Place.Port, far.Port)) < 0
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"pmdaib/internal/port"
+	"pmdaib/mad"
 )
 
 const (
@@ -26,6 +27,22 @@ type Served struct {
 	Since time.Time
 	// Rates is false if counters would give the client a wrong rate.
 	Rates bool
+
+	swept bool
+	aging aging
+}
+
+// Of returns a port's state as the fetch may see it, which is nil if the port was
+// never reached, and the counters that have a value. The lock must be held.
+func (s *Served) Of(p *Port) (*port.Port, mad.CounterSet) {
+	state := p.State
+	if s.swept {
+		state = state.AsSwept()
+	}
+	if state == nil || !s.Rates || !s.aging.steady(int(p.Instance)) {
+		return state, 0
+	}
+	return state, state.Counters.Fresh(s.Since)
 }
 
 // AwaitStart waits for the first sweep, but only just after the start, so that
@@ -74,27 +91,44 @@ func (c *Collector) readFromSweep(ctx context.Context, id StreamID, want port.Up
 		s.extra, s.extraUntil = s.extra|extra, now.Add(max(lanesMemory, 2*stream.period))
 	}
 
+	c.noteTurns()
 	covers := func(read port.Update) bool { return read&want == want }
 	reuse := covers(s.last.Read) && s.last.Count != stream.sweep.Count &&
-		(now.Sub(s.last.Reading) < stream.period/100 || visiting && s.estimate() > quickSweep || stream.justMissed(&s.last, now))
+		(now.Sub(s.last.Reading) < stream.period/100 || visiting && s.estimate() > quickSweep || s.isReadyFor(ctx, stream))
 	before := s.last.Count
 	for waits := 0; !reuse && waits < 2 && c.topology != nil && (s.last.Count == before || !covers(s.last.Read)); waits++ {
 		if !c.awaitSweep(ctx, covers) {
 			break
 		}
 	}
-	defer s.wake.send()
-	if s.last.Count == 0 || c.uplink == nil {
-		stream.answer(time.Now(), stream.sweep, false)
-		return Served{Since: time.Now()}
+	joined := s.last.Count != before
+	if ripe := stream.ripeAt(time.Now(), &s.last); stream.timed(s) && inTime(ctx, ripe) && ripe.After(time.Now()) {
+		c.Unlock()
+		time.Sleep(time.Until(ripe))
+		c.Lock()
 	}
-	return Served{Since: s.last.Start, Rates: stream.answer(time.Now(), s.last, s.last.Count != before)}
+	defer s.wake.send()
+	c.noteTurns()
+	if aging, rates := stream.answer(time.Now(), s, joined); s.last.Count > 0 && c.uplink != nil {
+		return Served{Since: s.last.Start, Rates: rates, swept: true, aging: aging}
+	}
+	return Served{Since: time.Now()}
 }
 
-// justMissed reports whether the sweep that was timed for this fetch ended
-// only a moment before it came.
-func (s *stream) justMissed(sweep *Sweep, now time.Time) bool {
-	return s.served && sweep.span() > quickSweep && now.Sub(sweep.End) < share(s.period, ageTolerance) && s.suits(now, sweep, false)
+// isReadyFor reports whether the newest sweep is one that was timed for the
+// stream's fetch, or as good as one.
+func (s *sweeper) isReadyFor(ctx context.Context, stream *stream) bool {
+	ripe := stream.ripeAt(time.Now(), &s.last)
+	if !stream.timed(s) || !stream.served && s.last.spread == 0 || !inTime(ctx, ripe) {
+		return false
+	}
+	_, ok := stream.judge(ripe, s, false)
+	return ok
+}
+
+func inTime(ctx context.Context, at time.Time) bool {
+	deadline, ok := ctx.Deadline()
+	return !ok || !at.After(deadline)
 }
 
 // awaitSweep waits for the end of the sweep under way or of a new one, if that
@@ -108,7 +142,7 @@ func (c *Collector) awaitSweep(ctx context.Context, covers func(port.Update) boo
 	case !covers(s.reads):
 		end = end.Add(2 * s.estimate())
 	}
-	if deadline, ok := ctx.Deadline(); ok && end.After(deadline) {
+	if !inTime(ctx, end) {
 		return false
 	}
 	if s.running.IsZero() {
@@ -151,7 +185,7 @@ func (s *sweeper) stream(id StreamID) *stream {
 		}
 		delete(s.streams, oldest)
 	}
-	s.streams[id] = &stream{}
+	s.streams[id] = &stream{began: time.Now()}
 	return s.streams[id]
 }
 

@@ -1,6 +1,9 @@
 package collector
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // StreamID tells one client's repeated fetch of the same values from any other.
 type StreamID struct {
@@ -14,31 +17,33 @@ type StreamID struct {
 const (
 	// ageTolerance is the promise on rates, less a little for encoding.
 	ageTolerance = 0.018
-	// joinedTolerance holds between two sweeps that each ended as their fetch was
-	// answered. Their difference is noise in the fabric, which only a gross one excuses withholding for.
-	joinedTolerance = 0.05
-	minJoinedSlack  = 100 * time.Millisecond
-	// ageDrift is how fast a stream's sweeps are stretched or shortened.
-	ageDrift = 0.008
+	// looseTolerance holds where no sweep can be timed for the fetch. The
+	// difference is then noise, and only a gross one is worth a gap.
+	looseTolerance = 0.05
+	minLooseSlack  = 100 * time.Millisecond
+)
 
-	// headroom is how much longer than it needs a timed sweep is given.
-	headroom   = 1.25
+const (
+	// headroom is how much longer than it needs a timed sweep is given, within
+	// maxSpread of the client's interval. Reading errors port by port can double the work.
+	headroom   = 2
+	maxSpread  = 0.4
 	maxStreams = 256
 )
 
 // stream is the history of one StreamID.
 type stream struct {
-	arrived, answered time.Time
+	began, arrived, answered time.Time
 	// A client keeps either a steady period, or a steady pause after each answer.
 	period, pause time.Duration
 	keepsPause    bool
-	// prepared says that a sweep has been started for the next fetch.
+	// prepared says that the next fetch needs no further sweep to be started for it.
 	prepared bool
 
 	// What it was last given.
 	served bool
 	sweep  Sweep
-	joined bool
+	joined bool // it waited for that sweep to end
 }
 
 func share(d time.Duration, fraction float64) time.Duration {
@@ -63,55 +68,69 @@ func (s *stream) expected() time.Time {
 	return s.arrived.Add(s.period)
 }
 
-// plan times a sweep to end just after the stream's next fetch arrives. It is
-// spread over a set time, so that each port is equally old at every fetch even
-// if the fabric's pace varies. A sweep too short to matter needs none of this.
+// timed reports whether sweeps are worth planning for the stream. One that is
+// too short to matter is simply made when the fetch comes.
+func (s *stream) timed(sweeper *sweeper) bool {
+	return s.period >= time.Second/2 && (sweeper.natural > share(s.period, ageTolerance) || sweeper.estimate() > holdLimit/2)
+}
+
+// outranks settles who gets the sweep when there is no room for two. The
+// shorter period leads, since a longer one can often ride on its sweeps.
+func (s *stream) outranks(other *stream) bool {
+	return cmp.Or(cmp.Compare(s.period.Round(time.Second), other.period.Round(time.Second)), s.began.Compare(other.began)) < 0
+}
+
+// plan times a sweep to be as old at the next fetch as the last one was. For a
+// stream with no age to keep, it ends shortly before, and is spread over a set
+// time, so that each port's turn stays put even if the fabric's pace varies.
 func (s *stream) plan(sweeper *sweeper, earliest time.Time) (plan, bool) {
-	worthwhile := sweeper.natural > share(s.period, ageTolerance) || sweeper.estimate() > holdLimit/2
-	if s.prepared || s.period < time.Second/2 || !worthwhile {
+	if s.prepared || !s.timed(sweeper) || 2*sweeper.estimate() > s.period {
 		return plan{}, false
 	}
-	spread := share(sweeper.natural, headroom)
-	if s.served {
-		drift := share(s.period, ageDrift)
-		spread = min(max(spread, s.sweep.span()-drift), s.sweep.span()+drift)
+	spread := min(share(sweeper.natural, headroom), share(s.period, maxSpread))
+	age := spread + sweeper.natural/2 // the last switch is still being read when the spread ends
+	// A long sweep at full speed is too unsteady to be worth repeating.
+	if s.served && (s.sweep.spread != 0 || sweeper.estimate() < holdLimit) {
+		spread, age = s.sweep.spread, s.answered.Sub(s.sweep.Reading)
 	}
-	if 2*(sweeper.prelude+sweeper.natural) > s.period {
-		return plan{}, false // no rest would be left
-	}
-	spread = min(spread, share(s.period, 0.45))
-	margin := min(max(s.period/100, 5*time.Millisecond), 200*time.Millisecond)
-	at := s.expected().Add(margin - sweeper.prelude - max(spread, sweeper.natural))
-	// Starting a little late only holds the fetch a little longer.
+	at := s.expected().Add(-age - sweeper.prelude)
+	// Starting a little late only holds the fetch a little.
 	return plan{at: latest(at, earliest), spread: spread, stream: s}, at.Add(holdLimit / 2).After(earliest)
 }
 
-// answer records that the fetch is answered from a sweep, and reports whether
-// the client would get right rates from it. If not, it must get no counters.
-func (s *stream) answer(now time.Time, sweep Sweep, joined bool) bool {
-	ok := s.suits(now, &sweep, joined)
-	if s.answered, s.prepared, s.served = now, false, ok; ok {
-		s.sweep, s.joined = sweep, joined
+// ripeAt returns when, from now on, a sweep is best given to the stream: once it
+// is nearly as old as the last one was.
+func (s *stream) ripeAt(now time.Time, sweep *Sweep) time.Time {
+	if !s.served {
+		return now
 	}
-	return ok
+	return latest(now, s.answered.Add(share(sweep.Reading.Sub(s.sweep.Reading), 1-ageTolerance/4)))
 }
 
-func (s *stream) suits(now time.Time, sweep *Sweep, joined bool) bool {
-	if sweep.Count == s.sweep.Count {
-		return false // the same values again would say that nothing has flowed
+// answer records that the fetch is answered from the newest sweep, and returns
+// which ports would give the client a right rate. It must get no others.
+func (s *stream) answer(now time.Time, sweeper *sweeper, joined bool) (aging, bool) {
+	aging, ok := s.judge(now, sweeper, joined)
+	if s.answered, s.prepared, s.served = now, false, ok; ok {
+		s.sweep, s.joined = sweeper.last, joined
 	}
-	if !s.served {
-		return true
+	return aging, ok
+}
+
+// judge compares the newest sweep with the stream's last, and reports whether it will do.
+func (s *stream) judge(now time.Time, sweeper *sweeper, joined bool) (aging, bool) {
+	sweep, interval := &sweeper.last, now.Sub(s.answered)
+	a := aging{
+		before: s.sweep.turns, now: sweep.turns,
+		shift: sweep.Reading.Sub(s.sweep.Reading) - interval, tolerance: share(interval, ageTolerance),
 	}
-	interval := now.Sub(s.answered)
-	tolerance := share(interval, ageTolerance)
-	if joined && s.joined {
-		if interval < 3*sweep.span() {
-			return true // too often for any promise
-		}
-		tolerance = max(share(interval, joinedTolerance), minJoinedSlack)
+	switch tooOften := max(interval, s.period) < share(sweeper.natural, 1/maxSpread); {
+	case sweep.Count == s.sweep.Count:
+		return aging{}, false // the same values again would say that nothing has flowed
+	case !s.served, joined && s.joined && tooOften:
+		return aging{}, true
+	case tooOften, joined && !s.timed(sweeper):
+		a.tolerance = max(share(interval, looseTolerance), minLooseSlack)
 	}
-	// The first and the last port read stand for all.
-	first, last := sweep.Reading.Sub(s.sweep.Reading), sweep.End.Sub(s.sweep.End)
-	return (first-interval).Abs() <= tolerance && (last-interval).Abs() <= tolerance
+	return a, a.mostlySteady()
 }

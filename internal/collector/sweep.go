@@ -7,7 +7,6 @@ import (
 
 	"pmdaib/internal/pa"
 	"pmdaib/internal/port"
-	"pmdaib/mad"
 )
 
 const (
@@ -28,6 +27,10 @@ type Sweep struct {
 	Count uint64
 	// Read is what it read of each port.
 	Read port.Update
+
+	spread time.Duration // 0 if it ran at full speed
+	// turns says when it read each port. It is filled in for the first client.
+	turns turns
 }
 
 func (s *Sweep) span() time.Duration { return s.End.Sub(s.Reading) }
@@ -58,7 +61,12 @@ type sweeper struct {
 	streams    map[StreamID]*stream
 }
 
-func (s *sweeper) estimate() time.Duration { return s.prelude + s.natural }
+// length returns how long a sweep with that spread should take.
+func (s *sweeper) length(spread time.Duration) time.Duration {
+	return s.prelude + max(s.natural, spread)
+}
+
+func (s *sweeper) estimate() time.Duration { return s.length(0) }
 
 // plan is the next sweep.
 type plan struct {
@@ -72,18 +80,35 @@ func (s *sweeper) next(now time.Time, interval time.Duration) plan {
 	if s.demanded {
 		return plan{at: earliest}
 	}
-	var ahead plan
-	for _, candidate := range s.streams {
-		if p, ok := candidate.plan(s, earliest); ok && (ahead.stream == nil || p.at.Before(ahead.at)) {
-			ahead = p
-		}
-	}
+	ahead := s.nextForClients(earliest)
 	// A background sweep gives way to a client's, which serves as well.
 	background := plan{at: latest(earliest, s.imageAt)}
 	if ahead.stream != nil && ahead.at.Before(background.at.Add(min(3*s.estimate(), max(interval, 2*s.estimate())))) {
 		return ahead
 	}
 	return background
+}
+
+// nextForClients returns the leading stream's plan, or an earlier one that leaves room for it.
+func (s *sweeper) nextForClients(earliest time.Time) plan {
+	var (
+		plans  []plan
+		leader plan
+	)
+	for _, candidate := range s.streams {
+		if p, ok := candidate.plan(s, earliest); ok {
+			if plans = append(plans, p); leader.stream == nil || candidate.outranks(leader.stream) {
+				leader = p
+			}
+		}
+	}
+	first := leader
+	for _, p := range plans {
+		if p.at.Before(first.at) && !p.at.Add(2*s.length(p.spread)).After(leader.at) {
+			first = p
+		}
+	}
+	return first
 }
 
 func (c *Collector) sweep(ctx context.Context) {
@@ -117,7 +142,7 @@ func (c *Collector) sweepOnce(ctx context.Context, next plan) {
 	if c.config.FabricLanes {
 		s.reads |= port.Lanes
 	}
-	s.demanded, s.running = false, start.Add(s.prelude+max(s.natural, next.spread))
+	s.demanded, s.running = false, start.Add(s.length(next.spread))
 	targets, reads, natural := c.targets, s.reads, s.natural
 	c.Unlock()
 
@@ -128,7 +153,7 @@ func (c *Collector) sweepOnce(ctx context.Context, next plan) {
 		}
 	}
 	const settlePerPort = 100 * time.Microsecond
-	pace := port.Pace{Settle: 250*time.Millisecond + settlePerPort*time.Duration(len(targets)), SpotChecks: sweepSpotChecks, Spread: next.spread}
+	pace := port.Pace{Settle: 250*time.Millisecond + settlePerPort*time.Duration(len(targets)), SpotChecks: sweepSpotChecks, Spread: next.spread, Sweep: true}
 	var outcome port.Outcome
 	if natural < quickSweep && next.spread == 0 {
 		outcome = port.RefreshTogether(ctx, []port.Group{{Poller: c.poller, Targets: targets}}, pace)
@@ -138,13 +163,13 @@ func (c *Collector) sweepOnce(ctx context.Context, next plan) {
 
 	c.Lock()
 	defer c.Unlock()
-	c.finishSweep(Sweep{Start: start, Reading: outcome.Started, End: time.Now(), Read: reads}, outcome, next.spread)
+	c.finishSweep(Sweep{Start: start, Reading: outcome.Started, End: time.Now(), Read: reads, spread: next.spread}, outcome)
 }
 
 // quickSweep is one that costs less to repeat than to let age.
 const quickSweep = 50 * time.Millisecond
 
-func (c *Collector) finishSweep(sweep Sweep, outcome port.Outcome, spread time.Duration) {
+func (c *Collector) finishSweep(sweep Sweep, outcome port.Outcome) {
 	s := &c.sweeper
 	s.running = time.Time{}
 	close(s.swept)
@@ -156,8 +181,8 @@ func (c *Collector) finishSweep(sweep Sweep, outcome port.Outcome, spread time.D
 	}
 	sweep.Count = s.last.Count + 1
 	s.last = sweep
-	s.learn(&sweep, outcome, spread)
-	s.restUntil = sweep.End.Add(s.prelude + max(s.natural, spread))
+	s.learn(&sweep, outcome)
+	s.restUntil = sweep.End.Add(s.length(sweep.spread))
 	c.options.Swept(sweep.End.Sub(sweep.Start))
 
 	for _, p := range c.ports {
@@ -169,6 +194,7 @@ func (c *Collector) finishSweep(sweep Sweep, outcome port.Outcome, spread time.D
 	// A sweep that comes a little early for a client's sake still makes the image.
 	if !sweep.Start.Before(s.imageAt.Add(-c.config.Sweep / 10)) {
 		c.recordImage(&sweep)
+		c.pickQuiet(sweep.End)
 		interval := c.config.Sweep
 		if s.images++; s.images == 1 {
 			interval = min(interval, secondImage)
@@ -178,7 +204,7 @@ func (c *Collector) finishSweep(sweep Sweep, outcome port.Outcome, spread time.D
 }
 
 // learn updates the estimates, leaving out one-off waits for LIDs and stragglers.
-func (s *sweeper) learn(sweep *Sweep, outcome port.Outcome, spread time.Duration) {
+func (s *sweeper) learn(sweep *Sweep, outcome port.Outcome) {
 	prelude := sweep.Reading.Sub(sweep.Start)
 	s.prelude, s.lastPrelude = min(prelude, s.lastPrelude), prelude
 
@@ -187,10 +213,9 @@ func (s *sweeper) learn(sweep *Sweep, outcome port.Outcome, spread time.Duration
 		flowing := outcome.Flowed.Sub(sweep.Reading)
 		took = min(took, flowing+flowing/4+time.Millisecond)
 	}
-	if took > spread+spread/10 {
+	// One that kept its pace does not show how fast it could have gone.
+	if sweep.spread == 0 || took > sweep.spread+s.natural {
 		s.natural = took
-	} else { // it kept pace, so it may well be able to go faster
-		s.natural -= s.natural / 50
 	}
 }
 
@@ -201,7 +226,7 @@ func (c *Collector) recordImage(sweep *Sweep) {
 	}
 	c.PA.Record(pa.Sweep{Start: sweep.Start, Duration: sweep.End.Sub(sweep.Start), Managers: managers}, func(i int, reading *pa.Reading) {
 		p := c.described[i]
-		if p.State == nil {
+		if p == nil || p.State == nil {
 			return
 		}
 		counters := &p.State.Counters
@@ -215,43 +240,4 @@ func (c *Collector) recordImage(sweep *Sweep) {
 		reading.Valid, reading.Saturated = counters.Fresh(sweep.Start), counters.Saturated()&read
 		reading.At, reading.Cleared, p.clears = counters.ReadAt(), counters.Clears != p.clears, counters.Clears
 	})
-}
-
-// minLoadInterval keeps the error in a reading's time out of the utilisation.
-const minLoadInterval = 500 * time.Millisecond
-
-// load is a port's utilisation between two sweeps.
-type load struct {
-	at      time.Time
-	in, out uint64
-	clears  uint32
-	link    mad.Link
-	valid   bool
-	shares  [2]float32
-}
-
-func (l *load) update(state *port.Port, since time.Time) {
-	counters := &state.Counters
-	if counters.Fresh(since)&mad.DataCounters != mad.DataCounters || !state.Link.Known() {
-		*l = load{}
-		return
-	}
-	now := load{at: counters.ReadAt(), in: counters.Total(mad.RcvData), out: counters.Total(mad.XmitData), clears: counters.Clears, link: state.Link}
-	// A clear loses an unknown amount, and a new rate leaves no one figure to divide by.
-	if !l.at.IsZero() && now.clears == l.clears && now.link == l.link {
-		elapsed := now.at.Sub(l.at)
-		if elapsed < minLoadInterval {
-			return
-		}
-		capacity := now.link.BytesPerSecond() * elapsed.Seconds()
-		share := func(bytes uint64) float32 { return float32(min(float64(bytes)/capacity, 1)) }
-		now.valid, now.shares = true, [2]float32{share(now.in - l.in), share(now.out - l.out)}
-	}
-	*l = now
-}
-
-// Utilisation returns the share of the link's capacity, from 0 to 1, that was
-// used in each direction between the last two sweeps.
-func (p *Port) Utilisation() (in, out float32, known bool) {
-	return p.load.shares[0], p.load.shares[1], p.load.valid
 }
