@@ -9,6 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/host"
+	"pmdaib/internal/mmv"
 )
 
 // timings publishes how long fetches and sweeps take as mmv.pmdaib.*. Another
@@ -22,8 +23,7 @@ type timings struct {
 const longestTiming = time.Hour
 
 // isTrial reports whether the agent is not the one that its pcp.conf is for.
-// speed takes its folder from that file alone, so such a run would write over
-// a live agent's timings.
+// Such a run must not write over a live agent's timings.
 func isTrial(options Options) bool {
 	dir, moved := os.LookupEnv("PCP_TMP_DIR")
 	if options.PCP.Path == "" || options.Domain != DefaultDomain || moved && dir != options.PCP.InFile("PCP_TMP_DIR") {
@@ -35,10 +35,11 @@ func isTrial(options Options) bool {
 }
 
 func startTimings(options Options, log *zap.Logger) *timings {
-	if isTrial(options) {
+	dir := options.PCP.InFile("PCP_TMP_DIR")
+	if dir == "" || isTrial(options) {
 		return nil
 	}
-	t, err := newTimings()
+	t, err := newTimings(dir)
 	if err != nil {
 		log.Warn("no mmv.pmdaib metrics", zap.Error(err))
 		return nil
@@ -46,12 +47,12 @@ func startTimings(options Options, log *zap.Logger) *timings {
 	return t
 }
 
-func newTimings() (*timings, error) {
+func newTimings(dir string) (*timings, error) {
 	const digits = 1 // each Record walks every bucket
 	histogram := func(name, help string) (*speed.PCPHistogram, error) {
 		return speed.NewPCPHistogram(name, 1, longestTiming.Microseconds(), digits, speed.MicrosecondUnit, help)
 	}
-	client, clientErr := speed.NewPCPClient("pmdaib")
+	client, clientErr := mmv.NewClient("pmdaib", dir)
 	fetch, fetchErr := histogram("fetch_time", "Time that the InfiniBand agent takes over a fetch")
 	sweep, sweepErr := histogram("sweep_time", "Time that a sweep of a whole fabric takes")
 	if err := errors.Join(clientErr, fetchErr, sweepErr); err != nil {
