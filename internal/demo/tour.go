@@ -2,7 +2,9 @@ package demo
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"os"
 	"strconv"
 	"strings"
 	"time"
@@ -27,11 +29,18 @@ The fabric has %d nodes and %d cables from QDR to HDR, with three planted troubl
 `, s.pmcd.Address(), len(s.fabric.Nodes()), len(s.fabric.LinkedPorts())/2,
 		describe(s.planted.Hot), describe(s.planted.Bad), describe(s.planted.Congested))
 
-	for _, step := range s.steps() {
+	// The page is all that the demo leaves, and it gets a name that nothing else has.
+	report, err := os.CreateTemp("", "pmdaib-demo-*.html")
+	if err != nil {
+		return err
+	}
+	_ = report.Close() // nothing was written
+	for _, step := range s.steps(report.Name()) {
 		if err := s.show(ctx, step); err != nil {
-			return err
+			return errors.Join(err, os.Remove(report.Name()))
 		}
 	}
+	fmt.Fprintf(s.out, "\nOpen %s in a browser.\n", report.Name())
 	if !s.Keep {
 		fmt.Fprint(s.out, "\nAll of that was simulated. `pmdaib demo --keep` leaves it running for you to explore.\n")
 		return nil
@@ -49,12 +58,13 @@ The simulation runs until you press Ctrl-C. In another terminal, try:
 	return nil
 }
 
-func (s *stage) steps() []step {
+func (s *stage) steps(reportPath string) []step {
 	const liveSteps = 4
 	samples := strconv.Itoa(max(1, int(s.Duration/time.Second)/liveSteps))
 	live := func(args ...string) []string {
 		return append([]string{"pmval", "-t", "1", "-s", samples, "-f", "0", "-w", "22"}, args...)
 	}
+	worst := func(by string) []string { return []string{"pmdaib", "query", "-o", "focusPorts", "-c", by, "-r", "1"} }
 	return []step{
 		{
 			"With no config, the agent reads a host's own ports.",
@@ -68,6 +78,10 @@ func (s *stage) steps() []step {
 		{"The hot link is close to its 25 GB a second.", live("-i", instance(s.planted.Hot), "infiniband.fabric.port.out.bytes")},
 		{"The bad cable garbles symbols.", live("-i", instance(s.planted.Bad), "infiniband.fabric.port.total.errors.symbol")},
 		{"The congested port waits for credit to send.", live("-i", instance(s.planted.Congested), "infiniband.fabric.port.out.wait")},
+		{"You need not know where to look. The agent ranks the links: by load,", worst("utilhigh")},
+		{"by errors,", worst("integrity")},
+		{"and by congestion.", worst("congestion")},
+		{"It also draws the whole fabric on one page.", []string{"pmdaib", "report", "-o", reportPath}},
 	}
 }
 
