@@ -52,6 +52,8 @@ func TestNarrowCountersAreNamedAndNotCleared(t *testing.T) {
 	onFabric(t, f, "").expect(0, `note +the agent clears the 32-bit traffic counters`, `note +full now, .*: SymbolErrorCounter$`)
 	onFabric(t, f, "clear = none").expect(2, `PROBLEM +with clear = none, the 32-bit`, `PROBLEM +stuck .*SymbolErrorCounter$`)
 
+	onFabric(t, f, fabricLine+"clear = all").expect(0, `note +the agent clears narrow counters all over the fabric`)
+
 	f = sim.Small()
 	f.SetModel(sim.ModelWideTraffic)
 	onFabric(t, f, "").expect(0, `note +the agent clears the narrow counters \(SymbolErrorCounter`)

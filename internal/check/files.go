@@ -76,6 +76,9 @@ func (c *checker) loadConfig(ctx context.Context, pcp pmda.Config, path string) 
 	} else {
 		c.ok("the agent monitors %s, with clear = %v", ports, cfg.Clear)
 	}
+	if len(cfg.Fabrics) > 0 && cfg.Clear == config.ClearAll {
+		c.note("the agent clears narrow counters all over the fabric when half full, which other tools will see")
+	}
 }
 
 func (c *checker) fileProblem(err error, fix string) {

@@ -48,11 +48,11 @@ func TestPortsInSysfs(t *testing.T) {
 		problems int
 		line     string
 	}{
-		"well":        {nil, "", 0, `ok +1 standard counter .* from sysfs, because a captured tree`},
-		"RoCE":        {hosttest.Files{"ports/1/link_layer": "Ethernet", "ports/1/pkeys/0": "0x0"}, "", 0, `ok +.* from sysfs, because .*RoCE takes no MADs`},
+		"well":        {nil, "", 0, `ok +its counters come from sysfs \(1 standard, 0 .*a captured tree`},
+		"RoCE":        {hosttest.Files{"ports/1/link_layer": "Ethernet", "ports/1/pkeys/0": "0x0"}, "", 0, `ok +.* from sysfs .* because .*RoCE ports take no MADs`},
 		"RoCE fabric": {hosttest.Files{"ports/1/link_layer": "Ethernet"}, "fabric via mlx5_0:1", 1, `PROBLEM +the fabric cannot be swept: .*RoCE`},
 		"RoCE down":   {hosttest.Files{"ports/1/link_layer": "Ethernet", "ports/1/state": "1: DOWN"}, "", 1, `Fix: .*ip link`},
-		"virtual":     {hosttest.Files{"device/physfn/class": "0x020700"}, "", 0, `ok +.* from sysfs, because .*virtual function`},
+		"virtual":     {hosttest.Files{"device/physfn/class": "0x020700"}, "", 0, `ok +.* from sysfs .* because .*virtual function`},
 		"disabled":    {hosttest.Files{"ports/1/state": "1: DOWN", "ports/1/phys_state": "3: Disabled"}, "", 1, `PROBLEM +.*the port is disabled`},
 		"no SM":       {hosttest.Files{"ports/1/state": "2: INIT"}, "", 1, `PROBLEM +.*no subnet manager`},
 		"no state":    {hosttest.Files{"ports/1/state": "?"}, "", 1, `PROBLEM +the kernel does not give the state`},
@@ -80,10 +80,11 @@ func TestSparePortIsNoProblemUnlessNamed(t *testing.T) {
 
 func TestCapturedHosts(t *testing.T) {
 	r := onTree(t, hosttest.Captured(t, hosttest.EightAdapters), "")
-	r.expect(r.problems, `^Port mlx5_bond_0:1 \(RoCE`, `ok +the link is active at 400 Gb/s`)
+	r.expect(strings.Count(r.text, "PROBLEM  stuck"), `PROBLEM +stuck .*: LinkDownedCounter, ExcessiveBufferOverrunErrors$`,
+		`^Port mlx5_bond_0:1 \(RoCE`, `ok +the link is active at 400 Gb/s`)
 	assert.Equal(t, 9, strings.Count(r.text, "come from sysfs"))
 	r = onTree(t, hosttest.Captured(t, hosttest.MixedDrivers), "")
-	r.expect(r.problems, `^Port hfi1_0:1 \(Omni-Path`, `from sysfs, because .*Omni-Path`, `^Port mlx4_0:2 \(InfiniBand`)
+	r.expect(0, `^Port hfi1_0:1 \(Omni-Path`, `from sysfs .* because .*Omni-Path`, `^Port mlx4_0:2 \(InfiniBand`)
 }
 
 // TestDeviceFiles puts a made-up tree in the place of /sys/class and /dev/infiniband, in private namespaces.
@@ -105,7 +106,7 @@ func TestDeviceFiles(t *testing.T) {
 		return result{t, string(output), strings.Count(string(output), "PROBLEM")}
 	}
 	// The other problem is that no agent is registered.
-	run("true").expect(2, `PROBLEM +.*no umad device`, `Fix: .*modprobe ib_umad`, `ok +.* from sysfs, because the port cannot be opened`)
+	run("true").expect(2, `PROBLEM +.*no umad device`, `Fix: .*modprobe ib_umad`, `ok +.* from sysfs .* because the port cannot be opened`)
 	tree.Write("../infiniband_mad/umad3", hosttest.Files{"ibdev": "mlx5_0", "port": "1"})
 	run("true").expect(2, `PROBLEM +.*umad3.*no such file`, `Fix: .*container`)
 	run("(umask 777; : >/dev/infiniband/umad3)").expect(2, `PROBLEM +.*umad3.*permission denied`, `Fix: run as root`)

@@ -105,7 +105,7 @@ func (c *checker) checkPKey(local *host.Port, duty *duty) {
 
 // withoutMADs describes a port that cannot be opened.
 func (c *checker) withoutMADs(local *host.Port, duty *duty, err error) {
-	cause, fix := fmt.Sprintf("a port of the kind %v takes no MADs", local.Kind), "name an InfiniBand port after via"
+	cause, fix := fmt.Sprintf("%v ports take no MADs", local.Kind), "name an InfiniBand port after via"
 	switch {
 	case errors.Is(err, host.ErrNotInfiniBand):
 	case errors.Is(err, host.ErrCaptured):
@@ -160,7 +160,7 @@ func (c *checker) checkSysfsCounters(local *host.Port, cause string) {
 		c.note("sysfs has no counters for it, and %s", cause)
 		return
 	}
-	c.ok("%s and %d of the driver's own come from sysfs, because %s", count(read, "standard counter"), len(local.HW.All), cause)
+	c.ok("its counters come from sysfs (%d standard, %d of the driver's own), because %s", read, len(local.HW.All), cause)
 	if full != 0 {
 		c.problem("stuck at their maximum, and so without a value: "+counterNames(full),
 			"sysfs cannot clear a counter; use `pmdaib perfquery -R` or the fabric's own tools")
