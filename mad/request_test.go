@@ -101,7 +101,7 @@ func TestKeysInRepliesAreBlanked(t *testing.T) {
 
 func TestTables(t *testing.T) {
 	table := func(s sent, records int) []byte {
-		mad := append(s.response(0)[:SADataOffset], make([]byte, 112*records)...)
+		mad := slices.Concat(s.response(0)[:SADataOffset], make([]byte, 112*records))
 		SAStride.Set(mad, uint64(min(records, 1)*112/8))
 		return mad
 	}

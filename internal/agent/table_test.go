@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -116,6 +117,14 @@ func TestMetricsAreDistinctAndHaveHelp(t *testing.T) {
 	}
 	for serial, domain := range table.domains {
 		assert.Regexp(t, `^\S.{9,}$`, splitHelp(domain.help).OneLine, "instance domain %d", serial)
+	}
+}
+
+func TestMarksAreNamedOnceAndEndWhereTheyEnd(t *testing.T) {
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(markNames[:]))), len(markNames))
+	for _, instance := range []int32{-1, int32(len(markNames))} {
+		_, err := storeMark(nil, pmda.Value{Instance: instance, Uint: 1})
+		assert.ErrorIs(t, err, pmda.ErrInstance)
 	}
 }
 

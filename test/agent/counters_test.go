@@ -141,7 +141,7 @@ func TestPortWithoutMADsIsReadFromSysfs(t *testing.T) {
 	a := newAgent(t)
 	tree := hosttest.NewTree(t)
 	tree.Add("roce0", "mlx5_core", hosttest.Files{
-		"ports/1/link_layer": "Ethernet", "ports/1/lid": "0x0", "ports/1/lid_mask_count": "0",
+		"ports/1/link_layer": "Ethernet", "ports/1/lid": "0x0", "ports/1/lid_mask_count": "0", "ports/1/cap_mask": "0x00014000",
 		"ports/1/counters/port_xmit_data": "6250000000", "ports/1/counters/symbol_error": "N/A (no PMA)",
 		"ports/1/cm_tx_msgs/req": "5000000000", "ports/1/hw_counters/sq_num_to": "6000000000",
 	})
@@ -155,6 +155,8 @@ func TestPortWithoutMADsIsReadFromSysfs(t *testing.T) {
 		"port.in.bytes": none, "port.total.errors.symbol": none, "port.cm.tx_msgs.rep": none, "port.diag.sq.bre": none,
 		"port.lid": none, "port.lmc": none, "port.switch.in.bytes": none, "port.select": none,
 	})
+	a.expect("roce0:1", map[string]string{"port.capabilities": "ExtendedSpeeds,CommunicationManagement", "port.capmask": "81920"})
+	a.expect("roce0", map[string]string{"hca.transport": "InfiniBand", "hca.board_id": none})
 	a.expect("vf19:1", map[string]string{"port.state": "Down", "port.phystate": "Disabled", "port.rate": none})
 
 	logged := a.AgentLog()

@@ -63,7 +63,7 @@ func TestConfiguredPortsDescribeThemselves(t *testing.T) {
 		a.expect(name, want)
 	}
 	a.expect("leaf1:5", map[string]string{
-		"port.state": "Down", "port.phystate": "Polling", "port.node_desc": "leaf1", "port.up": "0", "port.out.packets": "0",
+		"port.state": "Down", "port.phystate": "Polling", "port.node_desc": "leaf1", "port.up": "0", "port.failed": "0", "port.out.packets": "0",
 		"port.rate": none, "port.linkwidth": none, "port.degraded": none, "port.peer.name": none,
 	})
 }
@@ -94,7 +94,7 @@ func TestLinkHealth(t *testing.T) {
 			assert.LessOrEqual(t, changed, uint64(time.Now().Unix()))
 
 			port.Pull()
-			a.expect(name, map[string]string{"port.up": "0", "port.state": "Down", "port.degraded": none, "port.peer.name": none})
+			a.expect(name, map[string]string{"port.up": "0", "port.failed": "1", "port.state": "Down", "port.degraded": none, "port.peer.name": none})
 			port.Restore()
 			a.expect(name, map[string]string{"port.up": "1", "port.flaps": "2"})
 
