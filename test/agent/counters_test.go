@@ -65,7 +65,7 @@ func TestOldAdapterIsWidenedAndLacksWhatItLacks(t *testing.T) {
 	for total := uint64(step); total <= 3*step; total += step {
 		port.Transfer(step)
 		a.expect(local, map[string]string{"port.out.data": fmt.Sprint(total)})
-		require.Eventually(t, func() bool { return port.Narrow(mad.XmitData) == 0 }, patience, tick)
+		a.await("", map[string]string{"agent.clears_made": fmt.Sprint(total / step)})
 	}
 	_, cleared := port.Sets()
 	assert.Equal(t, mad.SetOf(mad.XmitData), cleared)
