@@ -183,28 +183,28 @@ func (s *Server) dropGone() {
 func (s *Server) answerControl() {
 	var request control
 	size, from, err := unix.Recvfrom(s.control, request[:], 0)
-	if err != nil || size != controlSize || !request.valid() {
+	sender, named := from.(*unix.SockaddrUnix)
+	if err != nil || size != controlSize || !request.valid() || !named {
 		return
 	}
+	sender.Name += "\x00" // Recvfrom drops the final NUL
 	kind := request.call()
-	data, err := s.perform(&request)
+	data, err := s.perform(&request, sender.Name)
 	if err != nil {
 		kind, data = callFailed, [64]byte{}
 	}
 	reply := newControl(kind, request.slot(), data)
-	if sender, ok := from.(*unix.SockaddrUnix); ok {
-		// Recvfrom drops the final NUL. A client that has gone needs no reply.
-		_ = unix.Sendto(s.control, reply[:], 0, &unix.SockaddrUnix{Name: sender.Name + "\x00"})
-	}
+	_ = unix.Sendto(s.control, reply[:], 0, sender) // a client that has gone needs no reply
 }
 
-func (s *Server) perform(request *control) ([64]byte, error) {
+func (s *Server) perform(request *control, sender string) ([64]byte, error) {
 	data := request.data()
 	if request.call() == callConnect {
 		return s.connect(decodeGreeting(data))
 	}
+	// A client that has closed its data socket may already have lost its slot to another.
 	session := s.session(request.slot())
-	if session == nil {
+	if session == nil || sender != numberedAddress(s.name, "ctl", session.clientID).Name {
 		return *data, unix.ENOTCONN
 	}
 	switch request.call() {
