@@ -19,7 +19,7 @@ import (
 	"pmdaib/mad"
 )
 
-// portsPerLock keeps a report from holding a collector's lock for more than about a millisecond.
+// portsPerLock lets fetches and sweeps in while a report walks a large fabric.
 const portsPerLock = 4096
 
 // reports answers `pmdaib report`.

@@ -28,7 +28,7 @@ func BenchmarkReport(b *testing.B) {
 			path := savePage(b, capture(b, source))
 			inBrowser := func(name string, action func(*browser)) {
 				b.Run(name, func(b *testing.B) {
-					tab := startBrowser(b, 1440, 900)
+					tab := startBrowser(b)
 					tab.open(path)
 					for b.Loop() {
 						action(tab)

@@ -31,7 +31,7 @@ type browser struct {
 
 type object = map[string]any
 
-func startBrowser(t testing.TB, width, height int) *browser {
+func startBrowser(t testing.TB) *browser {
 	testenv.Slow(t)
 	chromium := exec.Command(testenv.Tool(t, "chromium"), "--headless", "--disable-gpu", "--disable-quic", "--no-first-run",
 		"--disable-background-networking", "--disable-component-update", "--disable-sync",
@@ -64,7 +64,7 @@ func startBrowser(t testing.TB, width, height int) *browser {
 	for _, domain := range []string{"Page", "Network", "Runtime", "Log"} {
 		b.call(domain+".enable", nil, nil)
 	}
-	b.resize(width, height)
+	b.resize(1440, 900)
 	return b
 }
 

@@ -59,7 +59,7 @@ func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
 			s.Ports.Errors[silent] == report.None && s.Changes.Count > 0 && busiest > 950 && busiest < 990 && len(s.Worst.Congestion) > 0
 	})
 	s := snapshotIn(t, path)
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	b.open(path)
 
 	assert.Contains(t, b.text("header"), "Simulated")
@@ -119,7 +119,7 @@ func TestMarkupInDescriptionsStaysText(t *testing.T) {
 	a.awaitPage(func(s *report.Snapshot) bool { return s.Changes != nil })
 	f.Node(names["node03"]).Port(1).Pull()
 	path := a.awaitPage(func(s *report.Snapshot) bool { return s.Changes.Count > 0 && s.Manager != "" })
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	b.open(path)
 
 	assert.Contains(t, b.text("#origin"), names["node01"])
@@ -147,7 +147,7 @@ func TestPolicyStopsRequests(t *testing.T) {
 	const attempts = `(url => Promise.allSettled([
 		fetch(url, {mode: 'no-cors'}), Object.assign(new Image(), {src: url}).decode(), import(url),
 	]).then(() => true))(%s)`
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	b.open(savePage(t, capture(t, sourceOf(t, sim.Small()))))
 	eval[bool](b, attempts, server.URL)
 	assert.Zero(t, connections.Load())
@@ -177,7 +177,7 @@ func TestEveryStateLooksDifferent(t *testing.T) {
 		}
 		s.Ports.Marks[indexes[i]], s.Ports.Utilisation[indexes[i]] = state.marks, state.value
 	}
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	b.open(savePage(t, s))
 	for size, shown := range map[string]int{"Overview": unmarked, "Names": len(states), "Large": len(states)} {
 		b.press("#sizes", size)
@@ -199,7 +199,7 @@ func TestEveryStateLooksDifferent(t *testing.T) {
 }
 
 func TestPageWarnsOfOldOrPartialData(t *testing.T) {
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	s := capture(t, sourceOf(t, sim.Small()))
 	s.Swept = s.Taken
 	b.open(savePage(t, s))
@@ -214,7 +214,7 @@ func TestPageWarnsOfOldOrPartialData(t *testing.T) {
 }
 
 func TestEveryPortHasAPlaceOfItsOwn(t *testing.T) {
-	b := startBrowser(t, 1440, 900)
+	b := startBrowser(t)
 	for name, build := range map[string]func(*testing.T) *sim.Fabric{
 		"selene":  func(t *testing.T) *sim.Fabric { return selene(t) },
 		"no tree": func(t *testing.T) *sim.Fabric { f, err := sim.Irregular(400, 1); require.NoError(t, err); return f },

@@ -21,8 +21,10 @@ func tiersOf(t *testing.T, f *sim.Fabric) map[string][]string {
 	tiers := map[string][]string{}
 	for node, tier := range s.Nodes.Tier {
 		if require.Equal(t, s.Nodes.Kind[node] != report.Switch, tier == report.None); tier != report.None {
-			stems := append(tiers[s.Tiers[tier]], stem.FindStringSubmatch(s.Nodes.Name[node])[1])
-			tiers[s.Tiers[tier]] = slices.Compact(slices.Sorted(slices.Values(stems)))
+			name, own := s.Tiers[tier], stem.FindStringSubmatch(s.Nodes.Name[node])[1]
+			if at, listed := slices.BinarySearch(tiers[name], own); !listed {
+				tiers[name] = slices.Insert(tiers[name], at, own)
+			}
 		}
 	}
 	return tiers
