@@ -41,6 +41,7 @@ func TestASteadyFabricGetsFewSMPsAndNoSets(t *testing.T) {
 	for name, traffic := range map[string]float64{"busy": 1e5, "idle": 0} {
 		bubble(t, name, func(t *testing.T) {
 			f := small()
+			f.SetModel(sim.ModelWideTraffic) // a node with 32-bit traffic counters is confirmed at each reading
 			for _, p := range f.LinkedPorts() {
 				p.SetTraffic(traffic)
 			}

@@ -174,9 +174,8 @@ func (s signal) send() {
 	}
 }
 
-// sleep waits for the signal or until a time, which may be zero for never. It
-// reports false once ctx has ended.
-func (s signal) sleep(ctx context.Context, until time.Time) bool {
+// sleep waits for the signal, for the end of ctx, or until a time, which may be zero for never.
+func (s signal) sleep(ctx context.Context, until time.Time) {
 	var due <-chan time.Time
 	if !until.IsZero() {
 		due = time.After(time.Until(until))
@@ -186,7 +185,6 @@ func (s signal) sleep(ctx context.Context, until time.Time) bool {
 	case <-s:
 	case <-due:
 	}
-	return ctx.Err() == nil
 }
 
 // Claims keeps two collectors of one agent from sweeping the same fabric, as

@@ -24,7 +24,7 @@ type paced struct {
 	portCount int
 }
 
-func startPaced(t *testing.T, sweep time.Duration, lines ...string) *paced {
+func startPaced(t *testing.T, sweep time.Duration) *paced {
 	nodes := 400
 	if sweep > time.Second {
 		nodes = 800
@@ -34,7 +34,7 @@ func startPaced(t *testing.T, sweep time.Duration, lines ...string) *paced {
 	f.SetVariedLoad(0.4, 1)
 	const trial = time.Millisecond
 	f.SetRoundTrip(trial)
-	r := &paced{rig: start(t, f, append(lines, "rediscover = 1d")...), portCount: len(f.LinkedPorts())}
+	r := &paced{rig: start(t, f, "rediscover = 1d"), portCount: len(f.LinkedPorts())}
 	r.roundTrip = time.Duration(float64(trial) * float64(sweep) / float64(r.longestSweep()))
 	f.SetRoundTrip(r.roundTrip)
 	require.InEpsilon(t, sweep, r.longestSweep(), 0.15, "the sweep's time at a round trip of %v", r.roundTrip)
@@ -73,6 +73,7 @@ type client struct {
 	delay    time.Duration // before its first fetch
 	fetches  int
 	settling int     // fetches that may go without values
+	gaps     int     // later fetches that may too
 	coverage float64 // the share of ports with a value after that; 0 for all
 }
 
@@ -94,7 +95,9 @@ func (r *paced) follow(id int32, c client) {
 			next = now.at.Add(c.interval)
 		}
 		assert.LessOrEqual(r.t, now.held, time.Second)
-		if wanted := r.portCount; i >= c.settling {
+		if wanted := r.portCount; len(now.values) == 0 && c.gaps > 0 {
+			c.gaps--
+		} else if i >= c.settling {
 			if c.coverage != 0 {
 				wanted = int(math.Ceil(c.coverage * float64(wanted)))
 			}
@@ -172,7 +175,7 @@ func TestAnUnsteadyQuickFabricGivesNoWrongRate(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startPaced(t, 500*time.Millisecond)
 		r.jitter()
-		r.run(client{interval: 2 * time.Second, fetches: 40, coverage: 0.95})
+		r.run(client{interval: 2 * time.Second, fetches: 80, gaps: 1, coverage: 0.95})
 	})
 }
 

@@ -40,10 +40,9 @@ type stream struct {
 	// prepared says that the next fetch needs no further sweep to be started for it.
 	prepared bool
 
-	// What it was last given.
-	served bool
-	sweep  Sweep
-	joined bool // it waited for that sweep to end
+	// The newest sweep at its last fetch, whether it was given that, and whether it waited for it to end.
+	sweep          Sweep
+	served, joined bool
 }
 
 func share(d time.Duration, fraction float64) time.Duration {
@@ -88,20 +87,22 @@ func (s *stream) plan(sweeper *sweeper, earliest time.Time) (plan, bool) {
 		return plan{}, false
 	}
 	spread := min(share(sweeper.natural, headroom), share(s.period, maxSpread))
-	age := spread + sweeper.natural/2 // the last switch is still being read when the spread ends
+	// The last switch is still being read when the spread ends, and GUIDs are confirmed after that.
+	age, slack := spread+sweeper.natural, sweeper.natural/2
 	// A long sweep at full speed is too unsteady to be worth repeating.
 	if s.served && (s.sweep.spread != 0 || sweeper.estimate() < holdLimit) {
-		spread, age = s.sweep.spread, s.answered.Sub(s.sweep.Reading)
+		spread, age, slack = s.sweep.spread, s.answered.Sub(s.sweep.Reading), 0
 	}
 	at := s.expected().Add(-age - sweeper.prelude)
 	// Starting a little late only holds the fetch a little.
-	return plan{at: latest(at, earliest), spread: spread, stream: s}, at.Add(holdLimit / 2).After(earliest)
+	return plan{at: latest(at, earliest), spread: spread, stream: s}, at.Add(slack + holdLimit/2).After(earliest)
 }
 
 // ripeAt returns when, from now on, a sweep is best given to the stream: once it
-// is nearly as old as the last one was.
+// is nearly as old as the last one was. That holds for one that ended too late to
+// be given too, as others will.
 func (s *stream) ripeAt(now time.Time, sweep *Sweep) time.Time {
-	if !s.served {
+	if !s.served && !s.joined {
 		return now
 	}
 	return latest(now, s.answered.Add(share(sweep.Reading.Sub(s.sweep.Reading), 1-ageTolerance/4)))
@@ -111,9 +112,8 @@ func (s *stream) ripeAt(now time.Time, sweep *Sweep) time.Time {
 // which ports would give the client a right rate. It must get no others.
 func (s *stream) answer(now time.Time, sweeper *sweeper, joined bool) (aging, bool) {
 	aging, ok := s.judge(now, sweeper, joined)
-	if s.answered, s.prepared, s.served = now, false, ok; ok {
-		s.sweep, s.joined = sweeper.last, joined
-	}
+	s.answered, s.prepared = now, false
+	s.sweep, s.served, s.joined = sweeper.last, ok, joined
 	return aging, ok
 }
 

@@ -1,0 +1,152 @@
+package fabric_test
+
+import (
+	"fmt"
+	"io"
+	"math"
+	"net/http"
+	"os"
+	"os/exec"
+	"os/user"
+	"regexp"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pmcd"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/testenv"
+)
+
+func TestPmloggerArchivesTheFabric(t *testing.T) {
+	f, c := startSmall(t)
+	p := f.Port("leaf1:7")
+	p.SetTraffic(5e9)
+	archive := c.Record(6, time.Second, "infiniband.fabric")
+	c.Run("pmlogcheck", archive)
+
+	replay := c.Run("pmval", "-z", "-a", archive, "-t", "2", "-S", "1", "-f", "0", "-w", "20", "-i", key(p), prefix+"port.out.bytes")
+	rates := regexp.MustCompile(`(?m)^\d\d:\S+ +(\d+) *$`).FindAllStringSubmatch(replay, -1)
+	require.NotEmpty(t, rates, replay)
+	for _, match := range rates {
+		rate, err := strconv.ParseFloat(match[1], 64)
+		require.NoError(t, err)
+		assert.InEpsilon(t, 5e9, rate, 0.1, replay) // the machine may be loaded
+	}
+	assert.Regexp(t, `(?m) 19 *$`, c.Run("pmval", "-z", "-U", archive, prefix+"links"))
+}
+
+func (c collector) scrape(names string) (page string) {
+	port, err := pmcd.FreePort()
+	require.NoError(c.t, err)
+	self, err := user.Current()
+	require.NoError(c.t, err)
+	config := c.Path("pmproxy.conf")
+	require.NoError(c.t, os.WriteFile(config, []byte("[pmproxy]\nredis.enabled = false\n[redis]\nenabled = false\n[keys]\nenabled = false\n"+
+		"[discover]\nenabled = false\n[pmsearch]\nenabled = false\n[pmseries]\nenabled = false\n"), 0o644))
+	proxy := c.Command("pmproxy", "-f", "-A", "-U", self.Username, "-c", config, "-i", "127.0.0.1", "-p", fmt.Sprint(port),
+		"-s", c.Path("run/pmproxy.socket"), "-l", c.Path("log/pmproxy.log"))
+	require.NoError(c.t, proxy.Start())
+	c.t.Cleanup(func() { _ = proxy.Wait() })
+
+	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
+		response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics?names=%s", port, names))
+		require.NoError(t, err)
+		defer response.Body.Close()
+		body, err := io.ReadAll(response.Body)
+		require.NoError(t, err)
+		page = string(body)
+		require.Equal(t, smallPorts, strings.Count(page, "\ninfiniband_fabric_port_out_bytes{"))
+	}, patience, tick)
+	return page
+}
+
+func TestAnyNodeDescriptionPassesThroughPmproxy(t *testing.T) {
+	f, socket := small(t)
+	labels := map[string]string{
+		`a"} 1` + "\n" + `forged{x="`: `a?} 1 forged{x=?`,
+		`back\slash\`:                 `back?slash?`,
+		"\x1b[2J\xff\u202e\u00e9":     `?[2J???`,
+		`<b>&{,}=#$(id)%s%n`:          `<b>&{,}=#$(id)%s%n`,
+		strings.Repeat(`"`, 64):       strings.Repeat("?", 64),
+	}
+	wanted, next := map[string]string{}, 2
+	for description, label := range labels {
+		p := f.Port(fmt.Sprintf("leaf%d:%d", 1+next/4, 1+next%4)).Peer()
+		p.Node.Rename(description)
+		wanted[p.Node.GUID.String()] = label
+		next++
+	}
+	f.Node("leaf1").Rename(strings.Repeat(`\`, 64))
+	f.Node("node12").Rename("")
+	c := prepare(t).start(socket)
+	c.await(healthy)
+	page := c.scrape("infiniband.fabric")
+
+	for guid, label := range wanted {
+		line := regexp.MustCompile(`(?m)^infiniband_fabric_port_up\{.*\bguid="` + guid + `".*\} 1$`).FindString(page)
+		for _, part := range []string{`node_name="` + label + `"`, `node_type="ca"`, `port="1"`, `peer="0x`, `peer_name="`} {
+			assert.Contains(t, line, part)
+		}
+	}
+	for line := range strings.Lines(page) {
+		require.Regexp(t, `^(#.*|infiniband_\w+\{(\w+="[^"\\]*",?)*\} \S+|)\n$`, line)
+	}
+	promtool := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), "check", "metrics")
+	promtool.Stdin = strings.NewReader(page)
+	output, _ := promtool.CombinedOutput() // it also fails for PCP's way of naming counters
+	assert.NotContains(t, string(output), "error while linting")
+}
+
+func TestRatesOnAFabricWhoseSweepTakesThreeSeconds(t *testing.T) {
+	testenv.Slow(t)
+	t.Parallel()
+	f, err := sim.FatTree(800)
+	require.NoError(t, err)
+	f.SetVariedLoad(0.4, 1)
+	ports := f.LinkedPorts()
+	c := prepare(t, "sweep = 10s").start(ibtest.Serve(t, f))
+	c.awaitCounters(len(ports))
+	f.SetRoundTrip(70 * time.Millisecond)
+	require.True(t, until(func() bool {
+		seconds, _ := strconv.ParseFloat(c.fetch("sweep.duration")[whole]["sweep.duration"], 64)
+		return seconds > 2
+	}))
+
+	client, numbers := c.Connect(), c.numbers()
+	metrics, err := client.Lookup(prefix + "port.out.bytes")
+	require.NoError(t, err)
+	var (
+		before   map[int32]uint64
+		beforeAt time.Time
+		right    int // fetches in a row that gave nearly every port's rate
+	)
+	// A loaded machine may cost values and so take longer, but must not make one wrong.
+	for fetch, next := 0, time.Now(); right < 2; fetch, next = fetch+1, next.Add(10*time.Second) {
+		require.Less(t, fetch, 13, "too many fetches lack values")
+		time.Sleep(time.Until(next))
+		asked := time.Now()
+		sample, err := client.Fetch(metrics)
+		require.NoError(t, err)
+		held, values := time.Since(asked), sample.Uints(0)
+		rates, worst := 0, 0.0
+		for _, p := range ports {
+			if now, then := values[numbers[key(p)]], before[numbers[key(p)]]; now != 0 && then != 0 {
+				rate := float64(now-then) / sample.Time.Sub(beforeAt).Seconds()
+				rates, worst = rates+1, max(worst, math.Abs(rate/p.Traffic()-1))
+			}
+		}
+		t.Logf("fetch %d: held %v, %d values, %d rates, off by at most %.2f%%", fetch, held, len(values), rates, 100*worst)
+		assert.Less(t, held, 2*time.Second)
+		assert.Less(t, worst, 0.02)
+		if right++; rates < len(ports)*99/100 {
+			right = 0
+		}
+		before, beforeAt = values, sample.Time
+	}
+}
