@@ -6,17 +6,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/testenv"
 )
 
 // BenchmarkDiscover times both commands, whole, on Selene in real ibsim.
 func BenchmarkDiscover(b *testing.B) {
-	const seleneLinkedPorts = 25704
-	selene := ibtest.StartIbsim(b, testenv.Corpus(b, "ufm_sdk/selene.compute.txt")).At("H-0c42a10300255562")
+	selene := startSelene(b)
 	selene.OpenSM().Stop() // its sweeps would slow whichever run they met
-	ibtest.Binary(b)
 
 	for _, test := range []struct {
 		name      string

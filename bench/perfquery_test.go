@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -30,10 +29,6 @@ func (r *perfqueryRuns) add(b *testing.B, relay ibtest.Relay, command *exec.Cmd,
 	require.Equal(b, ports, bytes.Count(output, []byte("# Port counters")))
 	queries := relay.Load().CounterQueries
 	r.onWire = append(r.onWire, queries.Last.Sub(queries.First))
-}
-
-func medianMilliseconds(times []time.Duration) float64 {
-	return slices.Sorted(slices.Values(times))[len(times)/2].Seconds() * 1000
 }
 
 // BenchmarkPerfquery times both programs, whole and in turn, on a 40-port
@@ -66,11 +61,11 @@ func BenchmarkPerfquery(b *testing.B) {
 				}
 			}
 			b.ReportMetric(0, "ns/op")
-			b.ReportMetric(medianMilliseconds(ours.whole), "pmdaib-ms")
-			b.ReportMetric(medianMilliseconds(peer.whole), "perfquery-ms")
-			b.ReportMetric(medianMilliseconds(peer.whole)/medianMilliseconds(ours.whole), "times-faster")
-			b.ReportMetric(medianMilliseconds(ours.onWire), "pmdaib-wire-ms")
-			b.ReportMetric(medianMilliseconds(peer.onWire), "perfquery-wire-ms")
+			b.ReportMetric(milliseconds(median(ours.whole)), "pmdaib-ms")
+			b.ReportMetric(milliseconds(median(peer.whole)), "perfquery-ms")
+			b.ReportMetric(milliseconds(median(peer.whole))/milliseconds(median(ours.whole)), "times-faster")
+			b.ReportMetric(milliseconds(median(ours.onWire)), "pmdaib-wire-ms")
+			b.ReportMetric(milliseconds(median(peer.onWire)), "perfquery-wire-ms")
 		})
 	}
 }

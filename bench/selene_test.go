@@ -2,6 +2,7 @@ package bench
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -25,20 +26,22 @@ const (
 // selene is NVIDIA's Selene in real ibsim, whose ports count the MADs that cross them as traffic.
 type selene struct {
 	*ibtest.Ibsim
-	ports []*fabric.Port
 }
 
 func startSelene(b *testing.B) selene {
-	path := testenv.Corpus(b, seleneFile)
-	topology, err := fabric.Load(path)
-	require.NoError(b, err)
-	s := selene{Ibsim: ibtest.StartIbsim(b, path)}
+	s := selene{ibtest.StartIbsim(b, testenv.Corpus(b, seleneFile))}
 	s.Host = seleneHost
-	for port := range topology.LinkedPorts() {
-		s.ports = append(s.ports, port)
-	}
 	ibtest.Binary(b)
 	return s
+}
+
+// ports discovers the linked ports, whose GUIDs and LIDs in ibsim are not all the file's.
+func (s selene) ports(b *testing.B) []*fabric.Port {
+	client := s.Client()
+	defer client.Close()
+	topology, err := fabric.Discover(b.Context(), client, fabric.Options{})
+	require.NoError(b, err)
+	return slices.Collect(topology.LinkedPorts())
 }
 
 func bareTargetsOf(ports []*fabric.Port) []bareTarget {
@@ -62,13 +65,14 @@ func BenchmarkConfiguredPorts(b *testing.B) {
 	const count = 2400
 	s := startSelene(b)
 	s.OpenSM()
+	linked := s.ports(b)
 	for _, nodeType := range []mad.NodeType{mad.NodeSwitch, mad.NodeCA} {
 		b.Run(nodeType.String(), func(b *testing.B) {
 			var (
 				config strings.Builder
 				ports  []*fabric.Port
 			)
-			for _, port := range s.ports {
+			for _, port := range linked {
 				if port.Node.Type == nodeType && len(ports) < count {
 					fmt.Fprintf(&config, "port%d %v %d via ibsim0:1\n", len(ports), port.GUID, port.Number)
 					ports = append(ports, port)
@@ -124,13 +128,14 @@ func BenchmarkSweep(b *testing.B) {
 	nextSweep(b, relay) // the first also asks for capabilities
 	perfMgr, perfMgrMADs := typicalSweep(b, relay, func() {})
 	sm.Stop()
+	linked := s.ports(b)
 
 	ours := startOurs(b, relay.Fabric, fmt.Sprintf("%ssweep = %ds\nrediscover = 1h\n", fabricLine, interval))
 	names := eightCounters("infiniband.fabric.port.")
 	awaitValues(b, ours, seleneLinkedPorts*len(names), names...)
 	bare := func(mads int) time.Duration {
 		nextSweep(b, relay) // so that the agent is at rest
-		return medianOf(3, func() time.Duration { return bareExchange(b, relay.Fabric, bareTargetsOf(s.ports), mads) })
+		return medianOf(3, func() time.Duration { return bareExchange(b, relay.Fabric, bareTargetsOf(linked), mads) })
 	}
 	sweeps := func(between func()) func(*testing.B) {
 		return func(b *testing.B) {
@@ -162,8 +167,8 @@ func BenchmarkSweep(b *testing.B) {
 	var wait uint64
 	b.Run("congested", sweeps(func() {
 		wait++
-		for i, port := range s.ports {
-			if port.Node.IsSwitch() && (i == 0 || s.ports[i-1].Node != port.Node) {
+		for i, port := range linked {
+			if port.Node.IsSwitch() && (i == 0 || linked[i-1].Node != port.Node) {
 				s.SetCounter(fmt.Sprintf("S-%016x", uint64(port.Node.GUID)), int(port.Number), "PortCounters.PortXmitWait", wait)
 			}
 		}

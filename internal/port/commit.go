@@ -39,7 +39,7 @@ func (p *Poller) verify(ctx context.Context, r *round) bool {
 
 	eachConcurrently(len(suspects), func(i int) {
 		job, c := suspects[i], contacts[i]
-		job.rejected = c.confirm(ctx, false) != nil || c.lid != job.lid
+		job.rejected = c.lid != job.lid || !c.stillThere(ctx)
 	})
 	return len(suspects) == 0 || ctx.Err() == nil
 }
@@ -202,8 +202,9 @@ func (p *Poller) commitItem(job *job, item *item, rules *Rules, sweep bool) (cab
 }
 
 // commitReading adds a reading to the totals. A fall outside ours is somebody else's clear.
-func (p *Poller) commitReading(port *Port, r *reading, from sources, ours mad.CounterSet) (fell mad.CounterSet) {
-	if fell = port.Counters.commit(r, from); fell&^ours != 0 {
+func (p *Poller) commitReading(port *Port, r *reading, from sources, ours mad.CounterSet) {
+	fell := port.Counters.commit(r, from)
+	if fell&^ours != 0 {
 		port.Counters.Clears++
 		if port.role != neighbour {
 			p.policy.ClearsSeen.Add(1)
@@ -212,7 +213,6 @@ func (p *Poller) commitReading(port *Port, r *reading, from sources, ours mad.Co
 	if fell != 0 {
 		port.fellAt = max(r.narrowAt.received, r.wideAt.received)
 	}
-	return fell
 }
 
 // commitLocalInfo keeps the local port's state whatever became of the round,

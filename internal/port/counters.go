@@ -45,9 +45,21 @@ func windowOf(reply *mad.Reply) window {
 	return window{instantOf(reply.Sent), instantOf(reply.Received)}
 }
 
-// follows reports whether the window lies wholly after another. Of two readings
-// that overlap, the later to arrive may be the older, and would look like a clear.
+// follows reports whether the window lies wholly after another.
 func (w window) follows(other window) bool { return w.received != 0 && w.sent >= other.received }
+
+// startsAfter is like follows, but the two may overlap. Either may then be the
+// older reading, so a fall between them is no sign of a clear.
+func (w window) startsAfter(other window) bool { return w.received != 0 && w.sent >= other.sent }
+
+func noneFell[Raw uint32 | uint64](before, now []Raw) bool {
+	for i := range before {
+		if now[i] < before[i] {
+			return false
+		}
+	}
+	return true
+}
 
 // reading is what one round has learnt of a port's counters, not yet believed.
 type reading struct {
@@ -189,10 +201,10 @@ func (c *Counters) Fresh(since time.Time) mad.CounterSet {
 func (c *Counters) Read(since time.Time) mad.CounterSet {
 	oldest := max(instantOf(since), 1)
 	read := c.sources.narrow | c.sources.wide
-	if c.narrowAt.received < oldest {
+	if c.narrowAt.sent < oldest {
 		read &^= c.sources.narrow
 	}
-	if c.wideAt.received < oldest {
+	if c.wideAt.sent < oldest {
 		read &^= c.sources.wide
 	}
 	return read
@@ -227,14 +239,14 @@ func (c *Counters) commit(r *reading, from sources) (fell mad.CounterSet) {
 	if rate, ok := c.rateTo(r); ok {
 		c.rate = float32(rate)
 	}
-	if r.narrowAt.follows(c.narrowAt) {
+	if r.narrowAt.follows(c.narrowAt) || r.narrowAt.startsAfter(c.narrowAt) && (r.narrowUnchanged || noneFell(c.narrowRaw[:], r.narrow[:])) {
 		if !r.narrowUnchanged {
 			fell |= c.commitNarrow(r)
 			c.Selection = r.selection
 		}
 		c.narrowAt = r.narrowAt
 	}
-	if r.wideAt.follows(c.wideAt) {
+	if r.wideAt.follows(c.wideAt) || r.wideAt.startsAfter(c.wideAt) && noneFell(c.wideRaw[:], r.wide[:]) {
 		fell |= c.commitWide(r)
 		c.wideAt, c.Selection = r.wideAt, r.selection
 	}

@@ -157,7 +157,7 @@ func (p *Poller) clear(ctx context.Context, ports []*Port) {
 		}
 		c := p.contact(port.Node, min(port.Timeout, maxPatience))
 		p.mu.Unlock()
-		if lid := c.lid; c.confirm(ctx, false) == nil && c.lid == lid {
+		if c.stillThere(ctx) {
 			c.clear(ctx, port)
 		}
 	})
@@ -170,12 +170,12 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 	p := c.poller
 	var (
 		mask          mad.CounterSet
-		marks         Marks
+		last          narrowValues
 		before, after reading
 	)
 	c.locked(func() {
 		if rules := p.policy.rules.Load(); c.epoch == p.epoch && rules.allowsClear(port.role) {
-			mask, marks = port.Counters.overdue(&rules.Marks), rules.Marks
+			mask, last = port.Counters.overdue(&rules.Marks), port.Counters.narrowRaw
 		}
 	})
 	if mask == 0 {
@@ -191,7 +191,7 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 			return
 		}
 		before.takeNarrow(reply)
-		if !before.passes(mask, &marks) { // somebody else has just cleared it
+		if !noneFell(last[:], before.narrow[:]) { // it has just been cleared, or this is another node
 			return
 		}
 		batch.Go(set, func(_ *mad.Reply, err error) {
@@ -207,7 +207,7 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 		return
 	}
 	// The second reading is a fall, and needs the GUID confirmed like any other.
-	confirmed := c.confirm(ctx, false) == nil
+	confirmed := c.stillThere(ctx)
 	c.locked(func() {
 		if !confirmed || c.epoch != p.epoch {
 			return
@@ -233,14 +233,4 @@ func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *rea
 		port.clearAfter = time.Now().Add(clearRetry)
 		c.poller.log.Warn("port does not clear its counters", zap.Stringer("guid", c.node.GUID), zap.Uint8("port", port.Number))
 	}
-}
-
-// passes reports whether all these counters are past their mark, or full.
-func (r *reading) passes(counters mad.CounterSet, marks *Marks) bool {
-	for counter := range counters.All() {
-		if value := r.narrow[counter]; value <= marks[counter] && uint64(value) != mad.PortCounters.Fields[counter].Max() {
-			return false
-		}
-	}
-	return true
 }

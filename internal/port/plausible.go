@@ -28,7 +28,7 @@ func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
 			return float64(now-before) <= unitsPerNanosecond*float64(elapsed)
 		}
 	}
-	if r.narrowAt.follows(c.narrowAt) && !r.narrowUnchanged {
+	if r.narrowAt.startsAfter(c.narrowAt) && !r.narrowUnchanged {
 		for counter := range from.narrow.All() {
 			before, now := c.narrow(counter), uint64(r.narrow[counter])
 			// A 32-bit traffic counter can reach any value within seconds, so the rate bounds nothing.
@@ -37,7 +37,7 @@ func (c *Counters) plausible(r *reading, from sources, link mad.Link) bool {
 			}
 		}
 	}
-	if r.wideAt.follows(c.wideAt) {
+	if r.wideAt.startsAfter(c.wideAt) {
 		for counter := range from.wide.All() {
 			if now := r.wide[counter]; now < insane && !steps(c.wideRaw[counter], now, counter, r.wideAt.received-c.wideAt.sent) {
 				return false

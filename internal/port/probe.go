@@ -128,7 +128,7 @@ func (j *optionalJob) run(ctx context.Context) {
 			fell = fell || r.port.optional.fallsTo(r)
 		}
 	})
-	if !believable || fell && j.confirm(ctx, false) != nil {
+	if !believable || fell && !j.stillThere(ctx) {
 		j.readings = nil
 	}
 }

@@ -196,6 +196,12 @@ func (c *contact) confirm(ctx context.Context, persist bool) error {
 	return err
 }
 
+// stillThere reports whether the node has the LID that the conversation began with.
+func (c *contact) stillThere(ctx context.Context) bool {
+	lid := c.lid
+	return c.confirm(ctx, false) == nil && c.lid == lid
+}
+
 // identify returns the NodeInfo of whoever is at the LID.
 func (c *contact) identify(ctx context.Context, persist bool) (*mad.NodeInfo, error) {
 	if c.local {

@@ -267,7 +267,8 @@ func (s *soak) check(p *sim.Port, state *port.Port, since time.Time, before trut
 			now.low = before[p][counter]
 		}
 		fail := func(why string, last *sample) {
-			s.Fatalf("%v of %v (%s, watched: %t) %s:\n%v\nafter %v", counter, p, p.Node.Model().Name, s.watched[p] == state, why, now, last)
+			sets, _ := p.Sets()
+			s.Fatalf("%v of %v (%s, %d Sets, watched: %t) %s:\n%v\nafter %v", counter, p, p.Node.Model().Name, sets, s.watched[p] == state, why, now, last)
 		}
 		last, disturbed := s.series[seriesID{state, counter}], s.disturbed[p]
 		switch exact := !lossy || !mad.TrafficCounters.Has(counter); {
