@@ -106,7 +106,7 @@ func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, tim
 		{"query", "query", "-o", "focusPorts", "-g", "All", "-c", "utilhigh", "-r", "20"},
 		{"report", "report"},
 		{"check", "check", "-c", writeConfig(b, fabricLine), "--ibsim", fabric.Name},
-		{"perfquery", "perfquery", "-x", "--ibsim", fabric.Name},
+		{"perfquery", "perfquery", "--ibsim", fabric.Name},
 		{"sa-nodes", "query", "-o", "node", "--ibsim", fabric.Name},
 		{"discover", "discover", "--cache", cache, "--ibsim", fabric.Name},
 		{"diff", "discover", "--load-cache", cache, "--diff", cache},

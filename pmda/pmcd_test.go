@@ -5,7 +5,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/user"
 	"slices"
 	"strings"
 	"syscall"
@@ -16,7 +15,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/pcptest"
-	"pmdaib/internal/pmcd"
 )
 
 func TestPminfoShowsValuesAndErrors(t *testing.T) {
@@ -196,21 +194,10 @@ children toy
 
 func TestLabelsPassThroughPmproxy(t *testing.T) {
 	p := pcptest.Start(t, toyAgent(0))
-	port, err := pmcd.FreePort()
-	require.NoError(t, err)
-	config := p.Path("pmproxy.conf")
-	require.NoError(t, os.WriteFile(config, []byte("[pmproxy]\nredis.enabled = false\n[redis]\nenabled = false\n"+
-		"[keys]\nenabled = false\n[discover]\nenabled = false\n[pmsearch]\nenabled = false\n[pmseries]\nenabled = false\n"), 0o644))
-	self, err := user.Current()
-	require.NoError(t, err)
-	proxy := p.Command("pmproxy", "-f", "-A", "-U", self.Username, "-c", config, "-i", "127.0.0.1", "-p", fmt.Sprint(port),
-		"-s", p.Path("run/pmproxy.socket"), "-l", p.Path("log/pmproxy.log"))
-	require.NoError(t, proxy.Start())
-	t.Cleanup(func() { _ = proxy.Wait() })
-
+	address := p.StartProxy()
 	defer http.DefaultClient.CloseIdleConnections()
 	require.EventuallyWithT(t, func(t *assert.CollectT) {
-		response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics?names=toy.colour", port))
+		response, err := http.Get("http://" + address + "/metrics?names=toy.colour")
 		require.NoError(t, err)
 		defer response.Body.Close()
 		page, err := io.ReadAll(response.Body)

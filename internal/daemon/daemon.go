@@ -9,7 +9,6 @@ import (
 	"io/fs"
 	"os"
 	"os/signal"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"syscall"
@@ -55,10 +54,7 @@ func Run(ctx context.Context, options Options) error {
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	// The heap is mostly long-lived, and the agent shares its machine with real work.
-	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25)
-	}
+	saveMemory()
 
 	conn, err := pmda.Handshake(os.Stdin, os.Stdout)
 	if err != nil {
