@@ -247,9 +247,16 @@ func (a *adoption) track(p *Port, seen *fabric.Port, returned bool) {
 		a.poller.Retry(p.State.Node)
 	}
 	if seen.State != 0 {
-		p.State.SetLink(seen.LinkUp(), seen.Link, a.now)
-		p.flaps = p.State.History.Flaps()
+		p.setLink(seen.LinkUp(), seen.Link, a.now)
 	}
+}
+
+// setLink records what discovery found. A flap that only this shows needs no
+// rediscovery, but one that the counters have shown meanwhile still does.
+func (p *Port) setLink(up bool, link mad.Link, at time.Time) {
+	before := p.State.History.Flaps()
+	p.State.SetLink(up, link, at)
+	p.flaps += p.State.History.Flaps() - before
 }
 
 // miss takes a port that the new topology lacks. It is Down if the other end of
@@ -264,8 +271,7 @@ func (a *adoption) miss(p *Port) {
 	}
 	if far == nil && wasDown || far != nil && (far.State == mad.StateDown || far.Peer != nil) {
 		if p.Logical = mad.StateDown; p.State != nil {
-			p.State.SetLink(false, mad.Link{}, a.now)
-			p.flaps = p.State.History.Flaps()
+			p.setLink(false, mad.Link{}, a.now)
 		}
 	}
 }

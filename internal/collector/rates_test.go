@@ -179,6 +179,17 @@ func TestAnUnsteadyQuickFabricGivesNoWrongRate(t *testing.T) {
 	})
 }
 
+func TestRatesOutlastChangesInTheFabric(t *testing.T) {
+	testenv.Slow(t)
+	synctest.Test(t, func(t *testing.T) {
+		r := startPaced(t, 500*time.Millisecond)
+		r.reload("rediscover = 1m")
+		time.AfterFunc(32*time.Second, func() { r.fabric.Node("node30").SetSilence(sim.Silent) })
+		time.AfterFunc(93*time.Second, func() { r.fabric.Node("leaf5").SetSilence(sim.Silent) })
+		r.run(client{interval: 5 * time.Second, fetches: 40, coverage: 0.95})
+	})
+}
+
 func TestReadingOnePortDoesNotSpoilTheSweep(t *testing.T) {
 	testenv.Slow(t)
 	synctest.Test(t, func(t *testing.T) {

@@ -115,15 +115,15 @@ func (c *Collector) readFromSweep(ctx context.Context, id StreamID, want port.Up
 	return Served{Since: time.Now()}
 }
 
-// isReadyFor reports whether the newest sweep is one that was timed for the
-// stream's fetch, or as good as one.
+// isReadyFor reports whether the newest sweep is the best that a timed stream can get.
 func (s *sweeper) isReadyFor(ctx context.Context, stream *stream) bool {
-	ripe := stream.ripeAt(time.Now(), &s.last)
-	if !stream.timed(s) || !stream.served && s.last.spread == 0 || !inTime(ctx, ripe) {
+	ripe, stretched := stream.ripeAt(time.Now(), &s.last), s.last.spread != 0
+	if !stream.timed(s) || !stream.served && !stretched || !inTime(ctx, ripe) {
 		return false
 	}
+	// A sweep made on the spot cannot stand in for a stretched one, as its turns differ.
 	_, ok := stream.judge(ripe, s, false)
-	return ok
+	return ok || stream.sweep.spread != 0 && s.running.IsZero()
 }
 
 func inTime(ctx context.Context, at time.Time) bool {

@@ -21,6 +21,7 @@ import (
 	"pmdaib/internal/pmcd"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testenv"
+	"pmdaib/mad"
 )
 
 func TestPmloggerArchivesTheFabric(t *testing.T) {
@@ -39,6 +40,13 @@ func TestPmloggerArchivesTheFabric(t *testing.T) {
 		assert.InEpsilon(t, 5e9, rate, 0.1, replay) // the machine may be loaded
 	}
 	assert.Regexp(t, `(?m) 19 *$`, c.Run("pmval", "-z", "-U", archive, prefix+"links"))
+}
+
+func TestLaneCountersComeOnRequest(t *testing.T) {
+	f, c := startSmall(t)
+	c.awaitCounters(smallPorts)
+	assert.Zero(t, f.Stats().Count(mad.ClassPMA, mad.ExtendedSpeeds.Attribute))
+	c.await(state{key(f.Port("leaf1:7")): {"port.fec.uncorrectable": "0"}, key(f.Port("leaf3:1")): {"port.fec.uncorrectable": none}})
 }
 
 func (c collector) scrape(names string) (page string) {

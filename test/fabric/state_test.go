@@ -21,7 +21,9 @@ import (
 
 func differences(count int) state { return state{whole: {"diff.total": fmt.Sprint(count)}} }
 
-func (c collector) accept() (string, error) { return c.Try("pmstore", prefix+"baseline.accept", "1") }
+func (c collector) accept() (string, error) {
+	return c.Try("pmstore", "-i", whole, prefix+"baseline.accept", "1")
+}
 
 func (c collector) mustAccept() {
 	c.t.Helper()
