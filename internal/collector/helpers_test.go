@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/port"
+	"pmdaib/internal/port/porttest"
 	"pmdaib/internal/sim"
 	"pmdaib/mad"
 	"pmdaib/pmda"
@@ -88,13 +89,7 @@ func (s *site) collect(f *sim.Fabric, at *sim.Port, lines ...string) *rig {
 		StateDir: s.dir, Swept: func(took time.Duration) { r.busy += took }, Log: zap.New(core),
 	}, cfg)
 	client := at.Client(mad.Options{})
-	r.Attach(&port.Uplink{
-		Client: client, GUID: at.GUID, Number: at.Number, FirstHop: at.Number, Unanswered: func() {},
-		Subnet: func() (lid, sm mad.LID) {
-			info := at.PortInfo()
-			return info.LID(), info.SMLID()
-		},
-	})
+	r.Attach(porttest.UplinkThrough(at, client))
 	r.stop = sync.OnceFunc(func() {
 		r.Close()
 		_ = client.Close()

@@ -13,7 +13,7 @@ import (
 // saveMemory suits the process to a compute node, where it runs beside real work.
 func saveMemory() {
 	if os.Getenv("GOGC") == "" {
-		debug.SetGCPercent(25) // the heap is mostly long-lived
+		debug.SetGCPercent(15) // the heap is mostly long-lived
 	}
 	if os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(min(runtime.GOMAXPROCS(0), 2)) // each costs caches, threads and wake-ups

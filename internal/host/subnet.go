@@ -170,3 +170,10 @@ func (s *Subnet) find(pkey uint16) (uint16, bool) {
 	}
 	return 0, false
 }
+
+// DoubtManager makes the next call of Manager read the address afresh.
+func (s *Subnet) DoubtManager() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.managerRead = time.Time{}
+}

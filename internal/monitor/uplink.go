@@ -105,6 +105,7 @@ func NewUplink(conn *attach.Conn, local *host.Port) *port.Uplink {
 			sm, _ := conn.Subnet.Manager()
 			return lid, sm
 		},
+		ManagerChanged:       conn.Subnet.DoubtManager,
 		Unanswered:           conn.Subnet.DoubtPKeys,
 		UnadvertisedXmitWait: strings.HasPrefix(local.Device.Driver, "mlx5"),
 	}

@@ -47,11 +47,11 @@ func (p *Poller) startTracing(port *Port, now time.Time) {
 		return
 	}
 	cable.tracing = true
-	pool := &p.urgent
+	pool, timeout := &p.urgent, min(port.Timeout, patience)
 	if cable.current || cable.retry.delay > 0 {
-		pool = &p.background
+		pool, timeout = &p.background, port.Timeout
 	}
-	c := p.contact(port.Node, port.Timeout)
+	c := p.contact(port.Node, timeout)
 	peerRefusesSMPs := cable.peer != nil && cable.peer.Node.RefusesSMPs()
 	pool.add(func() {
 		end, err := c.trace(p.ctx, port.Number, peerRefusesSMPs)
@@ -95,7 +95,7 @@ func (p *Poller) connect(port *Port, end *farEnd) {
 		peer := &Port{Number: end.number, Timeout: port.Timeout, role: neighbour}
 		if old != nil {
 			p.Drop(old)
-			peer.Counters = old.Counters
+			peer.Counters = *old.Counters.clone()
 			peer.Counters.rebase()
 		}
 		peer.Node = p.node(guid)

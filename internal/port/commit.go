@@ -239,9 +239,9 @@ func (p *Port) setInfo(found *itemInfo, base *mad.PortInfo) {
 	if found.at.Before(p.info.at) {
 		return
 	}
-	*p.info = Info{Port: found.info, Base: *base, at: found.at}
+	*p.info = Info{Port: found.info, Base: *base, at: found.at, offersFDR10: found.fdr10.enabled}
 	link := found.info.Link(base.Capabilities())
-	if found.fdr10 && link.Speed == mad.QDR {
+	if found.fdr10.active && link.Speed == mad.QDR {
 		link.Speed = mad.FDR10
 	}
 	p.SetLink(found.info.LinkUp(), link, found.at)

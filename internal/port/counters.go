@@ -20,114 +20,15 @@ func gain(before, now uint64) uint64 {
 	return now - before
 }
 
-// window encloses the moment at which a node read its counters.
-type window struct {
-	sent, received instant
-}
-
-// instant is a monotonic time in a third of the space of time.Time, which
-// counts on a quarter of a million ports. 0 is never.
-type instant int64
-
-// origin is long enough ago to precede any clock, that of testing/synctest included.
-var origin = time.Now().Add(-100 * 365 * 24 * time.Hour)
-
-func instantOf(t time.Time) instant {
-	if t.IsZero() {
-		return 0
-	}
-	return instant(t.Sub(origin))
-}
-
-func (i instant) time() time.Time { return origin.Add(time.Duration(i)) }
-
-func windowOf(reply *mad.Reply) window {
-	return window{instantOf(reply.Sent), instantOf(reply.Received)}
-}
-
-// follows reports whether the window lies wholly after another.
-func (w window) follows(other window) bool { return w.received != 0 && w.sent >= other.received }
-
-// startsAfter is like follows, but the two may overlap. Either may then be the
-// older reading, so a fall between them is no sign of a clear.
-func (w window) startsAfter(other window) bool { return w.received != 0 && w.sent >= other.sent }
-
-func noneFell[Raw uint32 | uint64](before, now []Raw) bool {
-	for i := range before {
-		if now[i] < before[i] {
-			return false
-		}
-	}
-	return true
-}
-
-// reading is what one round has learnt of a port's counters, not yet believed.
-type reading struct {
-	narrow           [mad.NumNarrowCounters]uint32
-	wide             [mad.NumCounters]uint64
-	narrowAt, wideAt window // zero if that attribute was not read
-	// narrowUnchanged says that narrow is unset, and known to be as before.
-	narrowUnchanged bool
-	selection       Selection
-}
-
-// Selection is the PortSelect and CounterSelect fields of a reply.
-type Selection struct {
-	Port     uint8
-	Counters uint16
-}
-
-func selectionIn(reply *mad.Reply) Selection {
-	return Selection{uint8(mad.PortSelect.Get(reply.Data)), uint16(mad.PortCounters.CounterSelect.Get(reply.Data))}
-}
-
-func (r *reading) takeNarrow(reply *mad.Reply) {
-	for c := range r.narrow {
-		r.narrow[c] = uint32(mad.PortCounters.Fields[c].Get(reply.Data))
-	}
-	r.narrowAt, r.selection = windowOf(reply), selectionIn(reply)
-}
-
-func (r *reading) takeWide(reply *mad.Reply) {
-	for c := range r.wide {
-		r.wide[c] = mad.PortCountersExtended.Fields[c].Get(reply.Data)
-	}
-	r.wideAt, r.selection = windowOf(reply), selectionIn(reply)
-}
-
-// sources says which attribute is read for each counter. An error counter may
-// be in both: some 64-bit ones stay at 0 while their narrow twin counts.
-type sources struct {
-	narrow, wide mad.CounterSet
-}
-
-func sourcesOf(capabilities mad.PMACapabilities) sources {
-	wide := mad.PortCountersExtended.Supported(capabilities)
-	// Where 64-bit traffic counters exist, the 32-bit ones may be left at 0.
-	narrow := mad.PortCounters.Supported(capabilities) &^ (wide & mad.TrafficCounters)
-	return sources{narrow, wide}
-}
-
-// needs returns which attributes must be read for an update.
-func (s sources) needs(want Update) (narrow, wide bool) {
-	var counters mad.CounterSet
-	if want&Traffic != 0 {
-		counters |= mad.TrafficCounters
-	}
-	if want&Errors != 0 {
-		counters |= mad.AllCounters &^ mad.TrafficCounters
-	}
-	return s.narrow&counters != 0, s.wide&counters != 0
-}
-
 // Counters turns a port's hardware counters into totals that start from the
 // hardware's values and never fall. The narrow and the wide form of a counter
 // each have a total, and the greater is the answer.
 type Counters struct {
-	narrowRaw   [mad.NumNarrowCounters]uint32
-	narrowTotal [mad.NumNarrowCounters]uint64
-	wideRaw     [mad.NumCounters]uint64
-	wideTotal   [mad.NumCounters]uint64
+	narrowRaw [mad.NumNarrowCounters]uint32
+	wideRaw   [mad.NumCounters]uint64
+	// carries is nil until a counter is cleared, as on most ports none ever is.
+	carries *carries
+	inBytes bool // the raw data counters are not in mad.DataUnit
 
 	sources          sources
 	narrowAt, wideAt window
@@ -147,13 +48,50 @@ type Counters struct {
 	Clears uint32
 }
 
+// carries holds what each total has beyond the hardware's present value.
+type carries struct {
+	narrow [mad.NumNarrowCounters]uint64
+	wide   [mad.NumCounters]uint64
+}
+
+func (c *Counters) ownCarries() *carries {
+	if c.carries == nil {
+		c.carries = &carries{}
+	}
+	return c.carries
+}
+
+func (c *Counters) clone() *Counters {
+	clone := *c
+	if c.carries != nil {
+		clone.carries = new(*c.carries)
+	}
+	return &clone
+}
+
+func (c *Counters) narrowTotal(counter mad.Counter) uint64 {
+	total := c.narrow(counter) * c.unit(counter)
+	if c.carries != nil {
+		total += c.carries.narrow[counter]
+	}
+	return total
+}
+
+func (c *Counters) wideTotal(counter mad.Counter) uint64 {
+	total := c.wideRaw[counter] * c.unit(counter)
+	if c.carries != nil {
+		total += c.carries.wide[counter]
+	}
+	return total
+}
+
 // Total returns a counter's total, with data in bytes. It means something only
 // if the counter is Valid.
 func (c *Counters) Total(counter mad.Counter) uint64 {
 	if counter < mad.NumNarrowCounters {
-		return max(c.narrowTotal[counter], c.wideTotal[counter])
+		return max(c.narrowTotal(counter), c.wideTotal(counter))
 	}
-	return c.wideTotal[counter]
+	return c.wideTotal(counter)
 }
 
 // Saturated returns the counters that were stuck at their maximum when last read.
@@ -169,7 +107,7 @@ func (c *Counters) Saturated() mad.CounterSet {
 
 // wideKeepsUp reports whether the 64-bit form is sane and at most lag behind the narrow one.
 func (c *Counters) wideKeepsUp(counter mad.Counter, lag uint64) bool {
-	return (c.sources.wide &^ c.wideUnusable).Has(counter) && c.wideTotal[counter]+lag >= c.narrowTotal[counter]
+	return (c.sources.wide &^ c.wideUnusable).Has(counter) && c.wideTotal(counter)+lag >= c.narrowTotal(counter)
 }
 
 // wideReplaces allows the wide form some lag, as the two are read at different moments.
@@ -225,8 +163,8 @@ func (c *Counters) ReadAt() time.Time {
 // narrow returns a counter's value in the hardware's PortCounters.
 func (c *Counters) narrow(counter mad.Counter) uint64 { return uint64(c.narrowRaw[counter]) }
 
-func unitOf(counter mad.Counter) uint64 {
-	if mad.DataCounters.Has(counter) {
+func (c *Counters) unit(counter mad.Counter) uint64 {
+	if mad.DataCounters.Has(counter) && !c.inBytes {
 		return mad.DataUnit
 	}
 	return 1
@@ -247,7 +185,7 @@ func (c *Counters) commit(r *reading, from sources) (fell mad.CounterSet) {
 		c.narrowAt = r.narrowAt
 	}
 	if r.wideAt.follows(c.wideAt) || r.wideAt.startsAfter(c.wideAt) && noneFell(c.wideRaw[:], r.wide[:]) {
-		fell |= c.commitWide(r)
+		fell |= c.commitWide(&r.wide, c.sources.wide)
 		c.wideAt, c.Selection = r.wideAt, r.selection
 	}
 	return fell
@@ -257,58 +195,63 @@ func (c *Counters) commitNarrow(r *reading) (fell mad.CounterSet) {
 	c.narrowFull = 0
 	for counter := range c.sources.narrow.All() {
 		before, now := c.narrow(counter), uint64(r.narrow[counter])
-		if c.rebaseNarrow || c.unverified.narrow && now < before {
-			before = now
+		if carry, cleared := carryOver(before, now, c.rebaseNarrow, c.unverified.narrow); carry != 0 {
+			c.ownCarries().narrow[counter] += carry * c.unit(counter)
+			fell |= setIf(cleared, counter)
 		}
-		if now < before {
-			fell |= 1 << counter
-		}
-		if now == mad.PortCounters.Fields[counter].Max() {
-			c.narrowFull |= 1 << counter
-		}
-		c.narrowTotal[counter] += gain(before, now) * unitOf(counter)
+		c.narrowRaw[counter] = r.narrow[counter]
+		c.narrowFull |= setIf(now == mad.PortCounters.Fields[counter].Max(), counter)
 	}
-	c.narrowRaw, c.rebaseNarrow, c.unverified.narrow = r.narrow, false, false
+	c.rebaseNarrow, c.unverified.narrow = false, false
 	return fell
 }
 
-func (c *Counters) commitWide(r *reading) (fell mad.CounterSet) {
+func (c *Counters) commitWide(values *[mad.NumCounters]uint64, counters mad.CounterSet) (fell mad.CounterSet) {
 	c.wideFull, c.wideUnusable = 0, 0
-	for counter := range c.sources.wide.All() {
-		now := r.wide[counter]
+	for counter := range counters.All() {
+		now := values[counter]
 		if now >= insane {
 			c.wideUnusable |= 1 << counter
-			if now == math.MaxUint64 {
-				c.wideFull |= 1 << counter
-			}
+			c.wideFull |= setIf(now == math.MaxUint64, counter)
 			continue
 		}
-		if c.rebaseWide || c.unverified.wide && now < c.wideRaw[counter] {
-			c.wideRaw[counter] = now
+		if carry, cleared := carryOver(c.wideRaw[counter], now, c.rebaseWide, c.unverified.wide); carry != 0 {
+			c.ownCarries().wide[counter] += carry * c.unit(counter)
+			fell |= setIf(cleared, counter)
 		}
-		fell |= c.addWide(counter, now, unitOf(counter))
+		c.wideRaw[counter] = now
 	}
 	c.rebaseWide, c.unverified.wide = false, false
 	return fell
 }
 
-func (c *Counters) addWide(counter mad.Counter, now, unit uint64) (fell mad.CounterSet) {
-	if now < c.wideRaw[counter] {
-		fell = 1 << counter
+// carryOver returns what to add to a counter's carry, modulo 2^64, when the
+// hardware goes from before to now.
+func carryOver(before, now uint64, rebase, unverified bool) (carry uint64, cleared bool) {
+	switch {
+	case rebase || unverified && now < before: // the total stays as it is
+		return before - now, false
+	case now < before:
+		return before, true
+	default:
+		return 0, false
 	}
-	c.wideTotal[counter] += gain(c.wideRaw[counter], now) * unit
-	c.wideRaw[counter] = now
-	return fell
+}
+
+func setIf(member bool, counter mad.Counter) mad.CounterSet {
+	if member {
+		return 1 << counter
+	}
+	return 0
 }
 
 // observe takes values from sysfs, where each counter has only one form.
 func (c *Counters) observe(values *[mad.NumCounters]uint64, have, saturated mad.CounterSet, at time.Time) (cleared bool) {
-	c.sources = sources{wide: have}
-	c.wideFull, c.wideUnusable = saturated, saturated
+	c.sources, c.inBytes = sources{wide: have}, true
 	c.wideAt = window{instantOf(at), instantOf(at)}
-	for counter := range (have &^ saturated).All() {
-		cleared = c.addWide(counter, values[counter], 1) != 0 || cleared
-	}
+	cleared = c.commitWide(values, have&^saturated) != 0
+	c.wideFull |= saturated
+	c.wideUnusable |= saturated
 	return cleared
 }
 
@@ -316,8 +259,10 @@ func (c *Counters) observe(values *[mad.NumCounters]uint64, have, saturated mad.
 // now are not ours.
 func (c *Counters) rebase() {
 	for counter := range mad.NarrowCounters.All() {
-		total := c.Total(counter)
-		c.narrowTotal[counter], c.wideTotal[counter] = total, total
+		total, narrow, wide := c.Total(counter), c.narrowTotal(counter), c.wideTotal(counter)
+		carries := c.ownCarries()
+		carries.narrow[counter] += total - narrow
+		carries.wide[counter] += total - wide
 	}
 	c.rebaseNarrow = c.rebaseNarrow || c.narrowAt.received != 0
 	c.rebaseWide = c.rebaseWide || c.wideAt.received != 0

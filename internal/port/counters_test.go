@@ -40,7 +40,7 @@ func TestTotalIsAllThatWasSeenCounted(t *testing.T) {
 			}
 			hardware, counted = hardware+step, counted+step
 			f.feed(counter, uint32(hardware), 0)
-			require.Equal(t, counted*unitOf(counter), f.Total(counter), "%v", counter)
+			require.Equal(t, counted*f.unit(counter), f.Total(counter), "%v", counter)
 			require.True(t, f.Valid().Has(counter))
 		}
 	}

@@ -99,7 +99,7 @@ func (p *Poller) due(polls []Target, now time.Time) (_ []Target, clears []*Port,
 			if at := port.lastPolled().Add(period); at.Sub(now) > period/4 {
 				later(at)
 			} else {
-				port.polled = now
+				port.polled = instantOf(now)
 				polls = append(polls, Target{port, port.pollUpdate()})
 			}
 		}
@@ -128,10 +128,7 @@ func (p *Port) pollPeriod(rules *Rules) (period time.Duration, polled bool) {
 }
 
 func (p *Port) lastPolled() time.Time {
-	if read := p.Counters.narrowAt.sent; read > instantOf(p.polled) {
-		return read.time()
-	}
-	return p.polled
+	return max(p.Counters.narrowAt.sent, p.polled).time()
 }
 
 func (p *Port) pollUpdate() Update {
@@ -142,7 +139,7 @@ func (p *Port) pollUpdate() Update {
 }
 
 func (p *Poller) wantsClear(port *Port, rules *Rules, now time.Time) bool {
-	return rules.allowsClear(port.role) && !now.Before(port.clearAfter) && port.Counters.overdue(&rules.Marks) != 0
+	return rules.allowsClear(port.role) && instantOf(now) >= port.clearAfter && port.Counters.overdue(&rules.Marks) != 0
 }
 
 // clear zeroes the overdue counters of each port, and no others.
@@ -150,7 +147,7 @@ func (p *Poller) clear(ctx context.Context, ports []*Port) {
 	eachConcurrently(len(ports), func(i int) {
 		port := ports[i]
 		p.mu.Lock()
-		port.clearAfter = time.Now().Add(minPoll)
+		port.clearAfter = instantOf(time.Now().Add(minPoll))
 		if p.uplink == nil || !p.trusts(port.Node) {
 			p.mu.Unlock()
 			return
@@ -230,7 +227,7 @@ func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *rea
 		}
 	}
 	if acknowledged {
-		port.clearAfter = time.Now().Add(clearRetry)
+		port.clearAfter = instantOf(time.Now().Add(clearRetry))
 		c.poller.log.Warn("port does not clear its counters", zap.Stringer("guid", c.node.GUID), zap.Uint8("port", port.Number))
 	}
 }

@@ -82,6 +82,11 @@ func (n *Node) timeout() time.Duration {
 	return longest
 }
 
+// patience returns how long a refresh waits for one of its replies, at most limit.
+func (n *Node) patience(limit time.Duration) time.Duration {
+	return min(limit, max(patience, min(2*n.latency, maxPatience)))
+}
+
 // backOff spaces out attempts that keep failing.
 type backOff struct {
 	delay time.Duration

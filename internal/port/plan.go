@@ -33,7 +33,7 @@ type round struct {
 	watchLocal       bool
 	localInfo        mad.PortInfo
 	localInfoAt      time.Time
-	localFDR10       bool
+	localFDR10       fdr10
 	localErr         error
 	localMayRunFDR10 bool
 
@@ -91,7 +91,16 @@ type item struct {
 type itemInfo struct {
 	info  mad.PortInfo
 	at    time.Time
-	fdr10 bool
+	fdr10 fdr10
+}
+
+// fdr10 is what only the vendor's PortInfo tells.
+type fdr10 struct {
+	enabled, active bool
+}
+
+func fdr10In(reply *mad.Reply) fdr10 {
+	return fdr10{mad.VendorSpeedEnabled.Get(reply.Data)&1 != 0, mad.RunsFDR10(reply.Data)}
 }
 
 type itemRef struct {
@@ -144,6 +153,7 @@ const (
 // sweep allocates next to nothing.
 func (p *Poller) plan(targets []Target, pace Pace) *round {
 	r := p.takeRound(len(targets))
+	r.ungrouped, r.queries = slices.Grow(r.ungrouped, len(targets)), slices.Grow(r.queries, 2*len(targets))
 	r.epoch, r.spread, r.sweep = p.epoch, pace.Spread, pace.Sweep
 	p.rounds++
 	now := time.Now()
@@ -193,7 +203,7 @@ func (p *Poller) include(r *round, port *Port, want Update, pace Pace) bool {
 	}
 	job := &r.jobs[node.job.index]
 	job.itemCount++
-	job.timeout = max(job.timeout, min(port.Timeout, max(patience, min(2*node.latency, maxPatience))))
+	job.timeout = max(job.timeout, node.patience(port.Timeout))
 	r.ungrouped = append(r.ungrouped, itemRef{port, want})
 	return true
 }

@@ -24,6 +24,8 @@ type Uplink struct {
 	// Unanswered is called when a node answers SMPs but not counter queries, as
 	// it does after the SM has moved the P_Key.
 	Unanswered func()
+	// ManagerChanged is called when the port shows another SM.
+	ManagerChanged func()
 	// UnadvertisedXmitWait is set for a driver that fills the local port's
 	// XmitWait without the capability bit.
 	UnadvertisedXmitWait bool
@@ -213,6 +215,9 @@ func (p *Poller) seeSubnet(view subnetView) {
 	switch {
 	case !before.known || before == view:
 	case before.sm != view.sm:
+		if p.uplink != nil {
+			p.uplink.ManagerChanged()
+		}
 		p.DoubtLIDs("the subnet manager has changed")
 	default:
 		p.DoubtLIDs("the local port has changed")

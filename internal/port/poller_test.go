@@ -352,3 +352,30 @@ func TestFetchSendsOnlyWhatIsAskedFor(t *testing.T) {
 		}, r.fabric.Stats().MADs)
 	})
 }
+
+func TestNeighbourThatIsSilentFromTheStartDelaysFewFetches(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		local := r.fabric.Origin()
+		local.Peer().Node.SetSilence(sim.Silent)
+		r.watch(local)
+		var waited time.Duration
+		for range 10 {
+			waited += r.fetch(port.Traffic | port.Switch)
+			r.must(local, mad.XmitData)
+			time.Sleep(300 * time.Millisecond)
+		}
+		assert.Less(r, waited, time.Second/2)
+	})
+}
+
+func TestQDRIsDegradedWhereBothEndsOfferFDR10(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		host := r.fabric.Port("node08")
+		host.SetLink(mad.Link{Width: mad.Width4x, Speed: mad.QDR})
+		r.watch(host)
+		r.fetch(port.PortInfo)
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		assert.Equal(r, mad.FDR10, r.ports[host].Info(r.since).Offer().Speeds.Fastest())
+	})
+}

@@ -83,20 +83,27 @@ type Port struct {
 	cable      *cable
 	swept      *Counters // as the last sweep left them, if they have been read since
 	fellAt     instant   // when a reading last showed a clear
-	clearAfter time.Time // set when a clear had no effect
-	polled     time.Time // the last background poll, answered or not
+	clearAfter instant   // set when a clear had no effect
+	polled     instant   // the last background poll, answered or not
 }
 
 // Info is a port's PortInfo, and that of its switch's port 0.
 type Info struct {
 	Port mad.PortInfo
 	// Base holds the LID, the SM and the capabilities. On an adapter it equals Port.
-	Base mad.PortInfo
-	at   time.Time
+	Base        mad.PortInfo
+	at          time.Time
+	offersFDR10 bool
 }
 
 // Offer returns the widths and speeds that the port has enabled.
-func (i *Info) Offer() mad.Offer { return i.Port.Enabled(i.Base.Capabilities()) }
+func (i *Info) Offer() mad.Offer {
+	offer := i.Port.Enabled(i.Base.Capabilities())
+	if i.offersFDR10 {
+		offer.Speeds |= 1 << mad.FDR10
+	}
+	return offer
+}
 
 // Info returns the PortInfo if it was read at or after since, and else nil.
 func (p *Port) Info(since time.Time) *Info {

@@ -163,8 +163,8 @@ func (r *round) take(job *job, q query, reply *mad.Reply) {
 		if job.mayRunFDR10 && !job.noSMPs && looksLikeQDR(&item.info.info) {
 			request := mad.SMPGet(job.lid, mad.AttrVendorPortInfo, uint32(item.number))
 			request.Timeout = job.timeout
-			r.send(job, request, func(reply *mad.Reply, err error) {
-				item.info.fdr10 = err == nil && mad.RunsFDR10(reply.Data)
+			r.send(job, request, func(reply *mad.Reply, _ error) { // a refusal has no data, and means no FDR10
+				item.info.fdr10 = fdr10In(reply)
 				r.done(job)
 			})
 		}
@@ -217,7 +217,7 @@ func (r *round) takeLocalInfo(reply *mad.Reply, err error) {
 	if r.localMayRunFDR10 && looksLikeQDR(&r.localInfo) {
 		request := mad.DirectedGet("", mad.AttrVendorPortInfo, uint32(r.uplink.FirstHop))
 		request.Timeout = patience
-		r.batch.Go(request, func(reply *mad.Reply, err error) { r.localFDR10 = err == nil && mad.RunsFDR10(reply.Data) })
+		r.batch.Go(request, func(reply *mad.Reply, _ error) { r.localFDR10 = fdr10In(reply) })
 	}
 }
 

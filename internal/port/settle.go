@@ -76,9 +76,12 @@ func (p *Poller) startSettling(node *Node) {
 			return
 		}
 		c := p.contact(node, node.timeout())
+		if !reviving { // a refresh may be waiting, so the long waits are left to the retry
+			c.timeout = node.patience(c.timeout)
+		}
 		p.mu.Unlock()
 
-		err := c.settle(p.ctx)
+		err := c.settle(p.ctx, reviving)
 		c.locked(func() {
 			node.settling = false
 			if p.uplink == c.uplink {
@@ -115,17 +118,17 @@ func (p *Poller) fail(node *Node, err error) {
 
 // settle makes sure of the node's LID, looking it up if need be, and then reads
 // its capabilities.
-func (c *contact) settle(ctx context.Context) error {
+func (c *contact) settle(ctx context.Context, persist bool) error {
 	err := mad.ErrNoLID
 	if c.lid.Assigned() || c.local {
-		err = c.confirm(ctx, true)
+		err = c.confirm(ctx, persist)
 	}
 	if err != nil && !c.local {
 		tried := c.lid
 		if lookupErr := c.locate(ctx); lookupErr != nil && !tried.Assigned() {
 			err = lookupErr
 		} else if lookupErr == nil && c.lid != tried {
-			err = c.confirm(ctx, true)
+			err = c.confirm(ctx, persist)
 		}
 	}
 	if err != nil {

@@ -15,7 +15,7 @@ func (p *Port) AsSwept() *Port {
 // keepSwept comes before a reading that is not a sweep's.
 func (p *Port) keepSwept() {
 	if p.role == Discovered && p.swept == nil {
-		p.swept = new(p.Counters)
+		p.swept = p.Counters.clone()
 	}
 }
 
@@ -27,10 +27,10 @@ func (p *Port) setSwept(r *reading) {
 	if p.swept = nil; !narrow && !wide {
 		return
 	}
-	c := new(p.Counters)
+	c := p.Counters.clone()
 	if narrow {
 		for counter := range c.sources.narrow.All() {
-			c.narrowTotal[counter] -= (c.narrow(counter) - uint64(r.narrow[counter])) * unitOf(counter)
+			c.narrowRaw[counter] = r.narrow[counter]
 		}
 		if c.narrowAt = r.narrowAt; p.fellAt > r.narrowAt.sent {
 			c.narrowAt = window{}
@@ -39,7 +39,7 @@ func (p *Port) setSwept(r *reading) {
 	if wide {
 		for counter := range c.sources.wide.All() {
 			if r.wide[counter] < insane {
-				c.wideTotal[counter] -= (c.wideRaw[counter] - r.wide[counter]) * unitOf(counter)
+				c.wideRaw[counter] = r.wide[counter]
 			}
 		}
 		if c.wideAt = r.wideAt; p.fellAt > r.wideAt.sent {

@@ -104,17 +104,6 @@ func (s *sample) String() string {
 	return fmt.Sprintf("%d, the truth being %d to %d, at %s", s.value, s.low, s.high, s.at.Format("15:04:05.000000"))
 }
 
-type numbers struct{ byName map[string]int32 }
-
-func (n numbers) Lookup(name string) (int32, bool) { number, ok := n.byName[name]; return number, ok }
-func (n numbers) Save()                            {}
-func (n numbers) Number(name string) (int32, bool) {
-	if _, ok := n.byName[name]; !ok {
-		n.byName[name] = int32(len(n.byName))
-	}
-	return n.byName[name], true
-}
-
 func newSoak(t *testing.T, seed uint64) *soak {
 	fabric, err := sim.Irregular(nodes, seed)
 	require.NoError(t, err)
@@ -138,7 +127,7 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	cfg := config.Default()
 	cfg.NodeNameMap = ""
 	s.collector = collector.New(collector.Options{
-		Via: config.Via{Device: "sim", Port: 1}, Policy: policy, Numbers: numbers{map[string]int32{}}, Claims: &collector.Claims{},
+		Via: config.Via{Device: "sim", Port: 1}, Policy: policy, Numbers: &porttest.Numbers{}, Claims: &collector.Claims{},
 		StateDir: t.TempDir(), Swept: func(time.Duration) {}, Log: zap.NewNop(),
 	}, cfg)
 	s.attach()
