@@ -1,0 +1,186 @@
+// Package site tests the files under pcp/ with the tools that read them. The
+// agent runs on the simulator under the real pmcd.
+package site
+
+import (
+	"bytes"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/ibsim"
+	"pmdaib/internal/ibtest"
+	"pmdaib/internal/pcptest"
+	"pmdaib/internal/pmcd"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/testenv"
+	"pmdaib/pmda"
+)
+
+const (
+	patience = 40 * time.Second
+	poll     = 100 * time.Millisecond
+
+	collectorConfig = "fabric via ibsim0:1\nsweep = 1s\n"
+	localPort       = "ibsim0:1"
+	// hostileName leaves a file behind if a shell reads it, and starts a line if a log does.
+	hostileName = "x';$(>hit) `>hit`|\"\\\nJan 1 forged"
+)
+
+// site is a machine with the agent, on which Install has linked the files under pcp/.
+type site struct {
+	*pcptest.PMCD
+	t   testing.TB
+	env []string
+	// removeAdapter takes the simulator away from the agent.
+	removeAdapter func()
+}
+
+func healthyFabric() *sim.Fabric {
+	f := sim.Small()
+	// Older models would fill their traffic counters within the test.
+	f.SetModel(sim.ModelNew)
+	f.SetLoad(0.2)
+	return f
+}
+
+func startSite(t testing.TB, f *sim.Fabric, config string) *site {
+	t.Helper()
+	s := &site{PMCD: pcptest.New(t), t: t}
+	s.env = []string{
+		"PCP_SYSCONF_DIR=" + s.Path("etc"), "HOME=" + s.Path("tmp"), "XDG_RUNTIME_DIR=" + s.Path("desktop"),
+		"PATH=/usr/bin:" + os.Getenv("PATH"), // pmrep needs the system's Python
+		"PMLOGGER_LOCAL=1", "QT_QPA_PLATFORM=offscreen",
+	}
+	require.NoError(t, os.Mkdir(s.Path("desktop"), 0o700))
+	s.linkCompanions()
+
+	socket := ibtest.SocketName()
+	server, err := ibsim.Listen(socket, f)
+	require.NoError(t, err)
+	s.removeAdapter = sync.OnceFunc(func() { assert.NoError(t, server.Close()) })
+	t.Cleanup(s.removeAdapter)
+	s.Start(pcptest.InfiniBand(t, nil, ibtest.Binary(t), "--ibsim", socket, "-c", s.write("config", config)))
+	return s
+}
+
+// startCollector returns once two sweeps have given every port a utilisation.
+func startCollector(t testing.TB, f *sim.Fabric, extraConfig string) *site {
+	t.Helper()
+	s := startSite(t, f, collectorConfig+extraConfig)
+	const metric = "infiniband.fabric.port.utilisation"
+	s.await("two sweeps", func() bool { return len(s.Info(metric)[metric]) > 0 })
+	return s
+}
+
+func (s *site) linkCompanions() {
+	agentDir := s.Path("var/pmdas/infiniband")
+	require.NoError(s.t, os.CopyFS(filepath.Join(agentDir, "pcp"), os.DirFS(filepath.Join(testenv.Root(), "pcp"))))
+	require.NoError(s.t, os.Mkdir(s.Path("etc"), 0o755))
+	s.run("sh", "-c", `cd "$1"; . /etc/pcp.env; . "$2"; link_companions`, "sh", agentDir, filepath.Join(testenv.Root(), "packaging/setup.sh"))
+
+	// pmieconf's actions and defaults are PCP's own.
+	pcp, err := pmda.LoadConfig()
+	require.NoError(s.t, err)
+	globals := filepath.Join(pcp.Get("PCP_VAR_DIR"), "config/pmieconf/global")
+	require.NoError(s.t, os.Symlink(globals, s.Path("var/config/pmieconf/global")))
+}
+
+func (s *site) command(tool string, args ...string) *exec.Cmd {
+	s.t.Helper()
+	cmd := s.Command(tool, args...)
+	cmd.Env = append(cmd.Env, s.env...)
+	return cmd
+}
+
+// run returns the output and error output of a program that must succeed.
+func (s *site) run(tool string, args ...string) string {
+	s.t.Helper()
+	// pmchart reports an error in a dialog, and waits. timeout ends that too.
+	limited := append([]string{fmt.Sprint(patience.Seconds()), testenv.Tool(s.t, tool)}, args...)
+	output, err := s.command("timeout", limited...).CombinedOutput()
+	require.NoError(s.t, err, "%s %q:\n%s", tool, args, output)
+	return string(output)
+}
+
+// transcript is what a running program has printed so far.
+type transcript struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (o *transcript) Write(p []byte) (int, error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.Write(p)
+}
+
+func (o *transcript) String() string {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.text.String()
+}
+
+// background runs a program until the test ends.
+func (s *site) background(tool string, args ...string) *transcript {
+	s.t.Helper()
+	cmd, output := s.command(tool, args...), &transcript{}
+	cmd.Stdout, cmd.Stderr = output, output
+	cmd.SysProcAttr.Pdeathsig = syscall.SIGKILL
+	require.NoError(s.t, cmd.Start())
+	s.t.Cleanup(func() {
+		_ = cmd.Wait() // the end of the test's context has killed it
+		if text := output.String(); s.t.Failed() {
+			s.t.Logf("%s's last output:\n%s", tool, text[max(0, len(text)-3000):])
+		}
+	})
+	return output
+}
+
+func (s *site) await(what string, done func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(poll) {
+		require.True(s.t, time.Now().Before(deadline), "gave up waiting for %s", what)
+	}
+}
+
+func (s *site) write(name, text string) string {
+	s.t.Helper()
+	require.NoError(s.t, os.WriteFile(s.Path(name), []byte(text), 0o644))
+	return s.Path(name)
+}
+
+func read(t testing.TB, path string) string {
+	t.Helper()
+	text, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return string(text)
+}
+
+func freePort(t testing.TB) string {
+	t.Helper()
+	port, err := pmcd.FreePort()
+	require.NoError(t, err)
+	return strconv.Itoa(port)
+}
+
+// key returns the first word of a fabric port's instance name.
+func key(p *sim.Port) string { return fabric.Place{Node: p.Node.GUID, Port: p.Number}.String() }
+
+func keys(ports []*sim.Port) []string {
+	var names []string
+	for _, p := range ports {
+		names = append(names, key(p))
+	}
+	return names
+}
