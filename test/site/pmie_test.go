@@ -243,10 +243,9 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 	hostile.Node.Rename(hostileName)
 	s := startCollector(t, f, "")
 
-	shells := []string{"user_action", "email_action", "pcplog_action"}
-	config := s.pmieconf(allRules, "modify global "+shells[0]+" yes", "modify global "+shells[1]+" yes", "modify global "+shells[2]+" yes")
+	config := s.pmieconf(allRules, "modify global user_action yes", "modify global email_action yes", "modify global pcplog_action yes")
 	actions := shellAction.FindAllString(config, -1)
-	require.Len(t, actions, len(shells)*len(ruleNames(config)))
+	require.Len(t, actions, 3*len(ruleNames(config)))
 	for _, action := range actions {
 		assert.NotContains(t, action, "%i")
 	}

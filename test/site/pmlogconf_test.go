@@ -73,6 +73,10 @@ func TestAHostLogsItsOwnPorts(t *testing.T) {
 	config := s.pmlogconf()
 	assert.Equal(t, map[string]string{"host": "y", "host-identity": "y", "fabric-summary": "x", "fabric-ports": "x"}, groupStates(config))
 	s.assertArchiveHolds(config)
+
+	s.write("config", collectorConfig)
+	s.Restart()
+	assert.Equal(t, "y", groupStates(s.pmlogconf())["fabric-summary"], "a host that becomes a collector")
 }
 
 func TestACollectorLogsEveryPortOnlyIfChosen(t *testing.T) {
