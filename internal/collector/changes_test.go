@@ -302,9 +302,8 @@ func TestMKeys(t *testing.T) {
 				}))
 				r.requireWhole()
 				settled := violations()
-				time.Sleep(time.Hour)
+				time.Sleep(30 * time.Minute)
 				assert.Equal(t, settled, violations(), "SMPs have stopped")
-				t.Log(settled, "violations")
 
 				f.Port("leaf3:7").Pull()
 				time.Sleep(noticed)

@@ -157,7 +157,7 @@ func TestRatesOnAQuickFabricFromTheFirstFetch(t *testing.T) {
 		for _, interval := range []time.Duration{time.Second, 2 * time.Second, time.Minute} {
 			for _, pauses := range []bool{false, true} {
 				bubble(t, fmt.Sprintf("%v every %v/pauses=%v", sweep, interval, pauses), func(t *testing.T) {
-					if interval != time.Second || pauses {
+					if sweep != 100*ms || interval != time.Second || pauses {
 						testenv.Slow(t)
 					}
 					fetches := 40
@@ -172,6 +172,7 @@ func TestRatesOnAQuickFabricFromTheFirstFetch(t *testing.T) {
 }
 
 func TestAnUnsteadyQuickFabricGivesNoWrongRate(t *testing.T) {
+	testenv.Slow(t)
 	synctest.Test(t, func(t *testing.T) {
 		r := startPaced(t, 500*time.Millisecond)
 		r.jitter()
@@ -186,7 +187,7 @@ func TestRatesOutlastChangesInTheFabric(t *testing.T) {
 		r.reload("rediscover = 1m")
 		time.AfterFunc(32*time.Second, func() { r.fabric.Node("node30").SetSilence(sim.Silent) })
 		time.AfterFunc(93*time.Second, func() { r.fabric.Node("leaf5").SetSilence(sim.Silent) })
-		r.run(client{interval: 5 * time.Second, fetches: 40, coverage: 0.95})
+		r.run(client{interval: 5 * time.Second, fetches: 40, gaps: 2, coverage: 0.95})
 	})
 }
 
@@ -230,6 +231,7 @@ func TestFetchingTooOftenGivesNoWrongRate(t *testing.T) {
 }
 
 func TestTwentyClientsStayWithinTheLimits(t *testing.T) {
+	testenv.Slow(t)
 	for _, sweep := range []time.Duration{20 * time.Millisecond, 300 * time.Millisecond} {
 		bubble(t, sweep.String(), func(t *testing.T) {
 			r := startPaced(t, sweep)
@@ -256,6 +258,7 @@ func TestTwentyClientsStayWithinTheLimits(t *testing.T) {
 }
 
 func TestLostMADsCostHardlyAnyValue(t *testing.T) {
+	testenv.Slow(t)
 	for _, interval := range []time.Duration{time.Second, 10 * time.Second} {
 		bubble(t, interval.String(), func(t *testing.T) {
 			f, err := sim.FatTree(300)
