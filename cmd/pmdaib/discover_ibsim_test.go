@@ -173,8 +173,8 @@ func TestDiscoverRefusesTheTablesThatIbsimCuts(t *testing.T) {
 
 func TestDiscoverMapsSeleneAsIbnetdiscoverDoes(t *testing.T) {
 	testenv.Slow(t)
-	sim := ibtest.StartIbsim(t, testenv.Corpus(t, "ufm_sdk/selene.compute.txt"))
-	host := sim.At("H-0c42a10300255562")
+	sim := ibtest.StartIbsim(t, testenv.Corpus(t, testenv.Selene))
+	host := sim.At(testenv.SeleneHost)
 	host.OpenSM().Stop()
 
 	ours := sortedParts(runDiscover(t, host), "\n\n")

@@ -51,7 +51,7 @@ func TestAHostCannotPassForAnAggregationNode(t *testing.T) {
 func TestEveryCorpusTopologyLoads(t *testing.T) {
 	for name, want := range map[string][2]int{
 		"ibtopotool/1.topo": {6, 7}, "ibtopotool/2.topo": {3, 2}, "ibtopotool/3.topo": {8, 10}, "ibtopotool/4.topo": {2, 1},
-		"ufm_sdk/small_topo_file": {15, 16}, "ufm_sdk/selene.compute.txt": {666 + 4341, 25704 / 2},
+		"ufm_sdk/small_topo_file": {15, 16}, testenv.Selene: {666 + 4341, testenv.SeleneLinkedPorts / 2},
 	} {
 		topology, err := fabric.Load(testenv.Corpus(t, name))
 		require.NoError(t, err)

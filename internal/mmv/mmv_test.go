@@ -43,7 +43,7 @@ func TestProgramIsQuietWithoutPCP(t *testing.T) {
 
 func TestAgentsTimingsReachPMCD(t *testing.T) {
 	s := ibtest.Serve(t, sim.Small())
-	p := pcptest.Start(t, pcptest.InfiniBand(t, nil, ibtest.Binary(t), "--ibsim", s.Name))
+	p := pcptest.StartSimulated(t, s)
 	p.Run("pminfo", "-f", "infiniband.port.state")
 	assert.Regexp(t, `"max"\] value [1-9]`, p.Run("pminfo", "-f", "mmv.pmdaib.fetch_time"))
 }

@@ -8,13 +8,12 @@ import (
 
 	"pmdaib/internal/pa"
 	"pmdaib/internal/patest"
+	"pmdaib/internal/testenv"
 	"pmdaib/mad"
 )
 
-const selenePorts = 25704
-
 func BenchmarkRecord(b *testing.B) {
-	f := patest.Busy(selenePorts)
+	f := patest.Busy(testenv.SeleneLinkedPorts)
 	f.Sweep(pa.DefaultHistory + 3)
 	b.ReportAllocs()
 	for b.Loop() {
@@ -26,7 +25,7 @@ func BenchmarkRecord(b *testing.B) {
 }
 
 func BenchmarkQueries(b *testing.B) {
-	f := patest.Busy(selenePorts)
+	f := patest.Busy(testenv.SeleneLinkedPorts)
 	f.Sweep(4)
 	image := newest(b, f)
 	all := group(b, image, "All")
@@ -64,7 +63,7 @@ func liveMB() float64 {
 // and a baseline for every port.
 func BenchmarkHistoryMemory(b *testing.B) {
 	for b.Loop() {
-		f := patest.Busy(selenePorts)
+		f := patest.Busy(testenv.SeleneLinkedPorts)
 		before := liveMB()
 		sweep := func(times int) {
 			for range times {

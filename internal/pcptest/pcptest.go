@@ -4,7 +4,6 @@ package pcptest
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"fmt"
 	"os"
@@ -14,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/pmcd"
@@ -23,12 +23,15 @@ import (
 // clientTimeout keeps a hung client from taking the whole test run with it.
 const clientTimeout = 2 * time.Minute
 
-// PMCD is a private pmcd that ends with its test. If the test fails, the logs
-// of pmcd and the agent are shown.
+// PMCD is a private pmcd that ends with its test. It fails the test if the
+// agent has crashed and been restarted. If the test fails, the logs of pmcd and
+// the agent are shown.
 type PMCD struct {
 	*pmcd.Server
 	t     testing.TB
 	agent pmcd.Agent
+	// firstPID is the agent as pmcd first started it, or 0 if there is none to watch.
+	firstPID int
 }
 
 // Start starts a pmcd with an agent. It skips the test under -short.
@@ -70,6 +73,18 @@ func (p *PMCD) Start(agent pmcd.Agent) {
 	p.Stop()
 	p.agent = agent
 	require.NoError(p.t, p.Server.Start(p.t.Context(), agent))
+	p.firstPID = p.AgentPID()
+}
+
+// Stop stops pmcd, if it is running. pmcd restarts an agent that dies, which
+// would hide a crash from any test that waits for its values.
+func (p *PMCD) Stop() {
+	p.t.Helper()
+	p.Server.Stop()
+	if p.firstPID != 0 {
+		assert.Equal(p.t, p.firstPID, p.AgentPID(), "pmcd has restarted the agent")
+	}
+	p.firstPID = 0
 }
 
 // Restart stops pmcd, if it is running, and starts it with the same agent.
@@ -159,31 +174,4 @@ func (p *PMCD) AgentStatus(field string) int64 {
 func (p *PMCD) AgentLog() string {
 	text, _ := os.ReadFile(p.Path("log/pmcd", p.agent.Name+".log"))
 	return string(text)
-}
-
-// InfiniBand describes an agent for domain 91 with the repository's pmns file.
-func InfiniBand(t testing.TB, env []string, command ...string) pmcd.Agent {
-	t.Helper()
-	return infiniBand(t, testenv.Root(), env, command)
-}
-
-// Stock describes PCP's own InfiniBand agent, from the package unpacked at
-// $PMDAIB_STOCK_ROOT, or else at build/stock. To put it on ibsim, pass
-// LD_PRELOAD and IBSIM_SOCKNAME in env. It has no help text here.
-func Stock(t testing.TB, env []string, args ...string) pmcd.Agent {
-	t.Helper()
-	root := cmp.Or(os.Getenv("PMDAIB_STOCK_ROOT"), filepath.Join(testenv.Root(), "build", "stock"))
-	dir := filepath.Join(root, "usr/lib/pcp/pmdas/infiniband")
-	program := filepath.Join(dir, "pmdaib")
-	if _, err := os.Stat(program); err != nil {
-		testenv.Missing(t, "the stock agent at "+program)
-	}
-	return infiniBand(t, dir, env, append([]string{program, "-d", "91"}, args...))
-}
-
-func infiniBand(t testing.TB, dir string, env, command []string) pmcd.Agent {
-	t.Helper()
-	pmns, err := os.ReadFile(filepath.Join(dir, "pmns"))
-	require.NoError(t, err)
-	return pmcd.Agent{Name: "infiniband", Domain: 91, Symbol: "IB", PMNS: string(pmns), Command: command, Env: env}
 }

@@ -31,9 +31,7 @@ type agent struct {
 
 func startAgent(t testing.TB, f *sim.Fabric, config string) agent {
 	testenv.Slow(t)
-	path := filepath.Join(t.TempDir(), "config")
-	require.NoError(t, os.WriteFile(path, []byte(config), 0o644))
-	return agent{pcptest.Start(t, pcptest.InfiniBand(t, nil, ibtest.Binary(t), "--ibsim", ibtest.Serve(t, f).Name, "-c", path)), t}
+	return agent{pcptest.StartSimulated(t, ibtest.Serve(t, f), config), t}
 }
 
 func (a agent) report(args ...string) (string, error) {
@@ -74,7 +72,7 @@ func indexOf(s *report.Snapshot, port *sim.Port) int {
 }
 
 func selene(t testing.TB) *sim.Fabric {
-	topology, err := fabric.Load(testenv.Corpus(t, "ufm_sdk/selene.compute.txt"))
+	topology, err := fabric.Load(testenv.Corpus(t, testenv.Selene))
 	require.NoError(t, err)
 	return sim.New(topology)
 }

@@ -79,7 +79,7 @@ func TestGeneratorsMakeOneSubnetOfTheSizeAsked(t *testing.T) {
 
 func TestTopologyFilesKeepTheirCablesAndLIDs(t *testing.T) {
 	for _, name := range []string{
-		"ufm_sdk/small_topo_file", "ufm_sdk/selene.compute.txt",
+		"ufm_sdk/small_topo_file", testenv.Selene,
 		"ibtopotool/1.topo", "ibtopotool/2.topo", "ibtopotool/3.topo", "ibtopotool/4.topo",
 	} {
 		t.Run(name, func(t *testing.T) {

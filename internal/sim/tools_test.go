@@ -147,7 +147,7 @@ func TestIbnetdiscoverFindsEveryCable(t *testing.T) {
 
 func TestIbnetdiscoverReproducesSelene(t *testing.T) {
 	testenv.Slow(t)
-	selene, err := fabric.Load(testenv.Corpus(t, "ufm_sdk/selene.compute.txt"))
+	selene, err := fabric.Load(testenv.Corpus(t, testenv.Selene))
 	require.NoError(t, err)
 	report := ibtest.Serve(t, sim.New(selene)).Run("ibnetdiscover", "-o", "8")
 	topology, err := fabric.Read("report", strings.NewReader(report))

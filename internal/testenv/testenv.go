@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 )
 
 // Missing skips the test for want of something that `make test` provides. In
@@ -55,4 +56,29 @@ func Corpus(t testing.TB, name string) string {
 		t.Skipf("no corpus: %v", err)
 	}
 	return path
+}
+
+// Selene is the corpus's topology of a large real fabric, and SeleneHost an adapter in it.
+const (
+	Selene            = "ufm_sdk/selene.compute.txt"
+	SeleneHost        = "H-0c42a10300255562"
+	SeleneLinkedPorts = 25704
+)
+
+// Patience is how long a test waits for another process on a loaded machine,
+// and Tick is how often it looks.
+const (
+	Patience = time.Minute
+	Tick     = 50 * time.Millisecond
+)
+
+// Until polls for a condition, and reports whether it came about. It does so in
+// the caller's goroutine, so done may fail the test.
+func Until(done func() bool) bool {
+	for deadline := time.Now().Add(Patience); !done(); time.Sleep(Tick) {
+		if time.Now().After(deadline) {
+			return false
+		}
+	}
+	return true
 }

@@ -86,7 +86,7 @@ func TestPmstoreChecksRanges(t *testing.T) {
 	port := f.Port("node05")
 	port.Add(mad.SymbolErrors, 101)
 	a.expect("node05:1", map[string]string{"port.total.errors.symbol": "101"})
-	require.Eventually(t, func() bool { return port.Narrow(mad.SymbolErrors) == 0 }, patience, tick, "the new mark applies")
+	require.Eventually(t, func() bool { return port.Narrow(mad.SymbolErrors) == 0 }, testenv.Patience, testenv.Tick, "the new mark applies")
 }
 
 func TestPmstoreIsForRootAlone(t *testing.T) {
@@ -154,7 +154,7 @@ func TestTimingsComeThroughTheMMVAgent(t *testing.T) {
 		timings := pcptest.ParseInfo(output)
 		assert.Regexp(c, `^[1-9]`, timings["mmv.pmdaib.fetch_time"]["max"])
 		assert.Equal(c, "0", timings["mmv.pmdaib.sweep_time"]["max"])
-	}, patience, tick)
+	}, testenv.Patience, testenv.Tick)
 	a.Stop()
 	assert.FileExists(t, a.Path("tmp/mmv/pmdaib"), "they outlive the agent")
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/testenv"
 	"pmdaib/mad"
 )
 
@@ -23,14 +24,14 @@ func (a agent) instances() []string {
 func TestWrittenConfigServesBothAgents(t *testing.T) {
 	fabric, _ := realFabric(t)
 	a := newAgent(t)
-	a.configure()
-	result := fabric.Pmdaib("-w", "-c", a.configPath())
+	a.Configure()
+	result := fabric.Pmdaib("-w", "-c", a.ConfigPath())
 	require.Zero(t, result.Status, result.Stderr)
-	written, err := os.ReadFile(a.configPath())
+	written, err := os.ReadFile(a.ConfigPath())
 	require.NoError(t, err)
 	assert.Equal(t, "ibsim0:1 0x2c90300001101 1 via ibsim0:1\n", string(written))
 
-	result = fabric.At("node2").Pmdaib("-w", "-c", a.configPath())
+	result = fabric.At("node2").Pmdaib("-w", "-c", a.ConfigPath())
 	assert.NotZero(t, result.Status)
 	assert.Contains(t, result.Stderr, "left as it is")
 
@@ -59,7 +60,7 @@ func TestBadLinesAreLoggedAndTheRestWork(t *testing.T) {
 	for _, name := range []string{"stranger", "elsewhere", "beyond"} {
 		a.expect(name, map[string]string{"port.in.bytes": none, "port.state": none, "port.flaps": none, "control.query_timeout": "1000"})
 	}
-	for _, message := range []string{a.configPath() + ":2: ", "0xZZ", a.configPath() + ":3: ", `:4: unknown setting "swep"`, "does not know this port GUID", "mlx5_9:1"} {
+	for _, message := range []string{a.ConfigPath() + ":2: ", "0xZZ", a.ConfigPath() + ":3: ", `:4: unknown setting "swep"`, "does not know this port GUID", "mlx5_9:1"} {
 		assert.Contains(t, a.AgentLog(), message)
 	}
 }
@@ -68,16 +69,16 @@ func TestExecutableConfig(t *testing.T) {
 	f, fabric := small(t)
 	a := newAgent(t)
 	ran := a.Path("ran")
-	a.configure("#!/bin/sh", "touch "+ran, "echo "+lines(f, "node05:1")[0])
+	a.Configure("#!/bin/sh", "touch "+ran, "echo "+lines(f, "node05:1")[0])
 
-	require.NoError(t, os.Chmod(a.configPath(), 0o757))
+	require.NoError(t, os.Chmod(a.ConfigPath(), 0o757))
 	a.start(fabric)
 	a.expect("", map[string]string{"agent.config_problems": "1"})
 	assert.NoFileExists(t, ran, "anybody could have changed it")
 	assert.Contains(t, a.AgentLog(), "users other than root can write")
 	assert.Equal(t, []string{local}, a.instances())
 
-	require.NoError(t, os.Chmod(a.configPath(), 0o755))
+	require.NoError(t, os.Chmod(a.ConfigPath(), 0o755))
 	a.Restart()
 	a.expect("node05:1", map[string]string{"port.node_desc": "node05"})
 }
@@ -87,8 +88,8 @@ func TestSlowExecutableConfigDoesNotHoldPmcd(t *testing.T) {
 	f, fabric := small(t)
 	a := newAgent(t)
 	gate := a.Path("gate")
-	a.configure("#!/bin/sh", "until [ -e "+gate+" ]; do sleep 0.1; done", "echo "+lines(f, "node05:1")[0])
-	require.NoError(t, os.Chmod(a.configPath(), 0o755))
+	a.Configure("#!/bin/sh", "until [ -e "+gate+" ]; do sleep 0.1; done", "echo "+lines(f, "node05:1")[0])
+	require.NoError(t, os.Chmod(a.ConfigPath(), 0o755))
 	a.start(fabric)
 	assert.Empty(t, a.instances())
 	require.NoError(t, os.WriteFile(gate, nil, 0o644))
@@ -107,7 +108,7 @@ func TestStockFlags(t *testing.T) {
 	require.EventuallyWithT(t, func(c *assert.CollectT) {
 		text, _ := os.ReadFile(log)
 		assert.Contains(c, string(text), "DEBUG")
-	}, patience, tick)
+	}, testenv.Patience, testenv.Tick)
 	previous, err := os.ReadFile(log + ".prev")
 	require.NoError(t, err)
 	assert.Equal(t, "earlier\n", string(previous))

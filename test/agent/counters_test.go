@@ -9,6 +9,7 @@ import (
 
 	"pmdaib/internal/hosttest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testenv"
 	"pmdaib/mad"
 )
 
@@ -134,7 +135,7 @@ func TestAFetchAsksOnlyForWhatItNames(t *testing.T) {
 		assert.Equal(c, 1, f.Stats().CounterQueries)
 		smps, queries := f.Node("node03").Received()
 		assert.Zero(c, smps+queries)
-	}, patience, tick)
+	}, testenv.Patience, testenv.Tick)
 }
 
 func TestPortWithoutMADsIsReadFromSysfs(t *testing.T) {

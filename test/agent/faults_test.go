@@ -190,7 +190,7 @@ func TestMKeyIsSentAndNeverShown(t *testing.T) {
 	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, "%#x\n", key), 0o600))
 	a := newAgent(t)
 	config := append(lines(f, "node01:1", "node05:1", "leaf3:1"), "mkey_file = "+file)
-	a.configure(config...)
+	a.Configure(config...)
 	a.start(fabric, "-Dall")
 	for name, peer := range map[string]string{"node01:1": "leaf1", "node05:1": "leaf2", "leaf3:1": "node09"} {
 		a.expect(name, map[string]string{"port.state": "Active", "port.in.bytes": "0", "port.peer.name": peer})

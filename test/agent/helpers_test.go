@@ -4,12 +4,9 @@ package agent_test
 
 import (
 	"fmt"
-	"os"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -20,13 +17,8 @@ import (
 	"pmdaib/internal/testenv"
 )
 
-const (
-	// local is the instance of the port at which the agent is attached.
-	local = "ibsim0:1"
-
-	patience = 40 * time.Second
-	tick     = 25 * time.Millisecond
-)
+// local is the instance of the port at which the agent is attached.
+const local = "ibsim0:1"
 
 // agent is pmdaib under a private pmcd. Its methods take metric names without
 // the leading "infiniband.".
@@ -40,15 +32,12 @@ func newAgent(t *testing.T) agent { return agent{pcptest.New(t), t} }
 
 func startAgent(t *testing.T, fabric ibtest.Fabric, config ...string) agent {
 	t.Helper()
-	a := newAgent(t)
-	a.configure(config...)
-	a.start(fabric)
-	return a
+	return agent{pcptest.StartSimulated(t, fabric, config...), t}
 }
 
 func (a agent) start(fabric ibtest.Fabric, flags ...string) {
 	a.t.Helper()
-	a.run([]string{"SIM_HOST=" + fabric.Host}, append(flags, "--ibsim", fabric.Name)...)
+	a.Start(pcptest.Simulated(a.t, fabric, flags...))
 }
 
 func (a agent) run(env []string, flags ...string) {
@@ -73,23 +62,12 @@ func lines(f *sim.Fabric, names ...string) []string {
 	return config
 }
 
-func (a agent) configPath() string { return a.Path("var/pmdas/infiniband/config") }
-
-func (a agent) configure(config ...string) {
-	a.t.Helper()
-	require.NoError(a.t, os.MkdirAll(a.Path("var/pmdas/infiniband"), 0o755))
-	if len(config) > 0 {
-		require.NoError(a.t, os.WriteFile(a.configPath(), []byte(strings.Join(config, "\n")+"\n"), 0o644))
-	}
-}
-
 // reload sends SIGHUP, and waits for the log to show the outcome.
 func (a agent) reload(outcome string, config ...string) {
 	a.t.Helper()
 	before := strings.Count(a.AgentLog(), outcome)
-	a.configure(config...)
-	require.NoError(a.t, syscall.Kill(a.AgentPID(), syscall.SIGHUP))
-	require.Eventually(a.t, func() bool { return strings.Count(a.AgentLog(), outcome) > before }, patience, tick)
+	a.Reload(config...)
+	require.Eventually(a.t, func() bool { return strings.Count(a.AgentLog(), outcome) > before }, testenv.Patience, testenv.Tick)
 }
 
 // values holds metrics by name and instance, as pminfo prints them.
@@ -131,27 +109,27 @@ func (a agent) poll(instance string, want map[string]string, strict bool) {
 	for name := range want {
 		names = append(names, name)
 	}
-	for deadline := time.Now().Add(patience); ; time.Sleep(tick) {
-		fetched, got, wrong := a.fetch(names...), map[string]string{}, false
+	got := map[string]string{}
+	testenv.Until(func() bool {
+		fetched, wrong := a.fetch(names...), false
 		for name, value := range want {
 			got[name] = fetched[name][instance]
 			wrong = wrong || got[name] != value && got[name] != none
 		}
-		if strict && wrong || assert.ObjectsAreEqual(want, got) || time.Now().After(deadline) {
-			require.Equal(a.t, want, got, "instance %q", instance)
-			return
-		}
-	}
+		return strict && wrong || assert.ObjectsAreEqual(want, got)
+	})
+	require.Equal(a.t, want, got, "instance %q", instance)
 }
 
 // number waits for a metric to have a value, and returns it.
 func (a agent) number(name, instance string) uint64 {
 	a.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(tick) {
-		if text := a.fetch(name)[name][instance]; text != none || time.Now().After(deadline) {
-			return parse(a.t, text)
-		}
-	}
+	var text string
+	testenv.Until(func() bool {
+		text = a.fetch(name)[name][instance]
+		return text != none
+	})
+	return parse(a.t, text)
 }
 
 func parse(t *testing.T, text string) uint64 {

@@ -21,7 +21,7 @@ import (
 
 func (a agent) startStock(fabric ibtest.Fabric) {
 	a.t.Helper()
-	a.Start(pcptest.Stock(a.t, fabric.Env(), "-c", a.configPath()))
+	a.Start(pcptest.Stock(a.t, fabric.Env(), "-c", a.ConfigPath()))
 }
 
 // difference says why our value may differ from the stock agent's, or returns
@@ -68,7 +68,7 @@ func TestEachDifferenceFromTheStockAgentIsDeliberate(t *testing.T) {
 		}
 	}
 	a := newAgent(t)
-	a.configure(realLines(ports...)...)
+	a.Configure(realLines(ports...)...)
 	a.startStock(fabric.Fabric)
 	stock := a.fetch("hca", "port", "control")
 	var names []string
@@ -96,7 +96,7 @@ func TestArchivesOfBothAgentsMerge(t *testing.T) {
 	fabric, _ := realFabric(t)
 	fabric.SetCounter(node1.node, 1, "PortCounters.SymbolErrorCounter", 21)
 	a := newAgent(t)
-	a.configure(realLines(node1, node3)...)
+	a.Configure(realLines(node1, node3)...)
 	a.startStock(fabric.Fabric)
 	before := a.Record(2, 100*time.Millisecond, "infiniband")
 	fabric.SetCounter(node1.node, 1, "PortCounters.SymbolErrorCounter", 34)
@@ -118,12 +118,12 @@ func TestInstancesKeepTheStockAgentsNumbers(t *testing.T) {
 	fabric, _ := realFabric(t)
 	a := newAgent(t)
 	numbers := func() string { return a.Run("pminfo", "-f", "infiniband.port.lid") }
-	a.configure(realLines(node4, trunk, node1)...)
+	a.Configure(realLines(node4, trunk, node1)...)
 	a.startStock(fabric.Fabric)
 	want := numbers()
 	require.Contains(t, want, `inst [2 or "node1"] value 11`)
 
-	a.configure(realLines(node3, node1, node4)...)
+	a.Configure(realLines(node3, node1, node4)...)
 	a.start(fabric.Fabric)
 	a.expect(node4.name, map[string]string{"port.lid": "14"})
 	for _, line := range []string{`[0 or "node4"]`, `[2 or "node1"]`, `[3 or "node3"]`} {
@@ -134,7 +134,7 @@ func TestInstancesKeepTheStockAgentsNumbers(t *testing.T) {
 	cache, err := os.ReadFile(a.Path("var/config/pmda/91.1"))
 	require.NoError(t, err)
 	assert.Contains(t, string(cache), "trunk")
-	a.configure(realLines(node3, trunk)...)
+	a.Configure(realLines(node3, trunk)...)
 	a.startStock(fabric.Fabric)
 	for _, line := range []string{`[1 or "trunk"]`, `[3 or "node3"]`} {
 		assert.Contains(t, numbers(), line)

@@ -35,7 +35,7 @@ func TestAPortHasItsOwnValues(t *testing.T) {
 		},
 		whole: {"sm.name": "node01", "sm.lid": "1", "sm.guid": f.Origin().GUID.String(), "sm.changes": "0", "diff.total": "0"},
 	})
-	assert.True(t, until(func() bool {
+	assert.True(t, testenv.Until(func() bool {
 		percent, _ := strconv.ParseFloat(c.fetch("port.utilisation")[key(p.Peer())]["port.utilisation"], 64)
 		return 49 < percent && percent < 51
 	}))

@@ -5,9 +5,7 @@ import (
 	"io"
 	"math"
 	"net/http"
-	"os"
 	"os/exec"
-	"os/user"
 	"regexp"
 	"strconv"
 	"strings"
@@ -18,7 +16,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pmcd"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testenv"
 	"pmdaib/mad"
@@ -50,27 +47,16 @@ func TestLaneCountersComeOnRequest(t *testing.T) {
 }
 
 func (c collector) scrape(names string) (page string) {
-	port, err := pmcd.FreePort()
-	require.NoError(c.t, err)
-	self, err := user.Current()
-	require.NoError(c.t, err)
-	config := c.Path("pmproxy.conf")
-	require.NoError(c.t, os.WriteFile(config, []byte("[pmproxy]\nredis.enabled = false\n[redis]\nenabled = false\n[keys]\nenabled = false\n"+
-		"[discover]\nenabled = false\n[pmsearch]\nenabled = false\n[pmseries]\nenabled = false\n"), 0o644))
-	proxy := c.Command("pmproxy", "-f", "-A", "-U", self.Username, "-c", config, "-i", "127.0.0.1", "-p", fmt.Sprint(port),
-		"-s", c.Path("run/pmproxy.socket"), "-l", c.Path("log/pmproxy.log"))
-	require.NoError(c.t, proxy.Start())
-	c.t.Cleanup(func() { _ = proxy.Wait() })
-
+	address := c.StartProxy()
 	require.EventuallyWithT(c.t, func(t *assert.CollectT) {
-		response, err := http.Get(fmt.Sprintf("http://127.0.0.1:%d/metrics?names=%s", port, names))
+		response, err := http.Get(fmt.Sprintf("http://%s/metrics?names=%s", address, names))
 		require.NoError(t, err)
 		defer response.Body.Close()
 		body, err := io.ReadAll(response.Body)
 		require.NoError(t, err)
 		page = string(body)
 		require.Equal(t, smallPorts, strings.Count(page, "\ninfiniband_fabric_port_out_bytes{"))
-	}, patience, tick)
+	}, testenv.Patience, testenv.Tick)
 	return page
 }
 
@@ -121,7 +107,7 @@ func TestRatesOnAFabricWhoseSweepTakesThreeSeconds(t *testing.T) {
 	c := prepare(t, "sweep = 10s").start(ibtest.Serve(t, f))
 	c.awaitCounters(len(ports))
 	f.SetRoundTrip(70 * time.Millisecond)
-	require.True(t, until(func() bool {
+	require.True(t, testenv.Until(func() bool {
 		seconds, _ := strconv.ParseFloat(c.fetch("sweep.duration")[whole]["sweep.duration"], 64)
 		return seconds > 2
 	}))

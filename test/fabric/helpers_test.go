@@ -4,11 +4,8 @@ package fabric_test
 
 import (
 	"fmt"
-	"os"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -26,9 +23,6 @@ const (
 	whole = "ibsim0:1"
 	// none stands for no value.
 	none = ""
-
-	patience = 60 * time.Second
-	tick     = 100 * time.Millisecond
 )
 
 // collector is pmdaib with a fabric line, under a private pmcd. Its methods take
@@ -41,29 +35,27 @@ type collector struct {
 // prepare returns a pmcd whose folders a test may fill before calling start.
 func prepare(t *testing.T, settings ...string) collector {
 	c := collector{pcptest.New(t), t}
-	require.NoError(t, os.MkdirAll(c.Path("var/pmdas/infiniband"), 0o755))
-	c.configure(settings...)
+	c.Configure(config(settings))
 	return c
 }
 
-func (c collector) configure(settings ...string) {
+func config(settings []string) string {
 	text := "fabric via " + whole + "\nnode_name_map = \"\"\n" + strings.Join(settings, "\n") + "\n"
 	if !strings.Contains(text, "sweep =") {
 		text += "sweep = 300ms\n"
 	}
-	require.NoError(c.t, os.WriteFile(c.Path("var/pmdas/infiniband/config"), []byte(text), 0o644))
+	return text
 }
 
 // start runs the agent, behind a wrapper's words if there are any.
 func (c collector) start(fabric ibtest.Fabric, wrapper ...string) collector {
-	c.Start(pcptest.InfiniBand(c.t, nil, append(wrapper, ibtest.Binary(c.t), "--ibsim", fabric.Name)...))
+	agent := pcptest.Simulated(c.t, fabric)
+	agent.Command = append(wrapper, agent.Command...)
+	c.Start(agent)
 	return c
 }
 
-func (c collector) reload(settings ...string) {
-	c.configure(settings...)
-	require.NoError(c.t, syscall.Kill(c.AgentPID(), syscall.SIGHUP))
-}
+func (c collector) reload(settings ...string) { c.Reload(config(settings)) }
 
 // small serves sim.Small, with too little traffic to fill a narrow counter.
 func small(t *testing.T) (*sim.Fabric, ibtest.Fabric) {
@@ -114,16 +106,6 @@ func (c collector) fetch(names ...string) state {
 	return got
 }
 
-// until polls for a condition, in the test's own goroutine.
-func until(done func() bool) bool {
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(tick) {
-		if done() {
-			return true
-		}
-	}
-	return false
-}
-
 // await waits until one fetch has all these values.
 func (c collector) await(want state) {
 	c.t.Helper()
@@ -137,7 +119,7 @@ func (c collector) await(want state) {
 		}
 	}
 	got := state{}
-	until(func() bool {
+	testenv.Until(func() bool {
 		fetched := c.fetch(names...)
 		for instance, values := range want {
 			got[instance] = map[string]string{}
@@ -153,17 +135,12 @@ func (c collector) await(want state) {
 // awaitCounters waits until so many ports have traffic counters, and returns them.
 func (c collector) awaitCounters(count int) (got state) {
 	c.t.Helper()
-	until(func() bool {
+	testenv.Until(func() bool {
 		got = c.fetch("port.out.bytes")
 		return len(got) == count
 	})
 	require.Len(c.t, got, count)
 	return got
-}
-
-func (c collector) awaitLog(text string) {
-	c.t.Helper()
-	require.True(c.t, until(func() bool { return strings.Contains(c.AgentLog(), text) }), "the log lacks %q", text)
 }
 
 func (c collector) portDomain(client *pcptest.Client) pmda.InDom {

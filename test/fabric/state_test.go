@@ -27,7 +27,7 @@ func (c collector) accept() (string, error) {
 
 func (c collector) mustAccept() {
 	c.t.Helper()
-	require.True(c.t, until(func() bool {
+	require.True(c.t, testenv.Until(func() bool {
 		_, err := c.accept()
 		return err == nil
 	}))
@@ -98,7 +98,7 @@ func TestANamedBaseline(t *testing.T) {
 
 	write(report[:len(report)/2])
 	c.reload("baseline = cabling")
-	c.awaitLog("baseline not used")
+	c.AwaitLog("baseline not used")
 	assert.Regexp(t, `cabling:\d+: `, c.AgentLog())
 	c.await(differences(1))
 
@@ -122,7 +122,6 @@ func TestKillingTheAgentDamagesNothing(t *testing.T) {
 		// Each start has a new port to number, and a baseline to write.
 		addHost(f, fmt.Sprintf("leaf2:%d", 1+round%10))
 		c.Restart()
-		pid := c.AgentPID()
 		store := c.Command("pmstore", prefix+"baseline.accept", "1")
 		require.NoError(t, store.Start())
 		if round%4 == 0 {
@@ -134,7 +133,7 @@ func TestKillingTheAgentDamagesNothing(t *testing.T) {
 			}
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
-		require.NoError(t, syscall.Kill(pid, syscall.SIGKILL))
+		c.KillAgent()
 		_ = store.Wait() // it may not have got through
 
 		baselines, err := filepath.Glob(filepath.Join(c.stateDir(), "infiniband.baseline.*"))
@@ -183,7 +182,7 @@ func TestAStateFolderThatCannotBeWritten(t *testing.T) {
 			assert.Subset(t, c.numbers(), numbers)
 			_, err := c.accept()
 			require.Error(t, err)
-			c.awaitLog("baseline not accepted")
+			c.AwaitLog("baseline not accepted")
 			c.await(differences(2))
 			assert.Equal(t, 1, strings.Count(c.AgentLog(), "will not outlast a restart"))
 			for name, content := range files {

@@ -21,7 +21,7 @@ func testAgent(t *testing.T) {
 		require.Eventually(t, func() bool { return len(pmcd.Info("infiniband.port.state")["infiniband.port.state"]) == 0 }, patience, poll)
 	}
 	awaitNoPorts()
-	pid, packets := pmcd.AgentPID(), uint64(0)
+	var packets uint64
 
 	for life, exchanges := range []int{7, 3} {
 		t.Run("life "+strconv.Itoa(life+1), func(t *testing.T) {
@@ -43,7 +43,6 @@ func testAgent(t *testing.T) {
 		})
 		awaitNoPorts()
 	}
-	assert.Equal(t, pid, pmcd.AgentPID())
 	assert.Equal(t, 1, strings.Count(pmcd.AgentLog(), "rxe0:1"), "one line says why it is read from sysfs:\n%s", pmcd.AgentLog())
 }
 

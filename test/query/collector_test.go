@@ -8,22 +8,15 @@ import (
 	"os"
 	"os/exec"
 	"strings"
-	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/ibtest"
 	"pmdaib/internal/patest"
 	"pmdaib/internal/pcptest"
-	"pmdaib/internal/pmcd"
 	"pmdaib/internal/sim"
-)
-
-const (
-	patience = time.Minute
-	poll     = 100 * time.Millisecond
+	"pmdaib/internal/testenv"
 )
 
 type collector struct {
@@ -35,12 +28,6 @@ type collector struct {
 	address string // on TCP
 }
 
-func freeAddress(t *testing.T) string {
-	port, err := pmcd.FreePort()
-	require.NoError(t, err)
-	return fmt.Sprint("127.0.0.1:", port)
-}
-
 // start returns once the collector has rates. Every link of its fabric is a
 // tenth full, but for the planted ones.
 func start(t *testing.T) *collector {
@@ -50,7 +37,7 @@ func start(t *testing.T) *collector {
 }
 
 func startWith(t *testing.T, config func(*collector) string) *collector {
-	c := &collector{PMCD: pcptest.New(t), t: t, address: freeAddress(t)}
+	c := &collector{PMCD: pcptest.New(t), t: t, address: "127.0.0.1:" + pcptest.FreePort(t)}
 	var err error
 	c.subnet, err = sim.FatTree(60)
 	require.NoError(t, err)
@@ -61,14 +48,9 @@ func startWith(t *testing.T, config func(*collector) string) *collector {
 		c.subnet.Port(host).SetPKeys(0xFFFF, 0x8012)
 	}
 	c.socket = ibtest.Serve(t, c.subnet)
-	require.NoError(t, os.WriteFile(c.Path("config"), []byte(config(c)), 0o600))
-	c.Start(pcptest.InfiniBand(t, nil, ibtest.Binary(t), "--ibsim", c.socket.Name, "-c", c.Path("config")))
+	c.Configure(config(c))
+	c.Start(pcptest.Simulated(t, c.socket))
 	return c
-}
-
-func (c *collector) reload(config string) {
-	require.NoError(c.t, os.WriteFile(c.Path("config"), []byte(config), 0o600))
-	require.NoError(c.t, syscall.Kill(c.AgentPID(), syscall.SIGHUP))
 }
 
 // try runs pmdaib query, and returns all that it printed.
@@ -84,7 +66,7 @@ func (c *collector) await(args string) {
 	require.Eventually(c.t, func() bool {
 		_, err := c.try(args)
 		return err == nil
-	}, patience, poll, args)
+	}, testenv.Patience, testenv.Tick, args)
 }
 
 func (c *collector) query(format string, args ...any) string {

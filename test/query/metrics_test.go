@@ -5,11 +5,13 @@ import (
 	"regexp"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testenv"
 )
 
 func instanceOf(port *sim.Port) string {
@@ -53,7 +55,7 @@ func TestMetricsNameThePlantedFaults(t *testing.T) {
 		summary += len(values)
 	}
 	assert.InDelta(t, 300, summary, 100)
-	archive := c.Record(2, poll, prefix+"group", prefix+"top")
+	archive := c.Record(2, 100*time.Millisecond, prefix+"group", prefix+"top")
 	assert.Contains(t, c.Run("pminfo", "-a", archive, "-f", prefix+"top.congestion.link"), instanceOf(c.Congested))
 }
 
@@ -66,17 +68,17 @@ func TestScoresGoWithTheirReadingsAndNumbersStay(t *testing.T) {
 	require.Eventually(t, func() bool {
 		scores := c.Info(score)[score]
 		return len(scores) > 0 && scores[instanceOf(silent)] == ""
-	}, patience, poll)
+	}, testenv.Patience, testenv.Tick)
 	assert.Equal(t, "node9", c.ask("-o focusPorts -c norespport").Links[0].Name)
 
 	numberOf := func(group string) string {
 		return regexp.MustCompile(`\d+ or "ibsim0:1/` + group + `"`).FindString(c.Run("pminfo", "-f", groupPorts))
 	}
-	c.reload("fabric via ibsim0:1\nsweep = 1s\ngroup b = name:leaf1\n")
-	require.Eventually(t, func() bool { return numberOf("b") != "" }, patience, poll)
+	c.Reload("fabric via ibsim0:1\nsweep = 1s\ngroup b = name:leaf1\n")
+	require.Eventually(t, func() bool { return numberOf("b") != "" }, testenv.Patience, testenv.Tick)
 	before := numberOf("b")
-	c.reload("fabric via ibsim0:1\nsweep = 1s\ngroup a = name:leaf2\ngroup b = name:leaf1\n")
+	c.Reload("fabric via ibsim0:1\nsweep = 1s\ngroup a = name:leaf2\ngroup b = name:leaf1\n")
 	c.Restart()
-	require.Eventually(t, func() bool { return numberOf("a") != "" }, patience, poll)
+	require.Eventually(t, func() bool { return numberOf("a") != "" }, testenv.Patience, testenv.Tick)
 	assert.Equal(t, before, numberOf("b"))
 }

@@ -2,7 +2,6 @@ package site
 
 import (
 	"fmt"
-	"net"
 	"regexp"
 	"strings"
 	"testing"
@@ -10,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
 )
 
@@ -21,22 +21,14 @@ func startShares(t *testing.T, f *sim.Fabric) []*site {
 	return []*site{startCollector(t, f, "share = 1/2\n"), startCollector(t, f, "share = 2/2\n")}
 }
 
-func (s *site) awaitListener(port string) {
-	s.t.Helper()
-	s.await("a listener on port "+port, func() bool {
-		conn, err := net.Dial("tcp", "127.0.0.1:"+port)
-		return err == nil && conn.Close() == nil
-	})
-}
-
 func TestTwoCollectorsCoverEachPortOnceAndPmseriesJoinsThem(t *testing.T) {
 	t.Parallel()
 	const metric = "infiniband.fabric.port.out.bytes"
 	f := healthyFabric()
 	shares := startShares(t, f)
-	central, port := shares[0], freePort(t)
+	central, port := shares[0], pcptest.FreePort(t)
 	central.background("redis-server", "--bind", "127.0.0.1", "--port", port, "--save", "")
-	central.awaitListener(port)
+	pcptest.AwaitListener(t, port)
 	config := central.write("pmseries.conf", "[redis]\nenabled = true\nservers = 127.0.0.1:"+port+"\n[pmseries]\nenabled = true\n")
 	pmseries := func(args ...string) string {
 		return central.run("pmseries", append([]string{"-c", config, "-h", "127.0.0.1", "-p", port}, args...)...)

@@ -74,7 +74,7 @@ func TestAHostLogsItsOwnPorts(t *testing.T) {
 	assert.Equal(t, map[string]string{"host": "y", "host-identity": "y", "fabric-summary": "x", "fabric-ports": "x"}, groupStates(config))
 	s.assertArchiveHolds(config)
 
-	s.write("config", collectorConfig)
+	s.Configure(collectorConfig)
 	s.Restart()
 	assert.Equal(t, "y", groupStates(s.pmlogconf())["fabric-summary"], "a host that becomes a collector")
 }
@@ -122,7 +122,7 @@ func TestDefaultsAddNoQueriesToASweep(t *testing.T) {
 // BenchmarkArchiveGrowth reports what each group adds to an archive in a day,
 // before compression, on a host with one port and on Selene's collector.
 func BenchmarkArchiveGrowth(b *testing.B) {
-	topology, err := fabric.Load(testenv.Corpus(b, "ufm_sdk/selene.compute.txt"))
+	topology, err := fabric.Load(testenv.Corpus(b, testenv.Selene))
 	require.NoError(b, err)
 	f := sim.New(topology)
 	f.SetVariedLoad(0.2, 1)

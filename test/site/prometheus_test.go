@@ -4,7 +4,6 @@ import (
 	"io"
 	"net/http"
 	"os/exec"
-	"os/user"
 	"path/filepath"
 	"regexp"
 	"strings"
@@ -13,23 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/pcptest"
 	"pmdaib/internal/testenv"
 )
 
 var seriesName = regexp.MustCompile(`infiniband_\w+`)
-
-// startProxy returns the address of a pmproxy that serves this site's pmcd.
-func (s *site) startProxy() string {
-	s.t.Helper()
-	config := s.write("pmproxy.conf", "[pmproxy]\npcp.enabled = false\nhttp.enabled = true\nredis.enabled = false\nsecure.enabled = false\n"+
-		"[redis]\nenabled = false\n[keys]\nenabled = false\n[discover]\nenabled = false\n[pmseries]\nenabled = false\n[pmsearch]\nenabled = false\n")
-	port := freePort(s.t)
-	self, err := user.Current()
-	require.NoError(s.t, err)
-	s.background("pmproxy", "-f", "-A", "-U", self.Username, "-c", config, "-i", "127.0.0.1", "-p", port, "-l", "-", "-x", "/dev/stderr")
-	s.awaitListener(port)
-	return "127.0.0.1:" + port
-}
 
 func get(t *testing.T, url string) string {
 	t.Helper()
@@ -65,7 +52,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	f := healthyFabric()
 	f.Node("node06").Rename(hostileName)
 	s := startCollector(t, f, "fabric_lanes = on\n")
-	page := get(t, "http://"+s.startProxy()+"/metrics?names=infiniband")
+	page := get(t, "http://"+s.StartProxy()+"/metrics?names=infiniband")
 
 	for _, name := range seriesName.FindAllString(read(t, s.Path("etc/prometheus/infiniband-rules.yml")), -1) {
 		assert.True(t, strings.Contains(page, "\n"+name+"{"), "no series %s", name)
@@ -83,15 +70,15 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesAnAlert(t *testing.T) {
 	t.Parallel()
 	f := healthyFabric()
 	shares := startShares(t, f)
-	central, port := shares[0], freePort(t)
+	central, port := shares[0], pcptest.FreePort(t)
 	config := strings.NewReplacer(
-		`"localhost:44322"`, `"`+shares[0].startProxy()+`", "`+shares[1].startProxy()+`"`,
+		`"localhost:44322"`, `"`+shares[0].StartProxy()+`", "`+shares[1].StartProxy()+`"`,
 		"scrape_interval: 1m", "scrape_interval: 3s", "scrape_timeout: 50s", "scrape_timeout: 3s",
 	).Replace(read(t, central.Path("etc/prometheus/infiniband-scrape.yml")))
 	require.NotContains(t, config, "localhost")
 	central.background("prometheus", "--web.listen-address=127.0.0.1:"+port, "--storage.tsdb.path="+central.Path("tsdb"),
 		"--config.file="+central.write("etc/prometheus/test.yml", config+"global: {evaluation_interval: 1s}\n"))
-	central.awaitListener(port)
+	pcptest.AwaitListener(t, port)
 	query := func(expression string) string {
 		output, _ := central.Try("promtool", "query", "instant", "http://127.0.0.1:"+port, expression)
 		return output

@@ -8,11 +8,9 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"sync"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -21,16 +19,12 @@ import (
 	"pmdaib/internal/ibsim"
 	"pmdaib/internal/ibtest"
 	"pmdaib/internal/pcptest"
-	"pmdaib/internal/pmcd"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testenv"
 	"pmdaib/pmda"
 )
 
 const (
-	patience = 40 * time.Second
-	poll     = 100 * time.Millisecond
-
 	collectorConfig = "fabric via ibsim0:1\nsweep = 1s\n"
 	localPort       = "ibsim0:1"
 	// hostileName leaves a file behind if a shell reads it, and starts a line if a log does.
@@ -70,7 +64,8 @@ func startSite(t testing.TB, f *sim.Fabric, config string) *site {
 	require.NoError(t, err)
 	s.removeAdapter = sync.OnceFunc(func() { assert.NoError(t, server.Close()) })
 	t.Cleanup(s.removeAdapter)
-	s.Start(pcptest.InfiniBand(t, nil, ibtest.Binary(t), "--ibsim", socket, "-c", s.write("config", config)))
+	s.Configure(config)
+	s.Start(pcptest.Simulated(t, ibtest.Socket(t, socket)))
 	return s
 }
 
@@ -107,7 +102,7 @@ func (s *site) command(tool string, args ...string) *exec.Cmd {
 func (s *site) run(tool string, args ...string) string {
 	s.t.Helper()
 	// pmchart reports an error in a dialog, and waits. timeout ends that too.
-	limited := append([]string{fmt.Sprint(patience.Seconds()), testenv.Tool(s.t, tool)}, args...)
+	limited := append([]string{fmt.Sprint(testenv.Patience.Seconds()), testenv.Tool(s.t, tool)}, args...)
 	output, err := s.command("timeout", limited...).CombinedOutput()
 	require.NoError(s.t, err, "%s %q:\n%s", tool, args, output)
 	return string(output)
@@ -149,9 +144,7 @@ func (s *site) background(tool string, args ...string) *transcript {
 
 func (s *site) await(what string, done func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(poll) {
-		require.True(s.t, time.Now().Before(deadline), "gave up waiting for %s", what)
-	}
+	require.True(s.t, testenv.Until(done), "gave up waiting for %s", what)
 }
 
 func (s *site) write(name, text string) string {
@@ -165,13 +158,6 @@ func read(t testing.TB, path string) string {
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
 	return string(text)
-}
-
-func freePort(t testing.TB) string {
-	t.Helper()
-	port, err := pmcd.FreePort()
-	require.NoError(t, err)
-	return strconv.Itoa(port)
 }
 
 // key returns the first word of a fabric port's instance name.

@@ -9,7 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -35,7 +34,6 @@ func start(t *testing.T, tree hosttest.Tree, args ...string) *pcptest.PMCD {
 // await polls until the metrics, named without "infiniband.", have these values.
 func await(t *testing.T, pmcd *pcptest.PMCD, want pcptest.Metrics) {
 	t.Helper()
-	pid := pmcd.AgentPID()
 	var names []string
 	for name := range want {
 		names = append(names, "infiniband."+name)
@@ -45,8 +43,7 @@ func await(t *testing.T, pmcd *pcptest.PMCD, want pcptest.Metrics) {
 		for name := range want {
 			assert.Equal(c, want[name], got["infiniband."+name], name)
 		}
-	}, time.Minute, 50*time.Millisecond)
-	require.Equal(t, pid, pmcd.AgentPID(), "pmcd has restarted the agent")
+	}, testenv.Patience, testenv.Tick)
 }
 
 // counterFiles lists the files of counters/ that each metric adds up.
