@@ -3,6 +3,8 @@
 package textfile
 
 import (
+	"bufio"
+	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +18,8 @@ import (
 
 // MaxLineLength is the longest line accepted, in bytes.
 const MaxLineLength = 64 << 10
+
+const maxBlockSize = MaxLineLength + len("\r\n")
 
 // Causes for refusing a whole file.
 var (
@@ -42,7 +46,9 @@ func (e *Error) Unwrap() error { return e.Cause }
 // File is decoded text, held in memory.
 type File struct {
 	Name string
-	text string // every line ending is "\n"
+	// blocks hold whole lines, with "\n" for every ending. Growing one string
+	// would need several times the file's size.
+	blocks []string
 }
 
 // ReadFile reads the file at path. See [Read].
@@ -60,23 +66,53 @@ func ReadFile(path string, maxSize int64) (*File, error) {
 func Read(name string, r io.Reader, maxSize int64) (*File, error) {
 	file := &File{Name: name}
 	limited := &io.LimitedReader{R: r, N: maxSize + 1}
-	var text strings.Builder
-	if _, err := io.Copy(&text, transform.NewReader(limited, unicode.BOMOverride(transform.Nop))); err != nil {
-		return nil, &Error{File: name, Cause: err}
+	scanner := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	scanner.Split(wholeLines)
+	scanner.Buffer(nil, maxBlockSize)
+	var fault error
+	// After a fault nothing more is kept, but the stream may yet prove too large.
+	for number := 1; scanner.Scan(); {
+		if fault == nil {
+			block := strings.ReplaceAll(strings.ReplaceAll(scanner.Text(), "\r\n", "\n"), "\r", "\n")
+			file.blocks, fault = append(file.blocks, block), file.checkBlock(number, block)
+			number += strings.Count(block, "\n")
+		}
 	}
-	if limited.N == 0 {
+	switch {
+	case scanner.Err() != nil:
+		return nil, &Error{File: name, Cause: scanner.Err()}
+	case limited.N == 0:
 		return nil, file.Errorf(0, "%w: the limit is %s", ErrTooLarge, formatSize(maxSize))
-	}
-	file.text = strings.ReplaceAll(strings.ReplaceAll(text.String(), "\r\n", "\n"), "\r", "\n")
-	for number, line := range file.Lines() {
-		if strings.IndexByte(line, 0) >= 0 {
-			return nil, file.Errorf(number, "%w", ErrNotText)
-		}
-		if len(line) > MaxLineLength {
-			return nil, file.Errorf(number, "line %w: the limit is %s", ErrTooLarge, formatSize(MaxLineLength))
-		}
+	case fault != nil:
+		return nil, fault
 	}
 	return file, nil
+}
+
+// wholeLines splits a stream into blocks of whole lines, or else into pieces of
+// a line that is too long.
+func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
+	settled := bytes.TrimSuffix(data, []byte("\r")) // "\n" may follow
+	size := max(bytes.LastIndexByte(settled, '\n'), bytes.LastIndexByte(settled, '\r')) + 1
+	if atEOF || size == 0 && len(data) == maxBlockSize {
+		size = len(data)
+	}
+	if size == 0 {
+		return 0, nil, nil
+	}
+	return size, data[:size], nil
+}
+
+// checkBlock checks a block that begins on a line of this number. Only the
+// first line has room in it to be too long.
+func (f *File) checkBlock(number int, block string) error {
+	if before, _, found := strings.Cut(block, "\x00"); found {
+		return f.Errorf(number+strings.Count(before, "\n"), "%w", ErrNotText)
+	}
+	if line, _, _ := strings.Cut(block, "\n"); len(line) > MaxLineLength {
+		return f.Errorf(number, "line %w: the limit is %s", ErrTooLarge, formatSize(MaxLineLength))
+	}
+	return nil
 }
 
 // Lines yields each line, without its ending, and its number counted from 1.
@@ -84,10 +120,12 @@ func Read(name string, r io.Reader, maxSize int64) (*File, error) {
 func (f *File) Lines() iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
-		for line := range strings.Lines(f.text) {
-			number++
-			if !yield(number, strings.TrimSuffix(line, "\n")) {
-				return
+		for _, block := range f.blocks {
+			for line := range strings.Lines(block) {
+				number++
+				if !yield(number, strings.TrimSuffix(line, "\n")) {
+					return
+				}
 			}
 		}
 	}

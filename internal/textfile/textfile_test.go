@@ -1,10 +1,13 @@
 package textfile
 
 import (
+	"io"
 	"io/fs"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -50,6 +53,29 @@ func TestRefusals(t *testing.T) {
 
 	_, err = ReadFile(t.TempDir()+"/absent", 100)
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestLinesDoNotDependOnHowTheStreamArrives(t *testing.T) {
+	lines := []string{"", strings.Repeat("x", MaxLineLength), "", "a", strings.Repeat("y", MaxLineLength)}
+	for i := range 5000 {
+		lines = append(lines, strings.Repeat("z", i%7))
+	}
+	for _, ending := range []string{"\n", "\r\n", "\r"} {
+		text := strings.Join(lines, ending) + ending
+		for _, r := range []io.Reader{strings.NewReader(text), iotest.HalfReader(strings.NewReader(text))} {
+			file, err := Read("f", r, 1<<20)
+			require.NoError(t, err)
+			var got []string
+			for _, line := range file.Lines() {
+				got = append(got, line)
+			}
+			assert.True(t, slices.Equal(lines, got), "ending %q", ending)
+		}
+		_, err := Read("f", strings.NewReader(text+lines[1]+"x"+ending+"a"), 1<<20)
+		require.EqualError(t, err, "f:5006: line too large: the limit is 64 KiB")
+		_, err = Read("f", strings.NewReader(text+"\x00"), 1<<20)
+		require.ErrorContains(t, err, "f:5006: holds a NUL")
+	}
 }
 
 func FuzzRead(f *testing.F) {
