@@ -13,6 +13,10 @@ import (
 // ErrTooLarge refuses a fabric past [MaxNodes] or [MaxPorts].
 var ErrTooLarge = errors.New("the fabric is too large")
 
+func errTooLarge() error {
+	return fmt.Errorf("%w: the limits are %d nodes and %d ports", ErrTooLarge, MaxNodes, MaxPorts)
+}
+
 // builder is a topology while it may still change.
 type builder struct {
 	topology *Topology
@@ -35,7 +39,7 @@ func (b *builder) addNode(guid mad.GUID, nodeType mad.NodeType, ports int) (*Nod
 	case ports < 1 || ports > math.MaxUint8:
 		return nil, fmt.Errorf("node %v has %d ports; want 1 to %d", guid, ports, math.MaxUint8)
 	case len(t.Nodes) == MaxNodes || b.ports+ports > MaxPorts:
-		return nil, fmt.Errorf("%w: the limits are %d nodes and %d ports", ErrTooLarge, MaxNodes, MaxPorts)
+		return nil, errTooLarge()
 	}
 	node := &Node{GUID: guid, Type: nodeType, Ports: make([]Port, ports+1)}
 	for i := range node.Ports {

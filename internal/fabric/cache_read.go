@@ -90,6 +90,9 @@ func (c *cacheReader) readRecords() error {
 	if version != cacheVersion {
 		return fmt.Errorf("the cache has version %d; only %d is known", version, cacheVersion)
 	}
+	if nodes > MaxNodes || ports > MaxPorts+nodes { // each switch also has a port 0
+		return errTooLarge()
+	}
 	for range nodes {
 		if err := c.readNode(origin); err != nil {
 			return err
