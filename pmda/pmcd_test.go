@@ -165,6 +165,7 @@ func TestPmloggerRecordsAValidArchive(t *testing.T) {
 
 func TestDbpmda(t *testing.T) {
 	p := pcptest.Start(t, toyAgent(0))
+	p.Stop() // dbpmda starts an agent of its own, from pmcd's files
 	cmd := p.Command("dbpmda", "-n", p.Path("root"), "-q", "30")
 	cmd.Stdin = strings.NewReader("open pipe /bin/sh " + p.Path("agent.sh") + `
 getdesc on

@@ -87,6 +87,7 @@ func fromFiles(tree hosttest.Tree) pcptest.Metrics {
 		port := strings.Replace(dir, "/ports/", ":", 1)
 		text := func(file string) string { text, _ := tree.Text(dir + "/" + file); return text }
 		set("port.link_layer", port, text("link_layer"))
+		set("port.failed", port, 0)
 		set("port.state", port, values{"4: ACTIVE": "Active", "1: DOWN": "Down"}[text("state")])
 		if text("state") != "1: DOWN" {
 			rate := regexp.MustCompile(`\d+`).FindAllString(text("rate"), 2)
