@@ -56,9 +56,15 @@ func (p *Poller) startTracing(port *Port, now time.Time) {
 	pool.add(func() {
 		end, err := c.trace(p.ctx, port.Number, peerRefusesSMPs)
 		c.locked(func() {
+			doubted := !cable.current
 			cable.tracing, cable.current = false, err == nil && c.epoch == p.epoch
 			if cable.current {
 				p.connect(port, end)
+				// It has just answered an SMP. Unless the link has changed, that
+				// says nothing of its counters, and fetches must not wait for them again.
+				if doubted && end.hasRoute {
+					p.Retry(cable.peer.Node)
+				}
 			}
 			if err != nil || cable.current && cable.peer.Node.problem != nil {
 				cable.retry.fail(time.Now(), firstRetry, lastRetry)
@@ -105,7 +111,6 @@ func (p *Poller) connect(port *Port, end *farEnd) {
 	node := cable.peer.Node
 	if end.hasRoute {
 		node.route, node.hasRoute = end.route, true
-		p.Retry(node) // it has just answered
 	}
 	if !node.identified {
 		node.info = end.info

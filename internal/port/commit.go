@@ -61,12 +61,18 @@ func eachConcurrently(count int, f func(i int)) {
 }
 
 func (p *Poller) seeLocalPort(r *round, kernel subnetView) {
+	local := p.nodes[r.uplink.GUID]
+	wasBanned := local != nil && local.smpBan.delay > 0 && !local.RefusesSMPs()
 	switch {
 	case !r.localInfoAt.IsZero():
-		p.localSMPBan = backOff{}
+		if p.localSMPBan = (backOff{}); wasBanned {
+			local.smpBan = backOff{}
+		}
 		p.seeSubnet(viewOf(&r.localInfo))
 	case kernel.known:
-		if r.localErr != nil {
+		if r.localErr != nil && wasBanned {
+			local.smpBan.fail(time.Now(), firstSMPRetry, lastSMPRetry)
+		} else if r.localErr != nil {
 			p.localSMPBan.fail(time.Now(), firstRetry, lastSMPRetry)
 		}
 		p.seeSubnet(kernel)

@@ -173,6 +173,9 @@ func (c *Counters) unit(counter mad.Counter) uint64 {
 // commit adds a reading that is known to be this port's, and returns the
 // counters that fell.
 func (c *Counters) commit(r *reading, from sources) (fell mad.CounterSet) {
+	if c.sources != from { // new firmware, whose forms need not agree with the old ones
+		c.rebase()
+	}
 	c.sources = from
 	if rate, ok := c.rateTo(r); ok {
 		c.rate = float32(rate)
@@ -255,17 +258,19 @@ func (c *Counters) observe(values *[mad.NumCounters]uint64, have, saturated mad.
 	return cleared
 }
 
-// rebase carries the totals over to another physical port, whose counts up to
-// now are not ours.
+// rebase carries the totals over to other hardware counters, whose counts up
+// to now are not ours. They may be in a form that has not been read so far.
 func (c *Counters) rebase() {
+	if c.narrowAt.received == 0 && c.wideAt.received == 0 {
+		return
+	}
 	for counter := range mad.NarrowCounters.All() {
 		total, narrow, wide := c.Total(counter), c.narrowTotal(counter), c.wideTotal(counter)
 		carries := c.ownCarries()
 		carries.narrow[counter] += total - narrow
 		carries.wide[counter] += total - wide
 	}
-	c.rebaseNarrow = c.rebaseNarrow || c.narrowAt.received != 0
-	c.rebaseWide = c.rebaseWide || c.wideAt.received != 0
+	c.rebaseNarrow, c.rebaseWide = true, true
 	c.narrowAt, c.wideAt = window{}, window{}
 }
 

@@ -91,6 +91,9 @@ func (p *Poller) due(polls []Target, now time.Time) (_ []Target, clears []*Port,
 				clears = append(clears, port)
 				continue
 			}
+			if port.badClears > 0 && port.clearAfter > instantOf(now) {
+				later(port.clearAfter.time())
+			}
 			period, polled := port.pollPeriod(rules)
 			if !polled {
 				continue
@@ -154,16 +157,29 @@ func (p *Poller) clear(ctx context.Context, ports []*Port) {
 		}
 		c := p.contact(port.Node, min(port.Timeout, maxPatience))
 		p.mu.Unlock()
-		if c.stillThere(ctx) {
-			c.clear(ctx, port)
-		}
+		worked := c.stillThere(ctx) && c.clear(ctx, port)
+		c.locked(func() { port.noteClear(worked) })
 	})
+}
+
+// noteClear doubles the wait after each clear that fails, since a node may
+// answer every Get and drop every Set.
+func (p *Port) noteClear(worked bool) {
+	if worked {
+		p.badClears = 0
+		return
+	}
+	wait := min(minPoll<<p.badClears, clearRetry)
+	if wait < clearRetry {
+		p.badClears++
+	}
+	p.clearAfter = max(p.clearAfter, instantOf(time.Now().Add(wait)))
 }
 
 // clear reads, clears and reads again. What the hardware counts between the
 // first two is lost, so they go back to back. The third is the proof, since a
 // Set may be lost, or be acknowledged and ignored.
-func (c *contact) clear(ctx context.Context, port *Port) {
+func (c *contact) clear(ctx context.Context, port *Port) (worked bool) {
 	p := c.poller
 	var (
 		mask          mad.CounterSet
@@ -176,7 +192,7 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 		}
 	})
 	if mask == 0 {
-		return
+		return true
 	}
 	get := mad.PortCounters.Get(c.lid, port.Number)
 	set := mad.PortCounters.Clear(c.lid, port.Number, uint64(mask))
@@ -201,7 +217,7 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 		})
 	})
 	if batch.Wait(ctx) != nil || before.narrowAt.received == 0 {
-		return
+		return false
 	}
 	// The second reading is a fall, and needs the GUID confirmed like any other.
 	confirmed := c.stillThere(ctx)
@@ -213,21 +229,21 @@ func (c *contact) clear(ctx context.Context, port *Port) {
 		p.commitReading(port, &before, port.Node.sources, mask)
 		p.commitReading(port, &after, port.Node.sources, mask)
 		port.afterReading(time.Now())
-		if after.narrowAt.received != 0 {
-			c.judgeClear(port, mask, &before, &after, acknowledged)
-		}
+		worked = after.narrowAt.received != 0 && c.judgeClear(port, mask, &before, &after, acknowledged)
 	})
+	return worked
 }
 
-func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *reading, acknowledged bool) {
+func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *reading, acknowledged bool) (worked bool) {
 	for counter := range mask.All() {
 		if after.narrow[counter] < before.narrow[counter] {
 			c.poller.policy.ClearsMade.Add(1)
-			return
+			return true
 		}
 	}
 	if acknowledged {
 		port.clearAfter = instantOf(time.Now().Add(clearRetry))
 		c.poller.log.Warn("port does not clear its counters", zap.Stringer("guid", c.node.GUID), zap.Uint8("port", port.Number))
 	}
+	return false
 }

@@ -32,11 +32,15 @@ type rig struct {
 }
 
 func run(t *testing.T, build func() *sim.Fabric, test func(*rig)) {
+	runThrough(t, build, func(local *sim.Port) *port.Uplink { return porttest.Uplink(local, mad.Options{}) }, test)
+}
+
+func runThrough(t *testing.T, build func() *sim.Fabric, open func(*sim.Port) *port.Uplink, test func(*rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{T: t, fabric: build(), policy: port.NewPolicy(), ports: map[*sim.Port]*port.Port{}}
 		r.fabric.SetRoundTrip(roundTrip)
 		r.policy.SetRules(port.Rules{ClearWatched: true, Marks: port.DefaultMarks()})
-		uplink := porttest.Uplink(r.fabric.Origin(), mad.Options{})
+		uplink := open(r.fabric.Origin())
 		defer uplink.Client.Close()
 		r.poller = port.NewPoller(&r.mu, r.policy, zaptest.NewLogger(t))
 		defer r.poller.Close()

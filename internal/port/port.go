@@ -78,12 +78,13 @@ type Port struct {
 	Link mad.Link
 
 	role       Role
+	badClears  uint8 // attempts since the last that worked
 	info       *Info
 	optional   *Optional
 	cable      *cable
 	swept      *Counters // as the last sweep left them, if they have been read since
 	fellAt     instant   // when a reading last showed a clear
-	clearAfter instant   // set when a clear had no effect
+	clearAfter instant   // no clear is tried before then
 	polled     instant   // the last background poll, answered or not
 }
 
