@@ -349,3 +349,41 @@ func TestEveryRequestGetsItsOwnAnswerWhateverBefalls(t *testing.T) {
 		})
 	}
 }
+
+// likeKernel reports a try as lost once its time is up, unless the answer comes sooner.
+func likeKernel(answerIn time.Duration) func(sent) {
+	return func(s sent) {
+		if answerIn < s.Timeout {
+			s.answerAfter(answerIn, 0)
+		} else {
+			s.wire.deliver(s.Timeout, Packet{Data: s.Data[:HeaderSize], Lost: true})
+		}
+	}
+}
+
+func TestDeadNodesLeaveRoomInTheKernel(t *testing.T) {
+	const kernelLimit, dead = 128, 64
+	scripted(t, Options{}, likeKernel(time.Hour), func(t *testing.T, client *Client, w *wire) {
+		client.loss.lossyUntil = time.Now().Add(time.Hour) // which makes retries quickest
+		doAll(t, client, repeat(dead, nthSMP))
+		log := w.sent()
+		require.Len(t, log, dead*DefaultTries)
+		for i, latest := range log {
+			awaited := 0
+			for _, s := range log[:i+1] {
+				if s.at.Add(s.Timeout).After(latest.at) {
+					awaited++
+				}
+			}
+			require.Less(t, awaited, kernelLimit)
+		}
+	})
+}
+
+func TestSlowSMPOutlivesItsRepeats(t *testing.T) {
+	const slow = 700 * time.Millisecond
+	scripted(t, Options{}, likeKernel(slow), func(t *testing.T, client *Client, _ *wire) {
+		reply := mustDo(t, client, nthSMP(0))
+		assert.Equal(t, slow, reply.Received.Sub(reply.Sent))
+	})
+}

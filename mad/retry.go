@@ -18,6 +18,10 @@ const (
 	saTableRetry   = 10 * time.Second
 	saTableTimeout = 25 * time.Second
 
+	// Recent kernels let 128 SMPs await a reply, and hold back any more. Repeats
+	// to dead nodes must not take those places from the SMPs to live ones.
+	repeatedSMPLife = 100 * time.Millisecond
+
 	firstBusyWait = 2 * time.Millisecond
 	// stall is how late the alarm must ring to show that this process did not run.
 	stall = 10 * time.Millisecond
@@ -102,6 +106,16 @@ func (c *Client) quickRetry(call *call) time.Duration {
 	return call.backOff(wait)
 }
 
+// lifeOfTry returns how long the transport is to await a reply to the latest
+// try. The first has all the time that is left, for the sake of a slow node.
+func (c *Client) lifeOfTry(call *call, now time.Time) time.Duration {
+	life := max(call.deadline.Sub(now), time.Millisecond)
+	if call.lane == &c.smp && len(call.tries) > 1 {
+		return min(life, max(repeatedSMPLife, c.quickRetry(call)))
+	}
+	return life
+}
+
 func (c *call) outOfTries() bool { return len(c.tries) >= int(cmp.Or(c.Tries, DefaultTries)) }
 
 func (c *Client) retry(call *call, now time.Time) {
@@ -111,15 +125,16 @@ func (c *Client) retry(call *call, now time.Time) {
 
 // handleLost acts on the transport's word that a try will get no reply.
 func (c *Client) handleLost(call *call, try int, now time.Time) {
-	if try != len(call.tries)-1 {
+	if call.tries[try].lost = true; try != len(call.tries)-1 {
 		return
 	}
 	c.noteLoss(call)
-	if call.outOfTries() || call.batch.abandoned || !now.Before(call.deadline) {
+	switch {
+	case !call.outOfTries() && !call.batch.abandoned && now.Before(call.deadline):
+		c.retry(call, now)
+	case call.tries[0].lost:
 		c.finishWithError(call, ErrTimeout)
-		return
 	}
-	c.retry(call, now)
 }
 
 // waitOutBusy schedules a fresh set of tries, further apart each time.

@@ -30,6 +30,7 @@ type call struct {
 type try struct {
 	tid  uint32
 	sent time.Time
+	lost bool // says the transport
 }
 
 func (c *call) reset() { *c = call{tries: c.tries[:0], position: -1} }
@@ -233,7 +234,7 @@ type outbox struct {
 func (c *Client) send(call *call, now time.Time) {
 	c.nextTID++
 	c.byTID[c.nextTID] = call
-	call.tries = append(call.tries, try{c.nextTID, now})
+	call.tries = append(call.tries, try{tid: c.nextTID, sent: now})
 	c.checkLater(call, now.Add(c.quickRetry(call)))
 
 	out := &c.outbox
@@ -242,7 +243,7 @@ func (c *Client) send(call *call, now time.Time) {
 	}
 	buffer := out.buffers[len(out.packets)]
 	call.encode(buffer, c.nextTID, c.options.MKey)
-	out.packets = append(out.packets, Packet{Address: call.to, Data: buffer[:], Timeout: max(call.deadline.Sub(now), time.Millisecond)})
+	out.packets = append(out.packets, Packet{Address: call.to, Data: buffer[:], Timeout: c.lifeOfTry(call, now)})
 	c.stats.Sent++
 	if call.lane == &c.smp {
 		c.stats.SMPs++
