@@ -24,27 +24,28 @@ func (kernel) open(port *host.Port) (link, error) {
 	if err != nil {
 		return link{}, err
 	}
-	classes := []mad.Class{mad.ClassPMA, mad.ClassSA}
-	smpClasses := []mad.Class{mad.ClassSMP, mad.ClassDirectedSMP}
-	if nodes.SMP == nodes.General {
-		classes = append(classes, smpClasses...)
-	}
-	general, err := openNode(nodes.General, classes)
+	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA)
 	if err != nil {
 		return link{}, err
 	}
-	if nodes.SMP == nodes.General || nodes.SMP == "" {
-		return link{general, general.Carries(mad.ClassDirectedSMP), nodes.FirstHop}, nil
+	if nodes.SMP == "" {
+		return link{general, false, nodes.FirstHop}, nil
 	}
-	smp, err := openNode(nodes.SMP, smpClasses)
+	// SMPs get a file of their own even on one device, since a write that waits
+	// for firmware holds up every other use of its file.
+	smp, err := openNode(nodes.SMP, mad.ClassSMP, mad.ClassDirectedSMP)
 	if err != nil {
 		return link{}, errors.Join(err, general.Close())
 	}
-	return link{joinTwins(general, smp), smp.Carries(mad.ClassDirectedSMP), nodes.FirstHop}, nil
+	if !smp.Carries(mad.ClassDirectedSMP) {
+		_ = smp.Close() // nothing was written to it
+		return link{general, false, nodes.FirstHop}, nil
+	}
+	return link{joinTwins(general, newSpool(smp)), true, nodes.FirstHop}, nil
 }
 
 // openNode opens a umad device, and adds the remedy to the usual failures.
-func openNode(path string, classes []mad.Class) (*umad.Port, error) {
+func openNode(path string, classes ...mad.Class) (*umad.Port, error) {
 	port, err := umad.Open(path, umad.Options{Classes: classes})
 	switch {
 	case errors.Is(err, unix.EACCES):

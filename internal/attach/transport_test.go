@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
 
 	"pmdaib/internal/hosttest"
 	"pmdaib/mad"
@@ -96,5 +97,47 @@ func TestPKeyIsFollowedAfterALoss(t *testing.T) {
 		assert.Zero(t, exchange(managementPKey))
 		assert.EqualValues(t, 1, exchange(managementPKey))
 		assert.EqualValues(t, 5, exchange(5), "a redirection's own index")
+	})
+}
+
+// firmware is an echo whose every send first waits for a command's outcome.
+type firmware struct {
+	*echo
+	outcomes chan error
+}
+
+func (f firmware) Send(packets []mad.Packet) (int, error) {
+	if err := <-f.outcomes; err != nil {
+		return 0, err
+	}
+	return f.echo.Send(packets)
+}
+
+func TestFailingFirmwareIsSilenceAndHoldsUpNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		local := firmware{newEcho('s'), make(chan error)}
+		client := mad.NewClient(joinTwins(newEcho('g'), newSpool(local)), mad.Options{})
+		defer client.Close()
+		ask := func(request mad.Request) error {
+			_, err := client.Do(t.Context(), request)
+			return err
+		}
+		smp := mad.DirectedGet("", mad.AttrNodeInfo, 0)
+
+		for range spoolSize { // it hangs, for long enough to fill the spool
+			require.ErrorIs(t, ask(smp), mad.ErrTimeout)
+			require.NoError(t, ask(mad.PMAGet(1, mad.AttrPortCounters, 1)))
+		}
+		local.outcomes <- unix.EINVAL
+		synctest.Wait()
+		select {
+		case local.outcomes <- nil:
+			t.Error("an SMP that nobody awaits was sent")
+		default:
+		}
+		close(local.outcomes)
+		reply, err := client.Do(t.Context(), smp)
+		require.NoError(t, err)
+		assert.EqualValues(t, 's', reply.Data[0])
 	})
 }

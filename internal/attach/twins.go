@@ -7,7 +7,7 @@ import (
 	"pmdaib/mad"
 )
 
-// twins is one port that two devices carry: SMPs on one, the rest on the other.
+// twins is one port that two files carry: SMPs on one, the rest on the other.
 // A goroutine for each, ended by Close, waits in its Receive.
 type twins struct {
 	general, smp mad.Transport
