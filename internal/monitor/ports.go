@@ -41,6 +41,15 @@ type portID struct {
 	kind host.Kind
 }
 
+// idOf leaves out the GUID of any port but a physical InfiniBand one. Another's
+// follows its addresses, and may be missing for a while after a driver reload.
+func idOf(local *host.Port, via config.Via) portID {
+	if local.Kind != host.InfiniBand {
+		return portID{via: via, kind: local.Kind}
+	}
+	return portID{via, local.GUID, local.Kind}
+}
+
 // sourceChoice is where a local port's counters come from. It is made once: the
 // two sources need not agree, so one series must never mix them.
 type sourceChoice struct {
@@ -106,7 +115,7 @@ func (m *Monitor) newPort(instance int32, line config.Port) *Port {
 // chooseSource prefers MADs. Its choice has neither source while a new device's
 // umad file may still be on its way.
 func (m *Monitor) chooseSource(local *host.Port, via config.Via) *sourceChoice {
-	id := portID{via, local.GUID, local.Kind}
+	id := idOf(local, via)
 	choice := m.sources[id]
 	if choice == nil {
 		choice = &sourceChoice{}

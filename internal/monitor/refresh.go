@@ -90,7 +90,7 @@ func (p *Port) wantStatus() {
 }
 
 // fillStatusFromSysfs takes the link of each local port that has no PortInfo,
-// be it because the port takes no MADs or because it ignored the SMP.
+// because it takes no MADs, ignored the SMP or is planarized.
 func (m *Monitor) fillStatusFromSysfs(ports []*Port, since time.Time) {
 	var lacking []*Port
 	m.State.Lock()
@@ -164,5 +164,5 @@ func (m *Monitor) readSysfsCounters(ports []*Port, counters mad.CounterSet) {
 }
 
 func (m *Monitor) readsSysfs(p *Port) bool {
-	return !p.ByMAD() && m.sources[portID{p.Via, p.GUID, p.Local.Kind}].sysfs != nil
+	return !p.ByMAD() && m.sources[idOf(p.Local, p.Via)].sysfs != nil
 }

@@ -100,6 +100,7 @@ func (m *Monitor) connect(u *uplink) error {
 func NewUplink(conn *attach.Conn, local *host.Port) *port.Uplink {
 	return &port.Uplink{
 		Client: conn.Client, GUID: conn.GUID, Number: conn.Port, FirstHop: conn.FirstHop,
+		Planarized: local.Device.Twin != nil,
 		Subnet: func() (mad.LID, mad.LID) {
 			lid, _ := conn.Subnet.Address()
 			sm, _ := conn.Subnet.Manager()

@@ -229,7 +229,7 @@ func (p *Poller) commitLocalInfo(r *round) {
 		return
 	}
 	for _, port := range node.ports {
-		if port.Number == r.uplink.Number && port.role != Discovered {
+		if port.Number == r.uplink.Number && port.role != Discovered && !r.uplink.Planarized {
 			port.setInfo(&itemInfo{info: r.localInfo, at: r.localInfoAt, fdr10: r.localFDR10}, &r.localInfo)
 		}
 	}

@@ -18,6 +18,9 @@ type Uplink struct {
 	Number uint8
 	// FirstHop starts every directed route, and is the port that local SMPs name.
 	FirstHop uint8
+	// Planarized is set where local SMPs describe one plane of the port, whose
+	// width and state are not those of the whole.
+	Planarized bool
 	// Subnet returns the port's LID and its SM's as the kernel knows them. It
 	// serves where the port will not answer an SMP.
 	Subnet func() (lid, sm mad.LID)
