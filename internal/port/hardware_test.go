@@ -33,10 +33,13 @@ func (s sieve) Send(packets []mad.Packet) (int, error) {
 }
 
 func losing(loses func(mad.Header, mad.LID) bool) func(*sim.Port) *port.Uplink {
-	return func(local *sim.Port) *port.Uplink {
-		manager := func() (mad.LID, uint8) { return local.LID(), 0 }
-		return porttest.UplinkThrough(local, mad.NewClient(sieve{local.Attach(), loses}, mad.Options{Manager: manager}))
-	}
+	return func(local *sim.Port) *port.Uplink { return through(local, sieve{local.Attach(), loses}) }
+}
+
+// through opens the port at which the subnet manager runs.
+func through(local *sim.Port, transport mad.Transport) *port.Uplink {
+	manager := func() (mad.LID, uint8) { return local.LID(), 0 }
+	return porttest.UplinkThrough(local, mad.NewClient(transport, mad.Options{Manager: manager}))
 }
 
 func TestUnansweredClearsAreSpacedOut(t *testing.T) {
@@ -136,5 +139,35 @@ func TestProtectedLocalPortIsTriedEverMoreRarely(t *testing.T) {
 		assert.Equal(r, 2*mad.DefaultTries, local.Node.MKeyViolations()-atFirst, "after 15 and 45 minutes")
 		r.fetch(port.Traffic)
 		r.must(local, mad.XmitData)
+	})
+}
+
+// deafToOneCounter is a transport behind which no node clears its symbol errors.
+type deafToOneCounter struct{ mad.Transport }
+
+func (d deafToOneCounter) Send(packets []mad.Packet) (int, error) {
+	for _, packet := range packets {
+		if header, _ := mad.ParseHeader(packet.Data); header.Method == mad.MethodSet {
+			data := packet.Data[mad.DataOffset:]
+			mad.PortCounters.SetSelect(data, mad.PortCounters.Select(data)&^uint64(mad.SetOf(mad.SymbolErrors)))
+		}
+	}
+	return d.Transport.Send(packets)
+}
+
+func TestCounterThatWillNotClearHoldsUpNoOther(t *testing.T) {
+	open := func(local *sim.Port) *port.Uplink { return through(local, deafToOneCounter{local.Attach()}) }
+	runThrough(t, sim.Small, open, func(r *rig) {
+		busy, idle := r.fabric.Port("node09"), r.fabric.Port("node10")
+		busy.Add(mad.SymbolErrors, 40_000)
+		idle.Add(mad.SymbolErrors, 40_000)
+		r.watch(busy, idle)
+		r.fetch(port.Traffic)
+		busy.SetLoad(1)
+		time.Sleep(5 * time.Minute)
+		r.fetch(port.Traffic)
+		assert.InEpsilon(r, porttest.Truth(busy, mad.XmitData), r.must(busy, mad.XmitData), 0.001)
+		sets, _ := idle.Sets()
+		assert.LessOrEqual(r, sets, 6)
 	})
 }

@@ -142,7 +142,14 @@ func (p *Port) pollUpdate() Update {
 }
 
 func (p *Poller) wantsClear(port *Port, rules *Rules, now time.Time) bool {
-	return rules.allowsClear(port.role) && instantOf(now) >= port.clearAfter && port.Counters.overdue(&rules.Marks) != 0
+	if !rules.allowsClear(port.role) || instantOf(now) < port.clearAfter {
+		return false
+	}
+	overdue := port.Counters.overdue(&rules.Marks)
+	if now.Sub(port.stubbornAt.time()) < clearRetry {
+		overdue &^= port.stubborn
+	}
+	return overdue != 0
 }
 
 // clear zeroes the overdue counters of each port, and no others.
@@ -157,15 +164,15 @@ func (p *Poller) clear(ctx context.Context, ports []*Port) {
 		}
 		c := p.contact(port.Node, min(port.Timeout, maxPatience))
 		p.mu.Unlock()
-		worked := c.stillThere(ctx) && c.clear(ctx, port)
-		c.locked(func() { port.noteClear(worked) })
+		answered := c.stillThere(ctx) && c.clear(ctx, port)
+		c.locked(func() { port.noteClear(answered) })
 	})
 }
 
-// noteClear doubles the wait after each clear that fails, since a node may
+// noteClear doubles the wait after each clear that goes unanswered, since a node may
 // answer every Get and drop every Set.
-func (p *Port) noteClear(worked bool) {
-	if worked {
+func (p *Port) noteClear(answered bool) {
+	if answered {
 		p.badClears = 0
 		return
 	}
@@ -179,7 +186,7 @@ func (p *Port) noteClear(worked bool) {
 // clear reads, clears and reads again. What the hardware counts between the
 // first two is lost, so they go back to back. The third is the proof, since a
 // Set may be lost, or be acknowledged and ignored.
-func (c *contact) clear(ctx context.Context, port *Port) (worked bool) {
+func (c *contact) clear(ctx context.Context, port *Port) (answered bool) {
 	p := c.poller
 	var (
 		mask          mad.CounterSet
@@ -229,12 +236,13 @@ func (c *contact) clear(ctx context.Context, port *Port) (worked bool) {
 		p.commitReading(port, &before, port.Node.sources, mask)
 		p.commitReading(port, &after, port.Node.sources, mask)
 		port.afterReading(time.Now())
-		worked = after.narrowAt.received != 0 && c.judgeClear(port, mask, &before, &after, acknowledged)
+		answered = after.narrowAt.received != 0 && c.judgeClear(port, mask, &before, &after, acknowledged)
 	})
-	return worked
+	return answered
 }
 
-func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *reading, acknowledged bool) (worked bool) {
+// judgeClear reports whether the Set is known to have reached the node.
+func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *reading, acknowledged bool) (answered bool) {
 	for counter := range mask.All() {
 		if after.narrow[counter] < before.narrow[counter] {
 			c.poller.policy.ClearsMade.Add(1)
@@ -242,8 +250,8 @@ func (c *contact) judgeClear(port *Port, mask mad.CounterSet, before, after *rea
 		}
 	}
 	if acknowledged {
-		port.clearAfter = instantOf(time.Now().Add(clearRetry))
+		port.stubborn, port.stubbornAt = mask, instantOf(time.Now())
 		c.poller.log.Warn("port does not clear its counters", zap.Stringer("guid", c.node.GUID), zap.Uint8("port", port.Number))
 	}
-	return false
+	return acknowledged
 }

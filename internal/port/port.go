@@ -78,7 +78,9 @@ type Port struct {
 	Link mad.Link
 
 	role       Role
-	badClears  uint8 // attempts since the last that worked
+	badClears  uint8          // clears in a row that went unanswered
+	stubborn   mad.CounterSet // the counters on which a clear had no effect
+	stubbornAt instant
 	info       *Info
 	optional   *Optional
 	cable      *cable
