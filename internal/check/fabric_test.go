@@ -31,6 +31,13 @@ func TestHealthyHost(t *testing.T) {
 		`ok +the cable leads to port 1 of 0x\w+ "leaf1"`, `^No problems`)
 }
 
+func TestASwitchIsNotItsOwnNeighbour(t *testing.T) {
+	t.Setenv("SIM_HOST", "leaf1")
+	r := onFabric(t, sim.Small(), "")
+	r.expect(0, `^Port ibsim0:0 `, `note +it is a switch's management port`)
+	assert.NotContains(t, r.text, "the cable leads")
+}
+
 func TestFabricLineDiscoversNothing(t *testing.T) {
 	f := sim.Small()
 	onFabric(t, f, fabricLine).expect(0, `ok +the fabric can be discovered from here by SMPs`)

@@ -160,6 +160,10 @@ func (p *probe) checkOwnCounters(ctx context.Context, duty *duty, active bool) {
 }
 
 func (p *probe) checkNeighbour(ctx context.Context, own *port.Port) {
+	if own.Number == 0 {
+		p.note("it is a switch's management port, which has no cable")
+		return
+	}
 	peer := p.read(ctx, []*port.Port{own}, port.Traffic|port.Switch|port.PeerName)[0].peer
 	if ctx.Err() != nil {
 		return

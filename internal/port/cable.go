@@ -40,6 +40,9 @@ func (p *Poller) startTracing(port *Port, now time.Time) {
 	if port.cable == nil {
 		port.cable = &cable{}
 	}
+	if port.Number == 0 { // a switch's management port has no cable
+		return
+	}
 	cable := port.cable
 	// A peer that has gone quiet may have been replaced.
 	known := cable.current && cable.peer.Node.problem == nil

@@ -323,6 +323,26 @@ func TestSwitchTotalsFollowAMovedCable(t *testing.T) {
 	}
 }
 
+func TestASwitchsManagementPortHasNoNeighbour(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		local := sim.Small().Origin().Peer().Node.Port(0)
+		r := &rig{T: t, ports: map[*sim.Port]*port.Port{}}
+		uplink := porttest.Uplink(local, mad.Options{})
+		defer uplink.Client.Close()
+		r.poller = port.NewPoller(&r.mu, port.NewPolicy(), zaptest.NewLogger(t))
+		defer r.poller.Close()
+		r.mu.Lock()
+		r.poller.Attach(uplink)
+		r.mu.Unlock()
+
+		r.watch(local)
+		r.fetch(port.Traffic | port.Switch)
+		r.must(local, mad.XmitData)
+		_, ok := r.peerValue(local, mad.RcvPkts)
+		assert.False(t, ok)
+	})
+}
+
 func TestProtectedNodeIsSparedFurtherSMPs(t *testing.T) {
 	for _, name := range []string{"node02", "node01:1"} {
 		run(t, sim.Small, func(r *rig) {
