@@ -125,6 +125,7 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 		"Shared config of the cluster":     "want NAME GUID PORT",
 		"fabric d:2":                       "want fabric via",
 		"fabric via d:1":                   "listed twice",
+		"Fabric = mlx5_0:1":                "want fabric via DEV:PORT",
 		"swep = 1s":                        "did you mean sweep?",
 		"exclude_node = type:ca":           "did you mean exclude_nodes?",
 		"colour = red":                     `unknown setting "colour"`,
@@ -295,6 +296,11 @@ func TestKeyStaysSecret(t *testing.T) {
 	}
 }
 
+func TestADriversDeviceNameMayBeInCapitals(t *testing.T) {
+	config := parseClean(t, "FABRIC VIA MLX5_0:1\nfabric via ibP1p1s0:1\nfabric via IB0:1\n")
+	assert.Equal(t, []Via{{"mlx5_0", 1}, {"ibP1p1s0", 1}, {"IB0", 1}}, config.Fabrics)
+}
+
 func TestReadDiagnostics(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ibdiag.conf")
 	got, err := ReadDiagnostics(path)
@@ -304,6 +310,10 @@ func TestReadDiagnostics(t *testing.T) {
 	got, err = ReadDiagnostics(writeFile(t, path, "#CA=a\nCA=mlx5_1\r\nPort = 2\ntimeout=50\nMLX_EPI=false\nm_key=0x1f\n", 0o644))
 	require.NoError(t, err)
 	assert.Equal(t, Diagnostics{MKey: 0x1f, CA: "mlx5_1", Port: 2, Timeout: 50 * time.Millisecond}, got)
+
+	got, err = ReadDiagnostics(writeFile(t, path, "CA settings of our site\nport: 2\nM_KEY 0x1f\ntimeout = \"50\"\n", 0o644))
+	require.NoError(t, err)
+	assert.Equal(t, Diagnostics{MKey: 0x1f, Port: 2, Timeout: 50 * time.Millisecond}, got)
 
 	got, err = ReadDiagnostics(writeFile(t, path, "Port=2\nm_key=feedface\n", 0o644))
 	require.EqualError(t, err, path+":2: m_key: want a 64-bit number, with 0x before a hexadecimal one")

@@ -104,9 +104,15 @@ func ReadDiagnostics(path string) (Diagnostics, error) {
 	var problems []error
 	for number, line := range file.Lines() {
 		line, _, _ = strings.Cut(line, "#")
-		name, value, _ := strings.Cut(line, "=")
-		name = strings.TrimSpace(name)
-		if err := d.set(strings.ToLower(name), strings.TrimSpace(value)); err != nil {
+		name, value := strings.TrimSpace(line), ""
+		if end := strings.IndexAny(name, "=: \t"); end >= 0 {
+			name, value = name[:end], strings.Trim(name[end:], "=: \t\"'")
+		}
+		// Without "=", a line that only starts like a setting may be prose.
+		if !strings.Contains(line, "=") && len(strings.Fields(line)) != 2 {
+			continue
+		}
+		if err := d.set(strings.ToLower(name), value); err != nil {
 			problems = append(problems, file.Errorf(number, "%s: %w", name, err))
 		}
 	}

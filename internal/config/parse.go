@@ -19,6 +19,8 @@ const (
 	maxPort     = 254
 )
 
+var errFabricForm = errors.New("want fabric via DEV:PORT")
+
 type parser struct {
 	file     *textfile.File
 	config   *Config
@@ -128,7 +130,7 @@ func (p *parser) parsePort(words []string) error {
 
 func (p *parser) parseFabric(words []string) error {
 	if len(words) != 3 || !strings.EqualFold(words[1], "via") {
-		return errors.New("want fabric via DEV:PORT")
+		return errFabricForm
 	}
 	via, err := parseVia(words[2])
 	switch {
@@ -150,6 +152,8 @@ func (p *parser) parseSetting(left, right string) error {
 	}
 	setting, exact := findSetting(names[0])
 	switch {
+	case strings.EqualFold(names[0], "fabric"):
+		return errFabricForm
 	case setting == nil:
 		return fmt.Errorf("unknown setting %.64q", names[0])
 	case !exact:
@@ -200,7 +204,18 @@ func parseVia(text string) (Via, error) {
 		return Via{}, fmt.Errorf("via %.64q: want DEV:PORT, such as mlx5_0:1", text)
 	}
 	number, err := parsePortNumber(port)
-	return Via{Device: device, Port: number}, err
+	return Via{Device: deviceName(device), Port: number}, err
+}
+
+// deviceName undoes the capitals of a driver's own name, such as MLX5_0. Other
+// names are exact, since udev gives some that hold capitals.
+func deviceName(typed string) string {
+	for _, driver := range []string{"MLX4_", "MLX5_", "MTHCA", "QIB", "IBSIM"} {
+		if strings.HasPrefix(typed, driver) {
+			return strings.ToLower(typed)
+		}
+	}
+	return typed
 }
 
 func parsePortNumber(text string) (uint8, error) {
