@@ -142,7 +142,7 @@ func (a *Administrator) MoveFreeze(from, to ImageID) (ImageID, error) {
 
 func (a *Administrator) find(id ImageID) (*image, error) {
 	if len(a.ring) == 0 {
-		return nil, fmt.Errorf("%w: the first sweep of the fabric has not finished", ErrNotReady)
+		return nil, fmt.Errorf("%w: the first sweep of the fabric has not finished; if that lasts, `pmdaib check` says why", ErrNotReady)
 	}
 	a.expireFreezes()
 	oldest, newest := a.ring[0], a.ring[len(a.ring)-1]

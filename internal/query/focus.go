@@ -25,6 +25,8 @@ func (s *session) links(rows []fe.FocusRow, err error) error {
 	s.set("focus", text(s.Focus.Name))
 	if len(rows) > 0 {
 		s.setImage(rows[0].Image)
+	} else {
+		s.explainNoLinks()
 	}
 	links := s.table("links", "rank", "value", "name", "port", "lid", "guid",
 		"peer_value", "peer_name", "peer_port", "peer_lid", "peer_guid", "gbit_s", "remarks")
@@ -42,6 +44,18 @@ func (s *session) links(rows []fe.FocusRow, err error) error {
 		s.note("A saturated counter scores at least the threshold until it is cleared, as by `pmdaib perfquery -R LID PORT`.")
 	}
 	return err
+}
+
+// explainNoLinks keeps an empty list from being taken for a healthy fabric.
+func (s *session) explainNoLinks() {
+	switch focus, _ := s.Focus.Focus(); {
+	case s.Start > 0:
+		s.note("The list has fewer than %d links.", uint64(s.Start)+1)
+	case focus.Status != pa.Answered:
+		s.note("No link is in that state.")
+	default:
+		s.note("No link has a value. That takes two sweeps in which one of its ends answers.")
+	}
 }
 
 func (s *session) value(end fe.FocusEnd, doubts fe.Doubts) cell {

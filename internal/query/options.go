@@ -27,8 +27,11 @@ type Option struct {
 	parse func(p *parameters, text string) error
 }
 
-// UserCounters names the one option that takes no value.
-const UserCounters = "userCntrs"
+// Names of options that the command line treats specially.
+const (
+	UserCounters = "userCntrs" // the one that takes no value
+	ImageNumber  = "imgNum"
+)
 
 // Options returns the options, under opafequery's names and letters.
 func Options() []Option {
@@ -45,7 +48,7 @@ func Options() []Option {
 			func(p *parameters, text string) error { return parseSwitch(text, &p.Delta) }},
 		{UserCounters, "U", "", "show what was counted since clrPortCounters",
 			func(p *parameters, text string) error { return parseSwitch(text, &p.User) }},
-		{"select", "e", "", "`mask` of the counters to clear; 0xffffffff is all",
+		{"select", "e", "0xffffffff", "`mask` of the counters to clear, which for one port must be given",
 			func(p *parameters, text string) error { return parseNumber(text, &p.Select) }},
 		{"focus", "c", "utilhigh", "`order` of the links: " + focusNames(),
 			func(p *parameters, text string) error { return parseFocus(text, &p.Focus) }},
@@ -53,7 +56,7 @@ func Options() []Option {
 			func(p *parameters, text string) error { return parseNumber(text, &p.Start) }},
 		{"range", "r", "20", "list so many `links`",
 			func(p *parameters, text string) error { return parseNumber(text, &p.Range) }},
-		{"imgNum", "b", "", "the image's `number` (default: the newest)",
+		{ImageNumber, "b", "", "the image's `number` (default: the newest)",
 			func(p *parameters, text string) error { return parseNumber(text, &p.Image.Number) }},
 		{"imgOff", "O", "", "so many `sweeps` after that image, or before it if negative",
 			func(p *parameters, text string) error { return parseNumber(text, &p.Image.Offset) }},

@@ -43,7 +43,7 @@ func Types() []Type {
 		{"focusPorts", "a group's busiest or worst links", "", "gcwrbO", (*session).focusPorts},
 		{"portCounters", "one port's counters", "lN", "fUbO", (*session).portCounters},
 		{"clrPortCounters", "restart one port's user-controlled counters", "lNe", "", (*session).clearPort},
-		{"clrAllPortCounters", "restart those of every port", "e", "", (*session).clearAll},
+		{"clrAllPortCounters", "restart those of every port", "", "e", (*session).clearAll},
 		{"freezeImage", "keep an image for as long as its lease is renewed", "", "bO", (*session).freeze},
 		{"renewImage", "renew the lease of a freeze", "b", "O", (*session).renew},
 		{"releaseImage", "end a freeze", "b", "O", (*session).release},
@@ -63,16 +63,38 @@ type Query struct {
 	parameters
 }
 
+// exampleOption returns the option that the examples in opafequery's manual
+// mean by a letter which its list of options gives to another.
+func (t Type) exampleOption(name string) string {
+	switch t.Name + " " + name {
+	case "portCounters desc":
+		return "delta"
+	case "portCounters select":
+		return ImageNumber
+	case "moveFreeze mcgid":
+		return "moveImgNum"
+	case "focusPorts delta":
+		return "focus"
+	}
+	return name
+}
+
 // Prepare checks a question without sending anything. The options are keyed by
 // the names in [Options], and hold the text that the user typed.
-func (t Type) Prepare(given map[string]string) (*Query, error) {
+func (t Type) Prepare(typed map[string]string) (*Query, error) {
 	q := &Query{kind: t}
 	applies := func(option Option) bool { return strings.Contains(t.needs+t.takes, option.Shorthand) }
 	options := slices.DeleteFunc(Options(), func(option Option) bool { return !applies(option) })
-	for _, name := range slices.Sorted(maps.Keys(given)) {
-		if !slices.ContainsFunc(options, func(option Option) bool { return option.Name == name }) {
+	given := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(typed)) {
+		meant := t.exampleOption(name)
+		if _, both := typed[meant]; both {
+			meant = name
+		}
+		if !slices.ContainsFunc(options, func(option Option) bool { return option.Name == meant }) {
 			return nil, fmt.Errorf("--%s does not apply to %s, which takes %s", name, t.Name, cmp.Or(t.Synopsis(), "no option"))
 		}
+		given[meant] = typed[name]
 	}
 	for _, option := range options {
 		value, isGiven := given[option.Name]

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/tls"
 	"encoding/json"
+	"fmt"
 	"strings"
 	"sync"
 	"testing"
@@ -124,7 +125,7 @@ func TestBadOptionsAreNamed(t *testing.T) {
 		"portCounters lid=-1 portNumber=1":      `--lid: "-1"`,
 		"portCounters lid=1 portNumber=1 delta": "neither 0 nor 1",
 		"imageInfo imgOff=0x80000000":           "--imgOff",
-		"focusPorts delta=0x30001":              "--delta does not apply to focusPorts",
+		"focusPorts delta=1 focus=routing":      "--delta does not apply to focusPorts",
 		"focusPorts focus=hot":                  "none of utilhigh",
 		"groupInfo groupName=":                  "1 to 63 bytes",
 		"groupList lid=1":                       "takes no option",
@@ -137,7 +138,36 @@ func TestBadOptionsAreNamed(t *testing.T) {
 	containsAll(t, c.text("focusPorts focus=SMAcongesion start=0"), "1 200 leaf1 8")
 }
 
+func TestTheLettersOfTheManualsExamplesWork(t *testing.T) {
+	for example, listed := range map[string]string{
+		"portCounters lid=1 portNumber=1 desc=1 select=0x20000000d02": "portCounters lid=1 portNumber=1 delta=1 imgNum=0x20000000d02",
+		"moveFreeze imgNum=0xd01 mcgid=0x20000000d02":                 "moveFreeze imgNum=0xd01 moveImgNum=0x20000000d02",
+		"focusPorts delta=0x00030001":                                 "focusPorts focus=integrity",
+		"clrAllPortCounters":                                          "clrAllPortCounters select=0xffffffff",
+	} {
+		got, err := prepare(t, example)
+		require.NoError(t, err, example)
+		want, err := prepare(t, listed)
+		require.NoError(t, err, listed)
+		require.Equal(t, fmt.Sprint(want), fmt.Sprint(got), example)
+	}
+	_, err := prepare(t, "clrPortCounters lid=1 portNumber=1")
+	require.ErrorContains(t, err, "needs -e")
+}
+
+func TestAnEmptyFocusListSaysWhy(t *testing.T) {
+	c := startCollector(t, nil)
+	containsAll(t, c.text("focusPorts start=1000"), "has fewer than 1001 links")
+	containsAll(t, c.text("focusPorts focus=norespport"), "No link is in that state")
+	for _, port := range c.Ports {
+		port.Silent = true
+	}
+	c.Sweep(1)
+	containsAll(t, c.text("focusPorts"), "two sweeps")
+}
+
 func TestNoCollectorSaysWhatToDo(t *testing.T) {
 	_, err := query.Target{Socket: fe.SocketPath(t.TempDir())}.Dial(t.Context())
 	require.ErrorContains(t, err, "fabric via")
+	require.ErrorContains(t, err, "SIGHUP")
 }

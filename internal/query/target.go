@@ -54,7 +54,7 @@ func (t Target) dialSocket(ctx context.Context) (*fe.Client, error) {
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, syscall.ECONNREFUSED):
 		return nil, fmt.Errorf("no fabric collector answers at %s: add a line such as `fabric via mlx5_0:1` "+
-			"to the agent's config and restart pmcd, or ask a collector on another host with -h", t.Socket)
+			"to the agent's config and send it SIGHUP, or ask a collector on another host with -h", t.Socket)
 	case errors.Is(err, fs.ErrPermission):
 		return nil, fmt.Errorf("only root and PCP's group can open %s", t.Socket)
 	}

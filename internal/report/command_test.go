@@ -20,7 +20,7 @@ import (
 func TestCommandSaysWhatIsMissingAndKeepsTheOldPage(t *testing.T) {
 	for lines, want := range map[string]string{
 		"":                       "fabric via mlx5_0:1",
-		"fabric via absent0:1\n": "first sweep of the fabric has not finished",
+		"fabric via absent0:1\n": "first sweep of the fabric has not finished; if that lasts, `pmdaib check`",
 	} {
 		a := startAgent(t, sim.Small(), lines)
 		path := filepath.Join(t.TempDir(), "fabric.html")
