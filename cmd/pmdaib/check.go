@@ -15,7 +15,7 @@ func newCheckCommand() *cobra.Command {
 port as the agent would, and ask pmcd whether the agent runs. Each problem comes
 with its fix. Nothing is changed, and no counter is cleared. Run it as root, as
 the agent runs. The exit status is 1 if there is a problem.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			problems, err := check.Run(command.Context(), options, command.OutOrStdout())
 			if err == nil && problems > 0 {

@@ -17,7 +17,8 @@ func newDaemonCommand() *cobra.Command {
 		Short: "InfiniBand agent for Performance Co-Pilot",
 		Long: "With no subcommand, pmdaib is the agent that pmcd starts once Install has registered it.\n" +
 			"It reads its config again on SIGHUP.",
-		Args: cobra.NoArgs,
+		Args:                       noArguments,
+		SuggestionsMinimumDistance: 2,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if writeConfig {
 				return daemon.WriteConfig(options, command.OutOrStdout())
@@ -26,6 +27,7 @@ func newDaemonCommand() *cobra.Command {
 		},
 	}
 	flags := command.Flags()
+	flags.BoolP("help", "?", false, "show this help") // the stock agent's letter; pflag also takes -h
 	flags.StringVarP(&options.ConfigPath, "config", "c", "", "read the config from this `file` (default $PCP_PMDAS_DIR/infiniband/config)")
 	flags.Uint32VarP(&options.Domain, "domain", "d", agent.DefaultDomain, "PCP domain `number`")
 	flags.StringVarP(&options.LogPath, "log", "l", "", "log to this `file`, or to standard error for - (default $PCP_LOG_DIR/pmcd/infiniband.log)")

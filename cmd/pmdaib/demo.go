@@ -19,7 +19,7 @@ func newDemoCommand() *cobra.Command {
 		Long: `Run the agent on a simulated fabric under a private pmcd, and show it with PCP's
 own tools. It needs PCP, but neither InfiniBand nor root, and does not touch an
 installed agent.`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			if options.Duration <= 0 {
 				return errors.New("--duration must be more than zero; --keep runs the demo until Ctrl-C")

@@ -166,7 +166,7 @@ func (d *discoverFlags) run(command *cobra.Command, args []string, checks fabric
 		return len(differences) > 0, fabric.WriteDiff(out, before, topology, checks, style)
 	}
 	write := func(w io.Writer) error { return d.write(w, topology, style) }
-	if len(args) == 1 {
+	if len(args) == 1 && args[0] != "-" {
 		return !topology.Complete(), fabric.WriteFile(args[0], write)
 	}
 	return !topology.Complete(), write(out)

@@ -64,6 +64,15 @@ func TestDiscoverComparesTwoFiles(t *testing.T) {
 	assert.Equal(t, []struct{ Kind, Node string }{{"width_changed", "0x0002c9030000a100"}}, parsed.Differences)
 }
 
+func TestDiscoverTakesADashForStandardOutput(t *testing.T) {
+	file := mixedTopology()
+	t.Chdir(t.TempDir())
+	output, exit := discoverOffline(t, "--load-cache", file, "-S", "-")
+	assert.Zero(t, exit)
+	assert.Contains(t, output, "Switch")
+	assert.NoFileExists(t, "-")
+}
+
 func TestDiscoverRefusesMisuse(t *testing.T) {
 	file := mixedTopology()
 	for want, args := range map[string][]string{

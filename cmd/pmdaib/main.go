@@ -26,6 +26,21 @@ type exitError struct {
 func (e exitError) Error() string { return fmt.Sprint(e.cause) }
 func (e exitError) Unwrap() error { return e.cause }
 
+// noArguments refuses a stray word. cobra's own check calls every such word an
+// unknown command, and suggests none.
+func noArguments(command *cobra.Command, args []string) error {
+	switch {
+	case len(args) == 0:
+		return nil
+	case !command.HasSubCommands():
+		return fmt.Errorf("%q needs a flag before it; --help lists them", args[0])
+	}
+	if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
+		return fmt.Errorf("unknown command %q: did you mean %s?", args[0], similar[0])
+	}
+	return fmt.Errorf("unknown command %q; --help lists them", args[0])
+}
+
 func newRootCommand() *cobra.Command {
 	root := newDaemonCommand()
 	root.Version = version

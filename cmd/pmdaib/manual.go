@@ -13,7 +13,7 @@ func newManualCommand() *cobra.Command {
 		Use:    "manual",
 		Short:  "Print the manual page in roff, for packaging",
 		Hidden: true,
-		Args:   cobra.NoArgs,
+		Args:   noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			_, err := io.WriteString(command.OutOrStdout(), manual.Page(command.Root()))
 			return err

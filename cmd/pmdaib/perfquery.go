@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -172,7 +173,8 @@ func (p *perfqueryCommand) execute(command *cobra.Command, args []string) (err e
 	}
 	conn, err := p.attach.dial()
 	if err != nil {
-		return &perfquery.Failure{Summary: fmt.Sprintf("Failed to open '%s' port '%d'", p.attach.device, p.attach.port), Cause: err}
+		device := cmp.Or(p.attach.device, "(null)") // as the real tool prints it
+		return &perfquery.Failure{Summary: fmt.Sprintf("Failed to open '%s' port '%d'", device, p.attach.port), Cause: err}
 	}
 	defer conn.Close()
 

@@ -43,7 +43,13 @@ func newQueryCommand() *cobra.Command {
   pmdaib query -o groupInfo -g SWs --json
   pmdaib query -o portCounters -l 12 -N 1 -f 1
   pmdaib query -o node -t sw`,
-		Args: cobra.NoArgs,
+		Args: func(command *cobra.Command, args []string) error {
+			// opafequery's manual gives freezeImage its image number without -b.
+			if len(args) == 1 && strings.EqualFold(q.output, "freezeImage") && !command.Flags().Changed(query.ImageNumber) {
+				return command.Flags().Set(query.ImageNumber, args[0])
+			}
+			return noArguments(command, args)
+		},
 		RunE: func(command *cobra.Command, _ []string) error { return q.run(command) },
 	}
 	flags := command.Flags()

@@ -28,7 +28,7 @@ port coloured by utilisation, errors or congestion, the worst links and the
 topology changes. The page is self-contained and makes no requests.`,
 		Example: `  pmdaib report -o fabric.html
   pmdaib report -h collector1 --tls-ca ca.pem --tls-cert me.pem --tls-key me.key -o fabric.html`,
-		Args: cobra.NoArgs,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error { return r.run(command.Context(), command.OutOrStdout()) },
 	}
 	flags := command.Flags()
