@@ -63,7 +63,7 @@ func (a *attachFlags) dial() (*attach.Conn, error) {
 	if a.ibsim != "" { // the site's device is not the simulator's
 		site.CA, site.Port = "", 0
 	}
-	key, err := a.key(mad.Key(site.MKey))
+	key, err := a.key(site.MKey)
 	if err != nil {
 		return nil, err
 	}
@@ -84,8 +84,7 @@ func (a *attachFlags) key(site mad.Key) (mad.Key, error) {
 	case given && a.mKeyFile != "":
 		return 0, errors.New("give --m_key or --m_key-file, not both")
 	case a.mKeyFile != "":
-		key, err := config.ReadKeyFile(a.mKeyFile)
-		return mad.Key(key), err
+		return config.ReadKeyFile(a.mKeyFile)
 	case !given:
 		return site, nil
 	}

@@ -43,7 +43,7 @@ func (c *checker) checkConfig(ctx context.Context, pcp pmda.Config, agent regist
 	c.checkNames()
 	c.checkBaselines()
 	c.checkTLS()
-	return mad.Key(key)
+	return key
 }
 
 func (c *checker) keyFile() string { return cmp.Or(c.config.MKeyFile, config.DiagnosticsPath) }

@@ -29,7 +29,7 @@ type Config struct {
 	Clear      ClearPolicy
 
 	MKeyFile string
-	MKey     Key // the content of MKeyFile; without one, use [Diagnostics]
+	MKey     mad.Key // the content of MKeyFile; without one, use [Diagnostics]
 
 	IncludeDevices []string // globs; see [Config.WantsDevice]
 	ExcludeDevices []string

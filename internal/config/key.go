@@ -3,7 +3,6 @@ package config
 import (
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
 	"os"
 	"strconv"
@@ -12,6 +11,7 @@ import (
 	"time"
 
 	"pmdaib/internal/textfile"
+	"pmdaib/mad"
 )
 
 // DiagnosticsPath is where infiniband-diags keeps its defaults.
@@ -19,29 +19,18 @@ const DiagnosticsPath = "/etc/infiniband-diags/ibdiag.conf"
 
 const maxKeyFileSize = 64 << 10
 
-// Key is a secret, which prints as "(hidden)". Convert it to uint64 to use it.
-type Key uint64
-
-const hidden = "(hidden)"
-
-// Format hides the key from every verb of package fmt.
-func (Key) Format(w fmt.State, _ rune) { _, _ = io.WriteString(w, hidden) }
-
-// MarshalText hides the key from JSON, and so from structured logs.
-func (Key) MarshalText() ([]byte, error) { return []byte(hidden), nil }
-
 // parseKey reads a key as OpenSM and infiniband-diags do. Its error never
 // repeats the text.
-func parseKey(text string) (Key, error) {
+func parseKey(text string) (mad.Key, error) {
 	key, err := strconv.ParseUint(text, 0, 64)
 	if err != nil {
 		return 0, errors.New("want a 64-bit number, with 0x before a hexadecimal one")
 	}
-	return Key(key), nil
+	return mad.Key(key), nil
 }
 
 // ReadKeyFile reads a file that holds one key and that others cannot open.
-func ReadKeyFile(path string) (Key, error) {
+func ReadKeyFile(path string) (mad.Key, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not hang the agent
 	if err != nil {
 		return 0, err
@@ -75,7 +64,7 @@ func ReadKeyFile(path string) (Key, error) {
 
 // ManagementKey returns the M_Key from mkey_file, or else from ibdiag.conf. It
 // applies even with an error, which is about that file's other lines.
-func (c *Config) ManagementKey() (Key, error) {
+func (c *Config) ManagementKey() (mad.Key, error) {
 	if c.MKeyFile != "" {
 		return c.MKey, nil
 	}
@@ -85,7 +74,7 @@ func (c *Config) ManagementKey() (Key, error) {
 
 // Diagnostics holds a site's defaults for infiniband-diags. Zero means unset.
 type Diagnostics struct {
-	MKey    Key
+	MKey    mad.Key
 	CA      string
 	Port    uint8
 	Timeout time.Duration

@@ -138,7 +138,7 @@ func (m *Monitor) managementKey() mad.Key {
 	if err != nil { // what could be read still applies
 		m.options.Log.Warn("reading the M_Key", zap.Error(err))
 	}
-	return mad.Key(key)
+	return key
 }
 
 func (m *Monitor) applyFabrics() {
