@@ -20,6 +20,14 @@ func Missing(t testing.TB, what string) {
 	t.Skipf("missing %s; `make test` provides it", what)
 }
 
+// NeedRoot treats any other user as [Missing].
+func NeedRoot(t testing.TB) {
+	t.Helper()
+	if os.Geteuid() != 0 {
+		Missing(t, "root's privileges; run under sudo")
+	}
+}
+
 // Slow skips the test under -short.
 func Slow(t testing.TB) {
 	t.Helper()

@@ -42,14 +42,8 @@ func TestPmvalShowsTheTrueRate(t *testing.T) {
 	assert.InEpsilon(t, 20e9, a.medianRate("port.out.bytes", local), 0.02)
 }
 
-func needRoot(t *testing.T) {
-	if os.Getuid() != 0 {
-		testenv.Missing(t, "root")
-	}
-}
-
 func TestPmstoreChecksRanges(t *testing.T) {
-	needRoot(t)
+	testenv.NeedRoot(t)
 	f, fabric := small(t)
 	a := startAgent(t, fabric, lines(f, "node01:1", "node05:1")...)
 	store := func(instance, metric, value string) (string, error) {

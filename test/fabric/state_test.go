@@ -33,12 +33,6 @@ func (c collector) mustAccept() {
 	}))
 }
 
-func needRoot(t *testing.T) {
-	if os.Geteuid() != 0 {
-		t.Skip("only root may accept a baseline")
-	}
-}
-
 func (c collector) stateDir() string { return c.Path("var/config/pmda") }
 
 // stored returns the content of each file in the state folder.
@@ -61,7 +55,7 @@ func addHost(f *sim.Fabric, at string) *sim.Port {
 }
 
 func TestOnlyRootAcceptsABaseline(t *testing.T) {
-	needRoot(t)
+	testenv.NeedRoot(t)
 	f, c := startSmall(t)
 	c.await(differences(0))
 	f.Port("leaf3:7").Pull()
@@ -110,7 +104,7 @@ func TestANamedBaseline(t *testing.T) {
 }
 
 func TestKillingTheAgentDamagesNothing(t *testing.T) {
-	needRoot(t)
+	testenv.NeedRoot(t)
 	testenv.Slow(t)
 	t.Parallel()
 	f, err := sim.FatTree(200)
@@ -159,7 +153,7 @@ func TestKillingTheAgentDamagesNothing(t *testing.T) {
 }
 
 func TestAStateFolderThatCannotBeWritten(t *testing.T) {
-	needRoot(t)
+	testenv.NeedRoot(t)
 	scripts := map[string]string{
 		"read-only": `mount -o bind,ro "$state" "$state"`,
 		"full": `cp -a "$state" "$state.copy" && mount -t tmpfs -o size=256k none "$state" && cp -a "$state.copy/." "$state" &&

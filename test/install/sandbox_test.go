@@ -62,9 +62,7 @@ func sandboxed(t *testing.T, body func(machine)) {
 	}
 
 	testenv.Slow(t)
-	if os.Geteuid() != 0 {
-		testenv.Missing(t, "root's privileges, for namespaces; run under sudo")
-	}
+	testenv.NeedRoot(t)
 	for _, tool := range []string{"pmcd", "dpkg", "ip"} {
 		testenv.Tool(t, tool)
 	}
