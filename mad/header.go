@@ -161,11 +161,10 @@ func (h Header) Put(mad []byte) {
 
 // Fields of the class headers, counted from the start of the MAD.
 var (
-	SMPHopPointer = Field{48, 8}
-	SMPHopCount   = Field{56, 8}
-	SMPKey        = Field{192, 64}
-	SMPSourceLID  = Field{256, 16} // of a directed route
-	SMPDestLID    = Field{272, 16} // of a directed route
+	SMPHopCount  = Field{56, 8}
+	SMPKey       = Field{192, 64}
+	SMPSourceLID = Field{256, 16} // of a directed route
+	SMPDestLID   = Field{272, 16} // of a directed route
 
 	SAKey           = Field{288, 64}
 	SAStride        = Field{352, 16} // distance between records, in units of 8 bytes

@@ -2,7 +2,6 @@ package mad
 
 // Performance management attributes.
 const (
-	AttrPortSamplesControl     Attribute = 0x0010
 	AttrPortCounters           Attribute = 0x0012
 	AttrRcvErrorDetails        Attribute = 0x0015
 	AttrXmitDiscardDetails     Attribute = 0x0016

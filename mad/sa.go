@@ -97,3 +97,6 @@ func portTemplate(lid LID, port uint8) []byte {
 	RecordPort.Set(template, uint64(port))
 	return template
 }
+
+// InRecord moves a field of an SMP attribute to its place in the SA's record.
+func InRecord(field Field) Field { return Field{field.Offset + 8*RecordInfoOffset, field.Width} }

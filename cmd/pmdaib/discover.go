@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/mad"
 )
@@ -77,7 +78,7 @@ A saved topology is a report or a cache, from this command or from ibnetdiscover
 	flags.BoolVarP(&d.full, "full", "f", false, "add each port's speed, width and VLCap codes")
 	flags.BoolVar(&d.json, "json", false, "print the topology, or the differences, as JSON")
 	flags.BoolVar(&d.graphviz, "graphviz", false, "print the topology as a Graphviz graph")
-	flags.StringVar(&d.namesPath, "node-name-map", "", "take node names from a `file` (default "+fabric.DefaultNamesPath+", if it exists)")
+	flags.StringVar(&d.namesPath, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
 	flags.StringVar(&d.cachePath, "cache", "", "also save the topology to a `file`, in ibnetdiscover's binary form")
 	flags.StringVar(&d.loadPath, "load-cache", "", "take the topology from a saved `file`, not from the fabric")
 	flags.StringVar(&d.diffPath, "diff", "", "print what has changed since a saved `file`")
@@ -190,7 +191,7 @@ func (d *discoverFlags) loadNames(command *cobra.Command) (fabric.Names, error) 
 	if d.namesPath != "" {
 		return fabric.LoadNames(d.namesPath)
 	}
-	names, err := fabric.LoadNames(fabric.DefaultNamesPath)
+	names, err := fabric.LoadNames(config.DefaultNodeNameMap)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		command.PrintErrf("%s: warning: %v\n", command.CommandPath(), err)
 	}

@@ -8,9 +8,6 @@ import (
 	"pmdaib/mad"
 )
 
-// DefaultNamesPath is where the InfiniBand tools look for a node name map.
-const DefaultNamesPath = "/etc/rdma/ib-node-name-map"
-
 const maxNamesSize = 32 << 20
 
 // Names replaces the descriptions of nodes, by node GUID. It may be nil.

@@ -30,9 +30,6 @@ type field func(record []byte) cell
 // bits places a field, counting from the most significant bit of byte 0.
 func bits(offset, width uint16) mad.Field { return mad.Field{Offset: offset, Width: width} }
 
-// inRecord moves a field of an SMP attribute to its place in the SA's record.
-func inRecord(f mad.Field) mad.Field { return bits(f.Offset+8*mad.RecordInfoOffset, f.Width) }
-
 func number(name string, value uint64) cell {
 	return cell{name: name, text: strconv.FormatUint(value, 10), kind: numberCell}
 }

@@ -39,12 +39,12 @@ func outputs() []output {
 		nodes.fields = []field{column}
 		return output{name: name, record: nodes, style: list, distinctBy: distinctBy}
 	}
-	systemGUID, nodeGUID := inRecord(mad.NodeSystemGUID), inRecord(mad.NodeGUID)
+	systemGUID, nodeGUID := mad.InRecord(mad.NodeSystemGUID), mad.InRecord(mad.NodeGUID)
 	return []output{
 		{name: "saclassPortInfo", record: classPortInfo()},
 		nodeColumn("systemguid", hex("SystemGUID", systemGUID), systemGUID),
 		nodeColumn("nodeguid", hex("NodeGUID", nodeGUID), nodeGUID),
-		nodeColumn("portguid", hex("PortGUID", inRecord(mad.NodePortGUID)), mad.Field{}),
+		nodeColumn("portguid", hex("PortGUID", mad.InRecord(mad.NodePortGUID)), mad.Field{}),
 		nodeColumn("lid", decimal("LID", mad.RecordLID), mad.Field{}),
 		nodeColumn("desc", nodeDescription(), nodeGUID),
 		{name: "node", record: nodeRecord()},

@@ -63,31 +63,31 @@ func nodeRecord() record {
 		attribute: mad.AttrNodeRecord, size: mad.NodeRecordSize,
 		fields: []field{
 			decimal("LID", mad.RecordLID), nodeDescription(),
-			coded("Type", inRecord(mad.NodeTypeField), nameIn[mad.NodeType]),
-			decimal("Ports", inRecord(mad.NodePortCount)), decimal("Port", inRecord(mad.NodeLocalPort)),
-			hex("SystemGUID", inRecord(mad.NodeSystemGUID)), hex("NodeGUID", inRecord(mad.NodeGUID)),
-			hex("PortGUID", inRecord(mad.NodePortGUID)), decimal("PartitionCap", inRecord(mad.NodePartitionCap)),
-			hex("VendorID", inRecord(mad.NodeVendorID)), hex("DeviceID", inRecord(mad.NodeDeviceID)),
-			hex("Revision", inRecord(mad.NodeRevision)),
-			decimal("BaseVersion", inRecord(mad.NodeBaseVersion)), decimal("ClassVersion", inRecord(mad.NodeClassVersion)),
+			coded("Type", mad.InRecord(mad.NodeTypeField), nameIn[mad.NodeType]),
+			decimal("Ports", mad.InRecord(mad.NodePortCount)), decimal("Port", mad.InRecord(mad.NodeLocalPort)),
+			hex("SystemGUID", mad.InRecord(mad.NodeSystemGUID)), hex("NodeGUID", mad.InRecord(mad.NodeGUID)),
+			hex("PortGUID", mad.InRecord(mad.NodePortGUID)), decimal("PartitionCap", mad.InRecord(mad.NodePartitionCap)),
+			hex("VendorID", mad.InRecord(mad.NodeVendorID)), hex("DeviceID", mad.InRecord(mad.NodeDeviceID)),
+			hex("Revision", mad.InRecord(mad.NodeRevision)),
+			decimal("BaseVersion", mad.InRecord(mad.NodeBaseVersion)), decimal("ClassVersion", mad.InRecord(mad.NodeClassVersion)),
 		},
 		matches: map[string]match{
 			"lid":      {mad.RecordLID, mad.ByLID},
-			"type":     {inRecord(mad.NodeTypeField), 1 << 4},
-			"sysguid":  {inRecord(mad.NodeSystemGUID), 1 << 6},
-			"nodeguid": {inRecord(mad.NodeGUID), mad.ByNodeGUID},
-			"portguid": {inRecord(mad.NodePortGUID), mad.ByPortGUID},
-			"portgid":  {inRecord(mad.NodePortGUID), mad.ByPortGUID},
+			"type":     {mad.InRecord(mad.NodeTypeField), 1 << 4},
+			"sysguid":  {mad.InRecord(mad.NodeSystemGUID), 1 << 6},
+			"nodeguid": {mad.InRecord(mad.NodeGUID), mad.ByNodeGUID},
+			"portguid": {mad.InRecord(mad.NodePortGUID), mad.ByPortGUID},
+			"portgid":  {mad.InRecord(mad.NodePortGUID), mad.ByPortGUID},
 			"desc":     {bits(8*mad.NodeRecordDescriptionOffset, 512), 1 << 14},
 		},
 	}
 }
 
 func portInfoRecord() record {
-	count := func(name string, f mad.Field) field { return decimal(name, inRecord(f)) }
-	flags := func(name string, f mad.Field) field { return hex(name, inRecord(f)) }
+	count := func(name string, f mad.Field) field { return decimal(name, mad.InRecord(f)) }
+	flags := func(name string, f mad.Field) field { return hex(name, mad.InRecord(f)) }
 	code := func(name string, f mad.Field, nameOf func(uint64) string) field {
-		return coded(name, inRecord(f), nameOf)
+		return coded(name, mad.InRecord(f), nameOf)
 	}
 	return record{
 		attribute: mad.AttrPortInfoRecord, size: mad.PortInfoRecordSize, matches: byLID(),
@@ -132,9 +132,9 @@ func portInfoRecord() record {
 
 func smInfoRecord() record {
 	return record{attribute: mad.AttrSMInfoRecord, size: mad.SMInfoRecordSize, matches: byLID(), fields: []field{
-		decimal("LID", mad.RecordLID), hex("PortGUID", inRecord(mad.SMGUID)),
-		coded("State", inRecord(mad.SMState), oneOf("Inactive", "Discovering", "Standby", "Master")),
-		decimal("Priority", inRecord(mad.SMPriority)), decimal("Activity", inRecord(mad.SMActivity)),
+		decimal("LID", mad.RecordLID), hex("PortGUID", mad.InRecord(mad.SMGUID)),
+		coded("State", mad.InRecord(mad.SMState), oneOf("Inactive", "Discovering", "Standby", "Master")),
+		decimal("Priority", mad.InRecord(mad.SMPriority)), decimal("Activity", mad.InRecord(mad.SMActivity)),
 	}}
 }
 
@@ -144,12 +144,12 @@ func switchInfoRecord() record {
 		decimal("LinearFDBCap", bits(32, 16)), decimal("RandomFDBCap", bits(48, 16)), decimal("MulticastFDBCap", bits(64, 16)),
 		decimal("LinearFDBTop", bits(80, 16)), hex("MulticastFDBTop", bits(176, 16)), decimal("DefaultPort", bits(96, 8)),
 		decimal("DefaultMulticastPrimaryPort", bits(104, 8)), decimal("DefaultMulticastNotPrimaryPort", bits(112, 8)),
-		decimal("LifeTime", bits(120, 5)), decimal("PortStateChange", inRecord(mad.SwitchPortStateChange)),
+		decimal("LifeTime", bits(120, 5)), decimal("PortStateChange", mad.InRecord(mad.SwitchPortStateChange)),
 		decimal("OptimizedSLToVL", bits(126, 2)), decimal("LIDsPerPort", bits(128, 16)),
 		decimal("PartitionEnforcementCap", bits(144, 16)),
 		decimal("EnforcementInCap", bits(160, 1)), decimal("EnforcementOutCap", bits(161, 1)),
 		decimal("FilterRawInCap", bits(162, 1)), decimal("FilterRawOutCap", bits(163, 1)),
-		decimal("EnhancedPort0", inRecord(mad.SwitchEnhancedPort0)),
+		decimal("EnhancedPort0", mad.InRecord(mad.SwitchEnhancedPort0)),
 	}}
 }
 

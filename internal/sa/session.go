@@ -72,7 +72,7 @@ func (s *session) subnetPrefix(ctx context.Context, port mad.GUID) (uint64, erro
 	if err != nil {
 		return 0, fmt.Errorf("looking up the subnet of port %v: %w", port, err)
 	}
-	s.prefix = inRecord(mad.PortGIDPrefix).Get(reply.Data)
+	s.prefix = mad.InRecord(mad.PortGIDPrefix).Get(reply.Data)
 	return s.prefix, nil
 }
 

@@ -28,12 +28,6 @@ func (k recordKind) understands(mask uint64) bool {
 	return mask == 0
 }
 
-// inRecord moves a field of an SMP attribute to where a record has it.
-func inRecord(field mad.Field) mad.Field {
-	field.Offset += 8 * mad.RecordInfoOffset
-	return field
-}
-
 // PathRecord and PKeyTableRecord, which only other programs ask for.
 var (
 	pathDestinationPrefix = mad.Field{Offset: 64, Width: 64}
@@ -66,19 +60,19 @@ func recordKindOf(attribute mad.Attribute) (recordKind, bool) {
 	case mad.AttrNodeRecord:
 		kind.stride, kind.write, kind.candidates = 112, writeNodeRecord, (*query).byLIDOrGUID
 		kind.components = []mad.Field{
-			2: inRecord(mad.NodeBaseVersion), inRecord(mad.NodeClassVersion), inRecord(mad.NodeTypeField),
-			inRecord(mad.NodePortCount), inRecord(mad.NodeSystemGUID), inRecord(mad.NodeGUID), inRecord(mad.NodePortGUID),
-			inRecord(mad.NodePartitionCap), inRecord(mad.NodeDeviceID), inRecord(mad.NodeRevision),
-			inRecord(mad.NodeLocalPort), inRecord(mad.NodeVendorID),
+			2: mad.InRecord(mad.NodeBaseVersion), mad.InRecord(mad.NodeClassVersion), mad.InRecord(mad.NodeTypeField),
+			mad.InRecord(mad.NodePortCount), mad.InRecord(mad.NodeSystemGUID), mad.InRecord(mad.NodeGUID), mad.InRecord(mad.NodePortGUID),
+			mad.InRecord(mad.NodePartitionCap), mad.InRecord(mad.NodeDeviceID), mad.InRecord(mad.NodeRevision),
+			mad.InRecord(mad.NodeLocalPort), mad.InRecord(mad.NodeVendorID),
 			{Offset: 8 * mad.NodeRecordDescriptionOffset, Width: 8 * mad.SMPDataSize},
 		}
 	case mad.AttrPortInfoRecord:
 		const capabilityMask = 7
 		kind.stride, kind.write, kind.ignored, kind.subsets = 72, writePortInfoRecords, mad.ByOptions, 1<<capabilityMask
 		kind.components = []mad.Field{
-			1: mad.RecordPort, 5: inRecord(mad.PortLID), 6: inRecord(mad.PortSMLID),
-			capabilityMask: inRecord(mad.PortCapabilityMask),
-			15:             inRecord(mad.PortStateField), 16: inRecord(mad.PortPhysicalState),
+			1: mad.RecordPort, 5: mad.InRecord(mad.PortLID), 6: mad.InRecord(mad.PortSMLID),
+			capabilityMask: mad.InRecord(mad.PortCapabilityMask),
+			15:             mad.InRecord(mad.PortStateField), 16: mad.InRecord(mad.PortPhysicalState),
 		}
 	case mad.AttrLinkRecord:
 		kind.stride, kind.write = mad.LinkRecordSize, writeLinkRecords
@@ -87,7 +81,7 @@ func recordKindOf(attribute mad.Attribute) (recordKind, bool) {
 		kind.stride, kind.write = mad.SwitchInfoRecordSize, writeSwitchInfoRecord
 	case mad.AttrSMInfoRecord:
 		kind.stride, kind.write = 32, writeSMInfoRecord
-		kind.components = []mad.Field{2: inRecord(mad.SMGUID), 5: inRecord(mad.SMPriority), inRecord(mad.SMState)}
+		kind.components = []mad.Field{2: mad.InRecord(mad.SMGUID), 5: mad.InRecord(mad.SMPriority), mad.InRecord(mad.SMState)}
 	case mad.AttrPKeyTableRecord:
 		kind.stride, kind.write = pKeyTableOffset+mad.SMPDataSize, writePKeyTableRecord
 		kind.components = []mad.Field{1: pKeyBlockNumber, pKeyPort}
