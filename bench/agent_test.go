@@ -44,8 +44,7 @@ func writeConfig(b *testing.B, text string) string {
 
 func startOurs(b *testing.B, fabric ibtest.Fabric, config string) *pcptest.PMCD {
 	b.Helper()
-	env := []string{"SIM_HOST=" + fabric.Host}
-	return pcptest.Start(b, pcptest.InfiniBand(b, env, ibtest.Binary(b), "--ibsim", fabric.Name, "-c", writeConfig(b, config)))
+	return pcptest.StartSimulated(b, fabric, config)
 }
 
 // fetcher repeats one request on one connection.

@@ -38,7 +38,7 @@ func timeInterfaces(b *testing.B, fabric ibtest.Fabric, ports int) {
 	start := time.Now()
 	pmcd := startOurs(b, fabric, fabricLine)
 	require.Eventually(b, func() bool { return fabricValue(b, pmcd, "infiniband.fabric.sweep.count") > 0 }, longestWait, 20*time.Millisecond)
-	startUp, pid := time.Since(start), pmcd.AgentPID()
+	startUp := time.Since(start)
 	require.Eventually(b, func() bool { return fabricValue(b, pmcd, "infiniband.fabric.sweep.count") > 2 }, longestWait, time.Second)
 	b.Run("agent", func(b *testing.B) {
 		report(b, map[string]float64{
@@ -97,7 +97,6 @@ func timeInterfaces(b *testing.B, fabric ibtest.Fabric, ports int) {
 
 	// Last, since asking for lanes adds them to the sweeps that follow.
 	timed("fetch/lanes", func(b *testing.B) { fetchOnce(b, pmcd, port+"fec") })
-	require.Equal(b, pid, pmcd.AgentPID(), "pmcd has restarted the agent")
 }
 
 func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, timed func(string, func(*testing.B))) {

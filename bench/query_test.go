@@ -24,9 +24,7 @@ type seleneCollector struct {
 }
 
 func startSeleneCollector(b *testing.B, fabric ibtest.Fabric, settings string) seleneCollector {
-	c := seleneCollector{pcptest.New(b), b}
-	require.NoError(b, os.WriteFile(c.Path("config"), []byte("fabric via ibsim0:1\n"+settings), 0o600))
-	c.Start(pcptest.InfiniBand(b, []string{"SIM_HOST=" + fabric.Host}, ibtest.Binary(b), "--ibsim", fabric.Name, "-c", c.Path("config")))
+	c := seleneCollector{startOurs(b, fabric, fabricLine+settings), b}
 	c.await("-o", "focusPorts")
 	return c
 }
@@ -48,7 +46,7 @@ func (c seleneCollector) await(args ...string) {
 // BenchmarkQuery sets the whole command for a top 20 beside the nearest thing
 // that infiniband-diags has, on Selene in real ibsim at a 200 µs round trip.
 func BenchmarkQuery(b *testing.B) {
-	selene := ibtest.StartIbsim(b, testenv.Corpus(b, "ufm_sdk/selene.compute.txt")).At("H-0c42a10300255562")
+	selene := ibtest.StartIbsim(b, testenv.Corpus(b, testenv.Selene)).At(testenv.SeleneHost)
 	selene.OpenSM().Stop() // its sweeps would slow whichever run they met
 	relay := selene.Relay(200 * time.Microsecond)
 

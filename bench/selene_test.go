@@ -17,11 +17,7 @@ import (
 	"pmdaib/mad"
 )
 
-const (
-	seleneFile        = "ufm_sdk/selene.compute.txt"
-	seleneHost        = "H-0c42a10300255562"
-	seleneLinkedPorts = 25704
-)
+const seleneLinkedPorts = testenv.SeleneLinkedPorts
 
 // selene is NVIDIA's Selene in real ibsim, whose ports count the MADs that cross them as traffic.
 type selene struct {
@@ -29,8 +25,8 @@ type selene struct {
 }
 
 func startSelene(b *testing.B) selene {
-	s := selene{ibtest.StartIbsim(b, testenv.Corpus(b, seleneFile))}
-	s.Host = seleneHost
+	s := selene{ibtest.StartIbsim(b, testenv.Corpus(b, testenv.Selene))}
+	s.Host = testenv.SeleneHost
 	ibtest.Binary(b)
 	return s
 }

@@ -21,7 +21,6 @@ import (
 	"pmdaib/internal/port/porttest"
 	"pmdaib/internal/sim"
 	"pmdaib/mad"
-	"pmdaib/pmda"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -31,30 +30,16 @@ func bubble(t *testing.T, name string, test func(*testing.T)) {
 	t.Run(name, func(t *testing.T) { synctest.Test(t, test) })
 }
 
-// numbers keeps instance numbers in memory.
-type numbers struct{ *pmda.Cache }
-
-func (n numbers) Number(name string) (int32, bool) {
-	number, err := n.Cache.Number(name)
-	return number, err == nil
-}
-
-func (numbers) Save() {}
-
 // site is what the collectors of one agent share, and what outlasts its restart.
 type site struct {
 	t       *testing.T
 	dir     string
-	numbers numbers
+	numbers porttest.Numbers
 	claims  collector.Claims
 }
 
 func newSite(t *testing.T) *site {
-	s := &site{t: t, dir: t.TempDir()}
-	cache, err := pmda.LoadCache(filepath.Join(s.dir, "numbers"))
-	require.NoError(t, err)
-	s.numbers = numbers{cache}
-	return s
+	return &site{t: t, dir: t.TempDir()}
 }
 
 // rig is a collector on a simulated fabric.
@@ -85,7 +70,7 @@ func (s *site) collect(f *sim.Fabric, at *sim.Port, lines ...string) *rig {
 	core, logs := observer.New(zap.InfoLevel)
 	r := &rig{t: s.t, site: s, fabric: f, logs: logs}
 	r.Collector = collector.New(collector.Options{
-		Via: config.Via{Device: at.GUID.String(), Port: at.Number}, Policy: policy, Numbers: s.numbers, Claims: &s.claims,
+		Via: config.Via{Device: at.GUID.String(), Port: at.Number}, Policy: policy, Numbers: &s.numbers, Claims: &s.claims,
 		StateDir: s.dir, Swept: func(took time.Duration) { r.busy += took }, Log: zap.New(core),
 	}, cfg)
 	client := at.Client(mad.Options{})
