@@ -3,6 +3,7 @@ package agent
 import (
 	goflag "flag"
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -85,6 +86,7 @@ func TestReleasedMetricsKeepTheirDescriptors(t *testing.T) {
 		delete(fresh, row[0])
 	}
 	if !*release {
+		assert.Empty(t, slices.Sorted(maps.Keys(fresh)), "freeze new metrics with `go test ./internal/agent -run Released -release`")
 		return
 	}
 	list, err := os.ReadFile(releasedList)
