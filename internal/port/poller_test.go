@@ -325,7 +325,8 @@ func TestSwitchTotalsFollowAMovedCable(t *testing.T) {
 
 func TestASwitchsManagementPortHasNoNeighbour(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		local := sim.Small().Origin().Peer().Node.Port(0)
+		f := sim.Small()
+		local := f.Origin().Peer().Node.Port(0)
 		r := &rig{T: t, ports: map[*sim.Port]*port.Port{}}
 		uplink := porttest.Uplink(local, mad.Options{})
 		defer uplink.Client.Close()
@@ -336,9 +337,11 @@ func TestASwitchsManagementPortHasNoNeighbour(t *testing.T) {
 		r.mu.Unlock()
 
 		r.watch(local)
-		r.fetch(port.Traffic | port.Switch)
+		r.fetch(port.Traffic)
 		r.must(local, mad.XmitData)
-		_, ok := r.peerValue(local, mad.RcvPkts)
+		r.fetch(port.Switch)
+		assert.Zero(t, f.Stats().SAQueries, "the far end is not sought, since ibsim answers with the switch itself")
+		_, ok := r.peerValue(local, mad.XmitData)
 		assert.False(t, ok)
 	})
 }
