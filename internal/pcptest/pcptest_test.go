@@ -1,6 +1,7 @@
 package pcptest_test
 
 import (
+	"fmt"
 	"os"
 	"syscall"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"pmdaib/internal/ibtest"
 	"pmdaib/internal/pcptest"
 	"pmdaib/internal/pmcd"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/testenv"
 	"pmdaib/pmda"
 )
 
@@ -98,4 +101,27 @@ func TestAgentGetsItsArgumentsAndPrivateSettings(t *testing.T) {
 	p.Stop()
 	agent.Domain = 2 // taken by the pmcd agent
 	assert.ErrorContains(t, p.Server.Start(t.Context(), agent), "it exited; its log:")
+}
+
+// witness notes errors instead of failing the test.
+type witness struct {
+	*testing.T
+	errors string
+}
+
+func (w *witness) Errorf(format string, args ...any) { w.errors += fmt.Sprintf(format, args...) }
+
+func TestAnAgentThatPmcdRestartsFailsTheTest(t *testing.T) {
+	w := &witness{T: t}
+	p := pcptest.StartSimulated(w, ibtest.Serve(t, sim.Small()))
+	first := p.AgentPID()
+	require.NoError(t, syscall.Kill(first, syscall.SIGKILL))
+	require.True(t, testenv.Until(func() bool {
+		_, _ = p.Try("pminfo", "-f", "infiniband.port.lid") // makes pmcd notice
+		pid, err := p.Server.AgentPID()
+		return err == nil && pid != first
+	}))
+	assert.Empty(t, w.errors)
+	p.Stop()
+	assert.Contains(t, w.errors, "pmcd has restarted the agent")
 }
