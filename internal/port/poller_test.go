@@ -385,13 +385,13 @@ func TestNeighbourThatIsSilentFromTheStartDelaysFewFetches(t *testing.T) {
 		local := r.fabric.Origin()
 		local.Peer().Node.SetSilence(sim.Silent)
 		r.watch(local)
-		var waited time.Duration
-		for range 10 {
-			waited += r.fetch(port.Traffic | port.Switch)
+		for i := range 10 {
+			if took := r.fetch(port.Traffic | port.Switch); i >= 2 {
+				assert.Less(r, took, 5*roundTrip)
+			}
 			r.must(local, mad.XmitData)
 			time.Sleep(300 * time.Millisecond)
 		}
-		assert.Less(r, waited, time.Second/2)
 	})
 }
 

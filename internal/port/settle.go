@@ -82,7 +82,7 @@ func (p *Poller) startSettling(node *Node) {
 		}
 		p.mu.Unlock()
 
-		err := c.settle(p.ctx, reviving)
+		err := c.settle(p.ctx)
 		c.locked(func() {
 			node.settling = false
 			if p.uplink == c.uplink {
@@ -119,17 +119,17 @@ func (p *Poller) fail(node *Node, err error) {
 
 // settle makes sure of the node's LID, looking it up if need be, and then reads
 // its capabilities.
-func (c *contact) settle(ctx context.Context, persist bool) error {
+func (c *contact) settle(ctx context.Context) error {
 	err := mad.ErrNoLID
 	if c.lid.Assigned() || c.local {
-		err = c.confirm(ctx, persist)
+		err = c.confirm(ctx, true)
 	}
 	if err != nil && !c.local {
 		tried := c.lid
 		if lookupErr := c.locate(ctx); lookupErr != nil && !tried.Assigned() {
 			err = lookupErr
 		} else if lookupErr == nil && c.lid != tried {
-			err = c.confirm(ctx, persist)
+			err = c.confirm(ctx, true)
 		}
 	}
 	if err != nil {
@@ -215,7 +215,8 @@ func (c *contact) identify(ctx context.Context, persist bool) (*mad.NodeInfo, er
 		request := mad.SMPGet(c.lid, mad.AttrNodeInfo, 0)
 		reply, err := c.ask(ctx, request)
 		if errors.Is(err, mad.ErrTimeout) && persist && c.answersQueries(ctx) {
-			// It may just have come back, so only one more failure shows a refusal.
+			// It may just have come back, or be slow, so only one more failure after a full wait shows a refusal.
+			c.locked(func() { c.timeout = max(c.timeout, c.node.timeout()) })
 			if reply, err = c.ask(ctx, request); errors.Is(err, mad.ErrTimeout) && c.answersQueries(ctx) {
 				err = mad.ErrNoSMI
 			}
