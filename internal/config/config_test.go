@@ -198,6 +198,7 @@ group "My Storage" = guid:20`)
 	assert.True(t, excluded.Match(CA, "x", 0x10))
 	assert.True(t, excluded.Match(CA, "gpu07 HCA-1", 1))
 	assert.True(t, excluded.Match(Switch, "MF0;leaf:MQM8700/U1", 1))
+	assert.True(t, excluded.Match(CA, "GPU07 hca-1", 1))
 	assert.False(t, excluded.Match(CA, "gpu07 HCA-2", 1))
 	assert.False(t, Selector{}.Match(CA, "", 0))
 

@@ -32,7 +32,7 @@ type Selector struct {
 
 // Match reports whether any of the selector's terms picks the node.
 func (s Selector) Match(nodeType NodeType, name string, guid mad.GUID) bool {
-	return s.guids[guid] || slices.Contains(s.types, nodeType) || matchesAny(s.names, name)
+	return s.guids[guid] || slices.Contains(s.types, nodeType) || len(s.names) > 0 && matchesAny(s.names, strings.ToLower(name))
 }
 
 // Add widens the selector by terms of the form type:TYPE, name:GLOB or
@@ -53,7 +53,7 @@ func (s *Selector) Add(terms ...string) error {
 			}
 			types = append(types, nodeType)
 		case "name":
-			names = append(names, value)
+			names = append(names, strings.ToLower(value))
 		case "guid":
 			guid, err := parseGUID(value)
 			if err != nil {

@@ -105,7 +105,13 @@ func TestNodeNameMap(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, fabric.Names{10: "rack #1", 11: "bare name", 12: "c"}, names)
 
+	names, err = loadNames(t, "Node names, hall B\n==========\n$ cat names\n0x1 a\n")
+	require.NoError(t, err)
+	assert.Equal(t, fabric.Names{1: "a"}, names)
+
 	for text, want := range map[string]string{
+		"leaf 0x2\n0x1 a":     "names:1: want a node GUID",
+		"only a title":        "names:1: want a node GUID",
 		"0x1 a\nleaf 0x2":     "names:2: want a node GUID",
 		"0002:c903:0:1 a":     "names:1: want a node GUID",
 		"0x1 \"unclosed":      "names:1: the name of 0x1 has no closing quote",

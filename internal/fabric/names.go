@@ -36,6 +36,7 @@ func LoadNames(path string) (Names, error) {
 
 func parseNames(file *textfile.File) (Names, error) {
 	names := Names{}
+	var banner error // the first line of it, in case no entry follows
 	for number, text := range file.Lines() {
 		line := cursor{plainPunctuation(text)}
 		if line.atEnd() || line.accept("#") {
@@ -44,7 +45,14 @@ func parseNames(file *textfile.File) (Names, error) {
 		word := line.span(func(b byte) bool { return b > ' ' && b != '"' })
 		guid, ok := parseMapGUID(word)
 		if !ok {
-			return nil, file.Errorf(number, "want a node GUID, such as 0x0002c90300001234, and then a name; got %.40q", text)
+			err := file.Errorf(number, "want a node GUID, such as 0x0002c90300001234, and then a name; got %.40q", text)
+			if len(names) > 0 || mayBeEntry(word, text) {
+				return nil, err
+			}
+			if banner == nil {
+				banner = err
+			}
+			continue
 		}
 		name, quoted := line.enclosed(`"`, `"`)
 		if !quoted {
@@ -61,7 +69,15 @@ func parseNames(file *textfile.File) (Names, error) {
 			names[guid] = strings.Clone(name.rest)
 		}
 	}
+	if len(names) == 0 && banner != nil {
+		return nil, banner
+	}
 	return names, nil
+}
+
+// mayBeEntry tells a mistyped first entry from a title or a prompt above the map.
+func mayBeEntry(word, line string) bool {
+	return word == "" || word[0] >= '0' && word[0] <= '9' || strings.Contains(line, `"`) || strings.Contains(strings.ToLower(line), "0x")
 }
 
 // parseMapGUID follows C's rules, as the other tools do, except that sixteen

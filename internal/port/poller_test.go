@@ -385,13 +385,15 @@ func TestNeighbourThatIsSilentFromTheStartDelaysFewFetches(t *testing.T) {
 		local := r.fabric.Origin()
 		local.Peer().Node.SetSilence(sim.Silent)
 		r.watch(local)
-		for i := range 10 {
-			if took := r.fetch(port.Traffic | port.Switch); i >= 2 {
-				assert.Less(r, took, 5*roundTrip)
+		delayed := 0
+		for range 30 {
+			if r.fetch(port.Traffic|port.Switch) > 5*roundTrip {
+				delayed++
 			}
 			r.must(local, mad.XmitData)
 			time.Sleep(300 * time.Millisecond)
 		}
+		assert.LessOrEqual(r, delayed, 2, "one to trace the cable, and one to try the switch")
 	})
 }
 
