@@ -246,18 +246,27 @@ func (s *Server) connect(hello greeting) ([64]byte, error) {
 	if len(s.sessions) == maxClients {
 		return [64]byte{}, unix.EUSERS
 	}
-	var slot uint32
-	for s.session(slot) != nil {
-		slot++
-	}
-	session, err := openSession(s.name, slot, hello, s.handler)
+	session, err := s.openInFreeSlot(hello)
 	if err != nil {
 		return [64]byte{}, err
 	}
 	s.sessions = append(s.sessions, session)
-	welcome := greeting{id: slot, node: session.endpoint.Node()}
+	welcome := greeting{id: session.slot, node: session.endpoint.Node()}
 	if session.native {
 		welcome.tables = wholeTablesGranted
 	}
 	return welcome.encode(), nil
+}
+
+// openInFreeSlot passes over a slot whose socket is still bound, as it is while
+// a child of this process is between fork and exec.
+func (s *Server) openInFreeSlot(hello greeting) (*session, error) {
+	for slot := uint32(0); ; slot++ {
+		if s.session(slot) != nil {
+			continue
+		}
+		if session, err := openSession(s.name, slot, hello, s.handler); !errors.Is(err, unix.EADDRINUSE) {
+			return session, err
+		}
+	}
 }

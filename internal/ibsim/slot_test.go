@@ -33,3 +33,17 @@ func TestLateGoodbyeSparesTheSlotsNextOwner(t *testing.T) {
 	_, err = second.Vendor()
 	require.NoError(t, err)
 }
+
+func TestSlotWhoseSocketLingersIsPassedOver(t *testing.T) {
+	name := rand.Text()
+	server, err := Listen(name, idle{})
+	require.NoError(t, err)
+	defer server.Close()
+	lingering, err := bindSocket(numberedAddress(name, "out", 0))
+	require.NoError(t, err)
+	defer unix.Close(lingering)
+
+	conn, err := Dial(name, "")
+	require.NoError(t, err)
+	require.NoError(t, conn.Close())
+}
