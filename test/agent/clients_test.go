@@ -74,6 +74,7 @@ func TestPmstoreChecksRanges(t *testing.T) {
 	output, _ := a.Try("pmstore", "infiniband.control.hiwat", "200")
 	assert.Contains(t, output, "Bad input to pmstore")
 	a.expect("ERR_SYM", map[string]string{"control.hiwat": "100"})
+	a.number("port.lid", "node05:1") // pmstore needs a value, which a timeout of 1 ms may have cost for a while
 	output, _ = store("node05:1", "port.lid", "3")
 	assert.Contains(t, output, "No permission")
 
