@@ -8,10 +8,10 @@ package agent
 import (
 	"context"
 	"path/filepath"
-	"time"
 
 	"go.uber.org/zap"
 
+	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/monitor"
 	"pmdaib/pmda"
@@ -19,9 +19,6 @@ import (
 
 // DefaultDomain is the number that PCP has reserved for the InfiniBand agent.
 const DefaultDomain = 91
-
-// holdLimit is the longest that a request keeps pmcd, and so all its clients, waiting.
-const holdLimit = 950 * time.Millisecond
 
 // Options are what an Agent keeps for life.
 type Options struct {
@@ -101,7 +98,7 @@ func (a *Agent) Close() {
 
 // begin starts the work on one request. Call the function returned at its end.
 func (a *Agent) begin() (context.Context, func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), holdLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), collector.HoldLimit)
 	a.monitor.Lock()
 	a.monitor.Rescan()
 	return ctx, func() {

@@ -189,7 +189,7 @@ func (f *fetch) read() {
 		ctx := f.ctx
 		if f.host.needs.Update != 0 {
 			var cancel context.CancelFunc
-			ctx, cancel = context.WithDeadline(ctx, f.start.Add(holdLimit-hostReserve))
+			ctx, cancel = context.WithDeadline(ctx, f.start.Add(collector.HoldLimit-hostReserve))
 			defer cancel()
 		}
 		stream := collector.StreamID{Client: f.request.Client.Slot, Request: f.signature()}

@@ -44,7 +44,6 @@ var errNoCounters = errors.New("no reply to a query for its counters")
 func (c *checker) newProbe(conn *attach.Conn, local *host.Port) *probe {
 	p := &probe{checker: c, conn: conn}
 	p.poller = port.NewPoller(&p.state, port.NewPolicy(), zap.NewNop()) // a new policy clears nothing
-	p.poller.Patient = true
 	p.locked(func() { p.poller.Attach(monitor.NewUplink(conn, local)) })
 	return p
 }

@@ -9,8 +9,8 @@ import (
 )
 
 const (
-	// holdLimit is the longest that a client is kept waiting for a sweep.
-	holdLimit = 950 * time.Millisecond
+	// HoldLimit is the longest that a request keeps pmcd, and so all its clients, waiting.
+	HoldLimit = 950 * time.Millisecond
 	// MaxDirect is the most ports that a fetch reads by itself, not from a sweep.
 	MaxDirect = 64
 	// scrapeGap joins one client's fetches of different metrics into one visit.

@@ -70,7 +70,7 @@ func (s *stream) expected() time.Time {
 // timed reports whether sweeps are worth planning for the stream. One that is
 // too short to matter is simply made when the fetch comes.
 func (s *stream) timed(sweeper *sweeper) bool {
-	return s.period >= time.Second/2 && (sweeper.natural > share(s.period, ageTolerance) || sweeper.estimate() > holdLimit/2)
+	return s.period >= time.Second/2 && (sweeper.natural > share(s.period, ageTolerance) || sweeper.estimate() > HoldLimit/2)
 }
 
 // outranks settles who gets the sweep when there is no room for two. The
@@ -90,12 +90,12 @@ func (s *stream) plan(sweeper *sweeper, earliest time.Time) (plan, bool) {
 	// The last switch is still being read when the spread ends, and GUIDs are confirmed after that.
 	age, slack := spread+sweeper.natural, sweeper.natural/2
 	// A long sweep at full speed is too unsteady to be worth repeating.
-	if s.served && (s.sweep.spread != 0 || sweeper.estimate() < holdLimit) {
+	if s.served && (s.sweep.spread != 0 || sweeper.estimate() < HoldLimit) {
 		spread, age, slack = s.sweep.spread, s.answered.Sub(s.sweep.Reading), 0
 	}
 	at := s.expected().Add(-age - sweeper.prelude)
 	// Starting a little late only holds the fetch a little.
-	return plan{at: latest(at, earliest), spread: spread, stream: s}, at.Add(slack + holdLimit/2).After(earliest)
+	return plan{at: latest(at, earliest), spread: spread, stream: s}, at.Add(slack + HoldLimit/2).After(earliest)
 }
 
 // ripeAt returns when, from now on, a sweep is best given to the stream: once it

@@ -85,6 +85,8 @@ func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs 
 	defer a.Close()
 	log.Info("started", zap.Int("pid", os.Getpid()), zap.Int("configured_ports", len(first.Ports)), zap.Int("fabrics", len(first.Fabrics)))
 
+	shedStartUp()
+
 	// This goroutine ends with the pipe, or else with the process: nothing can interrupt its read.
 	served := make(chan error, 1)
 	go func() { served <- conn.Serve(a) }()

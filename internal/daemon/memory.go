@@ -21,6 +21,12 @@ func saveMemory() {
 	unmapUnusedCode()
 }
 
+// shedStartUp lets go of the code and the garbage of starting.
+func shedStartUp() {
+	debug.FreeOSMemory()
+	unmapUnusedCode()
+}
+
 // unmapUnusedCode lets go of the pages of the program file. Start-up maps nearly
 // all of it, in large pieces, yet most is subcommands and TLS, which the agent
 // never runs. What it does run comes back on demand.

@@ -39,8 +39,6 @@ type Uplink struct {
 // It owns a goroutine for background work, and two pools of short-lived ones
 // that find and identify nodes. Close ends them all.
 type Poller struct {
-	Patient bool // gives a new node the long waits at once; set it before Attach
-
 	policy *Policy
 	log    *zap.Logger
 	ctx    context.Context

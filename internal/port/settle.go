@@ -68,7 +68,6 @@ func (p *Poller) startSettling(node *Node) {
 	if reviving {
 		pool = &p.background
 	}
-	reviving = reviving || p.Patient
 	pool.add(func() {
 		p.mu.Lock()
 		if p.uplink == nil {

@@ -206,7 +206,7 @@ func (s *soak) truths() truths {
 
 // fetchWatched returns how many ports had values.
 func (s *soak) fetchWatched(striking *sync.WaitGroup) (served int) {
-	ctx, cancel := context.WithTimeout(context.Background(), 950*time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(), collector.HoldLimit)
 	defer cancel()
 	before, since := s.truths(), time.Now()
 	port.RefreshTogether(ctx, []port.Group{{Poller: s.poller, Targets: s.targets}}, port.Pace{Settle: 400 * time.Millisecond, SpotChecks: 32})
@@ -221,7 +221,7 @@ func (s *soak) fetchWatched(striking *sync.WaitGroup) (served int) {
 }
 
 func (s *soak) fetchFabric() (served int) {
-	ctx, cancel := context.WithTimeout(context.Background(), 950*time.Millisecond)
+	ctx, cancel := context.WithTimeout(context.Background(), collector.HoldLimit)
 	defer cancel()
 	c := s.collector
 	c.Lock()
