@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -385,5 +386,26 @@ func TestSlowSMPOutlivesItsRepeats(t *testing.T) {
 	scripted(t, Options{}, likeKernel(slow), func(t *testing.T, client *Client, _ *wire) {
 		reply := mustDo(t, client, nthSMP(0))
 		assert.Equal(t, slow, reply.Received.Sub(reply.Sent))
+	})
+}
+
+func TestUrgentSMPDoesNotWaitForDeadNodes(t *testing.T) {
+	var alive atomic.Bool
+	script := func(s sent) {
+		if alive.Swap(false) {
+			echo(s)
+		}
+	}
+	scripted(t, Options{}, script, func(t *testing.T, client *Client, _ *wire) {
+		var probing sync.WaitGroup
+		defer probing.Wait()
+		probing.Go(func() { doAll(t, client, repeat(100, nthSMP)) })
+		time.Sleep(time.Second + 7*time.Millisecond)
+
+		urgent, start := nthSMP(0), time.Now()
+		urgent.Urgent = true
+		alive.Store(true)
+		mustDo(t, client, urgent)
+		assert.Equal(t, roundTripTime, time.Since(start))
 	})
 }

@@ -24,7 +24,9 @@ type Request struct {
 	LID       LID // unused by a directed route; 0 sends an SA request to the SM
 	SL        uint8
 	// Tries bounds how often the request is sent. 0 means DefaultTries.
-	Tries    uint8
+	Tries uint8
+	// Urgent puts an SMP or SA request ahead of the others, for a caller that a client is waiting on.
+	Urgent   bool
 	Modifier uint32
 	Route    Route
 	// Data starts the attribute; the rest is zeros. It must not change until

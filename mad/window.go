@@ -80,18 +80,34 @@ func (q *queue) pop() *call {
 
 // lane limits one kind of MAD.
 type lane struct {
-	waiting   queue
-	inFlight  int
-	window    int // at most limit, and less after a loss
-	limit     int
-	answered  int // since the window last changed
-	roundTrip roundTrip
+	waiting, urgent queue
+	inFlight        int
+	window          int // at most limit, and less after a loss
+	limit           int
+	answered        int // since the window last changed
+	roundTrip       roundTrip
 }
 
 func newLane(limit int) lane { return lane{window: limit, limit: limit} }
 
 // shrink halves the window, but not below floor.
 func (l *lane) shrink(floor int) { l.window, l.answered = max(l.window/2, min(l.window, floor), 1), 0 }
+
+// urgentPlaces is how far urgent calls may exceed a shrunken window, which the
+// waits for dead nodes can fill for seconds on end.
+const urgentPlaces = 2
+
+// next returns the call to send, or nil if there is none or no room.
+func (l *lane) next() *call {
+	switch {
+	case l.urgent.length > 0 && l.inFlight < min(l.window+urgentPlaces, l.limit):
+		return l.urgent.pop()
+	case l.inFlight < l.window:
+		return l.waiting.pop()
+	default:
+		return nil
+	}
+}
 
 func (l *lane) grow() {
 	if l.window < l.limit {
@@ -144,7 +160,11 @@ func (c *Client) admit(batch *Batch, added *addition) {
 		call.node.promote()
 		return
 	}
-	call.lane.waiting.push(call)
+	if call.Urgent {
+		call.lane.urgent.push(call)
+	} else {
+		call.lane.waiting.push(call)
+	}
 }
 
 func newCall() *call { return &call{position: -1} }
@@ -195,8 +215,8 @@ func (c *Client) pump() {
 			c.finishWithError(call, call.refusal)
 		}
 		for _, lane := range [...]*lane{&c.smp, &c.queries, &c.sa} {
-			for lane.waiting.length > 0 && lane.inFlight < lane.window {
-				c.start(lane.waiting.pop(), now)
+			for call := lane.next(); call != nil; call = lane.next() {
+				c.start(call, now)
 				progress = true
 			}
 		}

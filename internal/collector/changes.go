@@ -95,7 +95,7 @@ func (c *Collector) checkQuiet(ctx context.Context, client *mad.Client, ports []
 		c.Lock()
 		request := mad.SMPGet(p.LID, mad.AttrPortInfo, uint32(p.Place.Port))
 		c.Unlock()
-		request.Timeout = quietTimeout
+		request.Timeout, request.Urgent = quietTimeout, true
 		reply, err := client.Do(ctx, request)
 		if err != nil {
 			return // sweeps find out why, and it may be an M_Key

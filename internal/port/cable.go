@@ -55,6 +55,7 @@ func (p *Poller) startTracing(port *Port, now time.Time) {
 		pool, timeout = &p.background, port.Timeout
 	}
 	c := p.contact(port.Node, timeout)
+	c.background = pool == &p.background
 	peerRefusesSMPs := cable.peer != nil && cable.peer.Node.RefusesSMPs()
 	pool.add(func() {
 		end, err := c.trace(p.ctx, port.Number, peerRefusesSMPs)

@@ -61,7 +61,7 @@ func (r *round) untilDue(job *job) time.Duration {
 func (r *round) advance(job *job) {
 	for job.open < mad.QueriesPerNode && job.next < job.end && (job.next < job.afterSum || job.sum.answered) {
 		request := r.requestFor(job, r.queries[job.next])
-		request.Timeout, request.Tag = job.timeout, int(job.next)
+		request.Tag = int(job.next)
 		job.next++
 		if !job.smpFailed || request.Class == mad.ClassPMA {
 			r.send(job, request, r.onReply)
@@ -72,6 +72,11 @@ func (r *round) advance(job *job) {
 func (r *round) send(job *job, request mad.Request, done mad.Callback) {
 	job.open++
 	r.outstanding++
+	r.ask(request, job.timeout, done)
+}
+
+func (r *round) ask(request mad.Request, timeout time.Duration, done mad.Callback) {
+	request.Timeout, request.Urgent = timeout, true
 	r.batch.Go(request, done)
 }
 
@@ -162,7 +167,6 @@ func (r *round) take(job *job, q query, reply *mad.Reply) {
 		*item.info = itemInfo{info: portInfoIn(reply), at: reply.Received}
 		if job.mayRunFDR10 && !job.noSMPs && looksLikeQDR(&item.info.info) {
 			request := mad.SMPGet(job.lid, mad.AttrVendorPortInfo, uint32(item.number))
-			request.Timeout = job.timeout
 			r.send(job, request, func(reply *mad.Reply, _ error) { // a refusal has no data, and means no FDR10
 				item.info.fdr10 = fdr10In(reply)
 				r.done(job)
@@ -198,14 +202,12 @@ func (r *round) sendChecks() {
 	}
 	r.checked = true
 	if r.watchLocal {
-		request := r.uplink.localPortInfo()
-		request.Timeout = patience
-		r.batch.Go(request, r.takeLocalInfo)
+		r.ask(r.uplink.localPortInfo(), patience, r.takeLocalInfo)
 	}
 	for i := range r.checks {
 		check := &r.checks[i]
-		check.request.Timeout, check.request.Tag = r.jobs[check.job].timeout, i
-		r.batch.Go(check.request, r.takeCheck)
+		check.request.Tag = i
+		r.ask(check.request, r.jobs[check.job].timeout, r.takeCheck)
 	}
 }
 
@@ -216,8 +218,7 @@ func (r *round) takeLocalInfo(reply *mad.Reply, err error) {
 	r.localInfo, r.localInfoAt = mad.PortInfo(reply.Data), reply.Received
 	if r.localMayRunFDR10 && looksLikeQDR(&r.localInfo) {
 		request := mad.DirectedGet("", mad.AttrVendorPortInfo, uint32(r.uplink.FirstHop))
-		request.Timeout = patience
-		r.batch.Go(request, func(reply *mad.Reply, _ error) { r.localFDR10 = fdr10In(reply) })
+		r.ask(request, patience, func(reply *mad.Reply, _ error) { r.localFDR10 = fdr10In(reply) })
 	}
 }
 

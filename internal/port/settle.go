@@ -30,6 +30,8 @@ type contact struct {
 	node    *Node
 	uplink  *Uplink
 	timeout time.Duration
+	// background is set if no refresh is waiting for the outcome.
+	background bool
 
 	// Copied from the node, and changed as the conversation goes.
 	epoch    uint32
@@ -50,7 +52,7 @@ func (p *Poller) contact(node *Node, timeout time.Duration) *contact {
 }
 
 func (c *contact) ask(ctx context.Context, request mad.Request) (*mad.Reply, error) {
-	request.Timeout = c.timeout
+	request.Timeout, request.Urgent = c.timeout, !c.background
 	return c.uplink.Client.Do(ctx, request)
 }
 
@@ -76,7 +78,7 @@ func (p *Poller) startSettling(node *Node) {
 			return
 		}
 		c := p.contact(node, node.timeout())
-		if !reviving { // a refresh may be waiting, so the long waits are left to the retry
+		if c.background = reviving; !reviving { // a refresh may be waiting, so the long waits are left to the retry
 			c.timeout = node.patience(c.timeout)
 		}
 		p.mu.Unlock()
