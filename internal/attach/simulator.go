@@ -87,14 +87,16 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 		Name: SimulatedDevice, Model: "simulator", Node: node,
 		Firmware: fmt.Sprintf("%x", vendor.Firmware), Revision: fmt.Sprintf("%x", vendor.Revision),
 	}
-	ctx := context.Background() // the client's timeout bounds these
-	if reply, err := client.Do(ctx, mad.DirectedGet("", mad.AttrNodeInfo, 0)); err == nil {
-		adapter.Node = mad.NodeInfo(reply.Data)
-		if reply, err := client.Do(ctx, mad.DirectedGet("", mad.AttrNodeDescription, 0)); err == nil {
-			adapter.Description = mad.Description(reply.Data)
+	description := mad.DirectedGet("", mad.AttrNodeDescription, 0)
+	description.Tries = 2 // each one that an M_Key refuses is a violation
+	batch := client.NewBatch()
+	batch.Go(mad.DirectedGet("", mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
+		if err == nil {
+			adapter.Node = mad.NodeInfo(reply.Data)
 		}
-	}
-	return adapter, nil
+	})
+	batch.Go(description, func(reply *mad.Reply, _ error) { adapter.Description = mad.Description(reply.Data) })
+	return adapter, batch.Wait(context.Background()) // the client's timeout bounds it
 }
 
 func (s *simulator) open(port *host.Port) (link, error) {
