@@ -203,7 +203,8 @@ func (p *Poller) moved(node *Node) {
 	if node.epoch == p.epoch {
 		p.DoubtLIDs("a LID has changed hands")
 	}
-	node.identified, node.lid = false, 0
+	// Its capabilities, too, may have come from whoever has the LID now.
+	node.identified, node.counting, node.lid = false, false, 0
 	for _, port := range node.ports {
 		port.Counters.unverified.narrow, port.Counters.unverified.wide = true, true
 	}

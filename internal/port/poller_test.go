@@ -408,3 +408,19 @@ func TestQDRIsDegradedWhereBothEndsOfferFDR10(t *testing.T) {
 		assert.Equal(r, mad.FDR10, r.ports[host].Info(r.since).Offer().Speeds.Fastest())
 	})
 }
+
+func TestCapabilitiesAreNotTakenFromAnotherNode(t *testing.T) {
+	for swapAt := roundTrip / 2; swapAt < 5*roundTrip; swapAt += roundTrip {
+		run(t, sim.Small, func(r *rig) {
+			modern, old := r.fabric.Port("node02"), r.fabric.Port("node09")
+			modern.SetLoad(1)
+			r.watch(modern)
+			time.Sleep(swapAt)
+			r.fabric.SwapLIDs(modern, old)
+			time.Sleep(time.Minute)
+			r.fetch(port.Traffic)
+			assert.InEpsilon(r, porttest.Truth(modern, mad.XmitData), r.must(modern, mad.XmitData), 0.001)
+			assert.Zero(r, r.fabric.Stats().Sets, "swapped after %v", swapAt)
+		})
+	}
+}

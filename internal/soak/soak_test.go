@@ -86,7 +86,9 @@ type soak struct {
 
 	// disturbed is when a port's counters were last zeroed behind the agent's back.
 	disturbed map[*sim.Port]time.Time
-	series    map[seriesID]*sample
+	// masked is until when such a clear may hide errors in a switch's sum, as the manual says.
+	masked map[*sim.Node]time.Time
+	series map[seriesID]*sample
 }
 
 type seriesID struct {
@@ -111,7 +113,8 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	fabric.SetVariedLoad(0.3, seed)
 	s := &soak{
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), fabric: fabric, ports: fabric.LinkedPorts(),
-		watched: map[*sim.Port]*port.Port{}, disturbed: map[*sim.Port]time.Time{}, series: map[seriesID]*sample{},
+		watched: map[*sim.Port]*port.Port{}, disturbed: map[*sim.Port]time.Time{}, masked: map[*sim.Node]time.Time{},
+		series: map[seriesID]*sample{},
 	}
 	policy := port.NewPolicy()
 	policy.SetRules(port.Rules{ClearWatched: true, Marks: port.DefaultMarks()})
@@ -156,7 +159,9 @@ func (s *soak) detach() {
 	}
 }
 
-func (s *soak) disturb(p *sim.Port) { s.disturbed[p] = time.Now() }
+func (s *soak) disturb(p *sim.Port) {
+	s.disturbed[p], s.masked[p.Node] = time.Now(), time.Now().Add(time.Minute)
+}
 
 func (s *soak) run(steps int) {
 	served := 0
@@ -260,6 +265,9 @@ func (s *soak) check(p *sim.Port, state *port.Port, since time.Time, before trut
 			s.Fatalf("%v of %v (%s, %d Sets, watched: %t) %s:\n%v\nafter %v", counter, p, p.Node.Model().Name, sets, s.watched[p] == state, why, now, last)
 		}
 		last, disturbed := s.series[seriesID{state, counter}], s.disturbed[p]
+		if mad.ErrorCounters.Has(counter) && p.Node.IsSwitch() && s.masked[p.Node].After(since) {
+			now.low = 0
+		}
 		switch exact := !lossy || !mad.TrafficCounters.Has(counter); {
 		case now.value > now.high:
 			fail("exceeds the truth", last)
