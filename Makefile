@@ -43,7 +43,7 @@ bench: deps ## time pmdaib beside its peers
 	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m -v
 
 soak: deps ## run the agent for 20 minutes on a changing fabric
-	PMDAIB_SOAK=20m go test ./internal/... -run Soak -timeout 40m
+	PMDAIB_SOAK=20m go test ./test/soak -run Soak -timeout 40m
 
 demo: pmdaib ## show live rates from a simulated fabric; installs PCP if missing
 	scripts/deps.sh demo

@@ -12,8 +12,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
 )
 
 const (

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/mad"
 )
 

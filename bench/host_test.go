@@ -7,10 +7,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/host"
-	"pmdaib/internal/hosttest"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
+	"pmdaib/internal/device/host"
+	"pmdaib/internal/testutil/hosttest"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
 )
 
 // BenchmarkEightAdapters times a fetch of every metric through pmcd, in turn

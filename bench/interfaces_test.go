@@ -12,9 +12,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
 )
 
 // BenchmarkInterfaces times everything that a user can call, on random meshes of

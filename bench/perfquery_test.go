@@ -12,7 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
+	"pmdaib/internal/testutil/ibtest"
 )
 
 // perfqueryRuns holds how long each run of a program took: as a whole, and from

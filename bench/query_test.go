@@ -11,10 +11,10 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pa"
-	"pmdaib/internal/pcptest"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/analysis"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 // seleneCollector is the agent under pmcd, sweeping a fabric as often as it may.
@@ -59,7 +59,7 @@ func BenchmarkQuery(b *testing.B) {
 
 	b.Run("top20", func(b *testing.B) {
 		c := startSeleneCollector(b, relay.For(b), "")
-		for _, focus := range pa.Foci {
+		for _, focus := range analysis.Foci {
 			if !focus.Ranks() {
 				continue
 			}
@@ -76,7 +76,7 @@ func BenchmarkQuery(b *testing.B) {
 	})
 
 	// ibsim's counters stay small, so they pack better than a real fabric's.
-	// BenchmarkHistoryMemory in internal/pa has the figure for large ones.
+	// BenchmarkHistoryMemory in internal/analysis has the figure for large ones.
 	b.Run("memory", func(b *testing.B) {
 		residentMB := func(images, freezes int) float64 {
 			c := startSeleneCollector(b, selene.For(b), "sweep = 1s\nimages = "+strconv.Itoa(images))
@@ -93,12 +93,12 @@ func BenchmarkQuery(b *testing.B) {
 				require.NoError(b, err)
 				return count
 			}
-			until := sweeps() + pa.MaxFrozen + 2
+			until := sweeps() + analysis.MaxFrozen + 2
 			require.Eventually(b, func() bool { return sweeps() >= until }, 5*time.Minute, 500*time.Millisecond)
 			return float64(c.AgentRSS()) / 1e6
 		}
 		for b.Loop() {
-			full := residentMB(pa.DefaultHistory, pa.MaxFrozen)
+			full := residentMB(analysis.DefaultHistory, analysis.MaxFrozen)
 			b.ReportMetric(full, "resident-MB")
 			b.ReportMetric(full-residentMB(1, 0), "MB-over-one-image")
 		}

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
 )
 
 // BenchmarkRates works out every port's rate as pmval does, on a fat tree of

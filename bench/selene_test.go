@@ -9,11 +9,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibsim"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -11,10 +11,10 @@ import (
 
 	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/port"
 	"pmdaib/internal/port/porttest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
 )
 
 // BenchmarkSteadySweep runs a collector in this process, to count what a sweep

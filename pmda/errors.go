@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"syscall"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // Error is one of PCP's negative error codes.

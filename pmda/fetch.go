@@ -6,7 +6,7 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // Client identifies a series of fetches, for as long as its slot is occupied.

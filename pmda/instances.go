@@ -3,7 +3,7 @@ package pmda
 import (
 	"strings"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // InstanceList collects the members of an instance domain. When the client

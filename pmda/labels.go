@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // LabelLevel says what labels are attached to. Clients merge the levels, and

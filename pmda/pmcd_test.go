@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pcptest"
+	"pmdaib/internal/testutil/pcptest"
 )
 
 func TestPminfoShowsValuesAndErrors(t *testing.T) {

@@ -3,7 +3,7 @@ package pmda
 import (
 	"slices"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // Profile says which instances a client wants. The zero value selects all.

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 const (

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 func TestLargeBuffersLastOnlyWhileInUse(t *testing.T) {

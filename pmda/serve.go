@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"io"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // MaxRequest is the size in bytes of the longest request that is read: 64

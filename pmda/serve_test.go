@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 	"pmdaib/pmda"
 )
 

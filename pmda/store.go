@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"strconv"
 
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
 )
 
 // StoreRequest asks for values to be changed.

@@ -12,7 +12,7 @@ import (
 	"github.com/performancecopilot/speed/v4"
 	"go.uber.org/goleak"
 
-	"pmdaib/internal/pmcd"
+	"pmdaib/internal/pcp/pmcd"
 	"pmdaib/pmda"
 )
 

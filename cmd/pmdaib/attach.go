@@ -11,8 +11,8 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/term"
 
-	"pmdaib/internal/attach"
 	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
 	"pmdaib/mad"
 )
 

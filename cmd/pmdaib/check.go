@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"pmdaib/internal/check"
+	"pmdaib/internal/cli/check"
 )
 
 func newCheckCommand() *cobra.Command {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"pmdaib/internal/fe"
-	"pmdaib/internal/query"
+	"pmdaib/internal/cli/query"
+	"pmdaib/internal/serve/fe"
 	"pmdaib/pmda"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pmdaib/internal/demo"
+	"pmdaib/internal/cli/demo"
 )
 
 func newDemoCommand() *cobra.Command {

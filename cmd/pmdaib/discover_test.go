@@ -14,11 +14,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 )
 
 func mixedTopology() string {
-	return filepath.Join(testenv.Root(), "internal", "fabric", "testdata", "mixed.topo")
+	return testenv.Data("fabrics/mixed.topo")
 }
 
 // editedTopology saves the mixed topology with some text replaced.

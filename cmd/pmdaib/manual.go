@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pmdaib/internal/manual"
+	"pmdaib/internal/cli/manual"
 )
 
 func newManualCommand() *cobra.Command {

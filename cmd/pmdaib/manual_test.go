@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/manual"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/cli/manual"
+	"pmdaib/internal/testutil/testenv"
 )
 
 func TestManShowsEveryCommandAndFlag(t *testing.T) {

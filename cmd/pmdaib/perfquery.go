@@ -12,9 +12,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"pmdaib/internal/perfquery"
-	"pmdaib/internal/sa"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/cli/perfquery"
+	"pmdaib/internal/cli/sa"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 

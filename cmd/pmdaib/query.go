@@ -13,9 +13,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"pmdaib/internal/fe"
-	"pmdaib/internal/query"
-	"pmdaib/internal/sa"
+	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/sa"
+	"pmdaib/internal/serve/fe"
 )
 
 type queryFlags struct {

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/term"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/report"
+	"pmdaib/internal/serve/web"
 )
 
 type reportFlags struct {
@@ -49,7 +49,7 @@ func (r *reportFlags) run(ctx context.Context, stdout io.Writer) error {
 		return err
 	}
 	defer client.Close()
-	page, err := report.Fetch(ctx, client)
+	page, err := web.Fetch(ctx, client)
 	if err != nil {
 		return err
 	}

@@ -11,11 +11,11 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibsim"
-	"pmdaib/internal/safetext"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/sim/console"
+	"pmdaib/internal/text/safetext"
 )
 
 const modelBySpeed = "by-speed"

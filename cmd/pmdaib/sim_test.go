@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 // simProcess is `pmdaib sim`, running.

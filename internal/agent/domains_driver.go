@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strings"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/monitor"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/pmda"
 )
 

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"pmdaib/internal/collector"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/pmda"
 )
 

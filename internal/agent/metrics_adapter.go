@@ -5,7 +5,7 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/mad"
 )
 

@@ -3,7 +3,7 @@ package agent
 import (
 	"strings"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 )
 
 // connectionMetrics are the stock agent's cm and diag counters, whose items

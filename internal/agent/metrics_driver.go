@@ -6,7 +6,7 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 )
 
 // driverMetrics are the files of hw_counters: all of them by instance, and the

@@ -7,9 +7,9 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/collector"
-	"pmdaib/internal/pa"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/pmda"
 )
 
@@ -78,7 +78,7 @@ func (d groupDomain) describe(help string) instanceDomain {
 	}
 }
 
-func (d groupDomain) metric(leaf string, item uint32, k kind, help string, get func(stats *pa.Statistics, bucket int) value) metric {
+func (d groupDomain) metric(leaf string, item uint32, k kind, help string, get func(stats *analysis.Statistics, bucket int) value) metric {
 	return metric{
 		name: "fabric.group." + leaf, id: metricID{fabricGroupCluster, item}, kind: k, inDom: d.serial, help: help, arm: armGroups,
 		emit: func(f *fetch) {
@@ -97,7 +97,7 @@ func armGroups(f *fetch) {
 		if scored.groups != nil {
 			return
 		}
-		scored.groups = map[string]*pa.Statistics{}
+		scored.groups = map[string]*analysis.Statistics{}
 		for _, name := range c.PA.Groups() {
 			if selection, err := scored.image.Group(name); err == nil && f.ctx.Err() == nil {
 				scored.groups[name], _ = scored.image.Statistics(selection) // the first image has none
@@ -121,7 +121,7 @@ func groupDomains() []instanceDomain {
 }
 
 // worst returns the higher of a measure among a group's internal and external ports.
-func worst(stats *pa.Statistics, m pa.Measure) value {
+func worst(stats *analysis.Statistics, m analysis.Measure) value {
 	internal, _ := stats.Internal.Worst.Value(m)
 	if external, known := stats.External.Worst.Value(m); known && external >= internal {
 		return measure(&stats.External.Worst, m)
@@ -130,45 +130,45 @@ func worst(stats *pa.Statistics, m pa.Measure) value {
 }
 
 func groupMetrics() []metric {
-	row := func(leaf string, item uint32, k kind, help string, get func(*pa.Statistics) value) metric {
-		return wholeGroups.metric(leaf, item, k, help, func(s *pa.Statistics, _ int) value { return get(s) })
+	row := func(leaf string, item uint32, k kind, help string, get func(*analysis.Statistics) value) metric {
+		return wholeGroups.metric(leaf, item, k, help, func(s *analysis.Statistics, _ int) value { return get(s) })
 	}
 	metrics := []metric{
 		row("internal.ports", 0, gaugeKind, "Ports of the group that are up and whose peer is in the group too",
-			func(s *pa.Statistics) value { return number(s.Internal.Ports) }),
+			func(s *analysis.Statistics) value { return number(s.Internal.Ports) }),
 		row("external.ports", 1, gaugeKind, "Ports of the group that are up and whose peer is not in the group",
-			func(s *pa.Statistics) value { return number(s.External.Ports) }),
+			func(s *analysis.Statistics) value { return number(s.External.Ports) }),
 		row("unanswered", 2, gaugeKind, "Ports of the group that are up and gave no counters in the newest sweep",
-			func(s *pa.Statistics) value { return number(s.Within.Unanswered + s.Sent.Unanswered) }),
+			func(s *analysis.Statistics) value { return number(s.Within.Unanswered + s.Sent.Unanswered) }),
 		row("utilisation.max", 3, percentKind, "Percentage of its capacity that the group's busiest link used, in either direction",
-			func(s *pa.Statistics) value { return worst(s, pa.Utilisation) }),
+			func(s *analysis.Statistics) value { return worst(s, analysis.Utilisation) }),
 		utilisationBuckets.metric("utilisation.ports", 4, gaugeKind, "Ports of the group, by the share of their link that they used to send",
-			func(s *pa.Statistics, bucket int) value {
+			func(s *analysis.Statistics, bucket int) value {
 				return number(s.Within.Buckets[bucket] + s.Sent.Buckets[bucket]).when(s.Within.Data.Ports+s.Sent.Data.Ports > 0)
 			}),
 		row("discards.max", 5, percentKind, "Highest percentage of its packets that either end of one of the group's links discarded",
-			func(s *pa.Statistics) value { return worst(s, pa.Discards) }),
+			func(s *analysis.Statistics) value { return worst(s, analysis.Discards) }),
 	}
 
 	perSecond := func(unit speed.MetricUnit) kind { return instant(speed.Uint64Type, unit.Time(speed.SecondUnit, -1)) }
 	for n, flow := range []struct {
 		leaf, what string
-		of         func(*pa.Statistics) *pa.Traffic
+		of         func(*analysis.Statistics) *analysis.Traffic
 	}{
-		{"internal", "sent to each other", func(s *pa.Statistics) *pa.Traffic { return &s.Within }},
-		{"out", "sent out of the group", func(s *pa.Statistics) *pa.Traffic { return &s.Sent }},
-		{"in", "received from outside the group", func(s *pa.Statistics) *pa.Traffic { return &s.Received }},
+		{"internal", "sent to each other", func(s *analysis.Statistics) *analysis.Traffic { return &s.Within }},
+		{"out", "sent out of the group", func(s *analysis.Statistics) *analysis.Traffic { return &s.Sent }},
+		{"in", "received from outside the group", func(s *analysis.Statistics) *analysis.Traffic { return &s.Received }},
 	} {
 		item := 10 + 2*uint32(n)
 		metrics = append(metrics,
 			row(flow.leaf+".byte_rate", item, perSecond(speed.ByteUnit),
 				"Data that the group's ports "+flow.what+"\nIt covers the newest sweep, with each port rounded to a million bytes a second.",
-				func(s *pa.Statistics) value {
+				func(s *analysis.Statistics) value {
 					return number(flow.of(s).Data.Total * 1e6).when(flow.of(s).Data.Ports > 0)
 				}),
 			row(flow.leaf+".packet_rate", item+1, perSecond(speed.OneUnit),
 				"Packets that the group's ports "+flow.what+"\nIt covers the newest sweep, with each port rounded to a thousand a second.",
-				func(s *pa.Statistics) value {
+				func(s *analysis.Statistics) value {
 					return number(flow.of(s).Packets.Total * 1e3).when(flow.of(s).Packets.Ports > 0)
 				}),
 		)
@@ -176,16 +176,16 @@ func groupMetrics() []metric {
 
 	const worseEnd = "\nA link that leaves the group counts with its worse end."
 	for n, category := range categories {
-		m, item := pa.Measure(n), 20+3*uint32(n)
-		ports := func(s *pa.Statistics, bucket int) value {
+		m, item := analysis.Measure(n), 20+3*uint32(n)
+		ports := func(s *analysis.Statistics, bucket int) value {
 			return number(s.Internal.Buckets[m][bucket] + s.External.Buckets[m][bucket]).when(worst(s, m).ok)
 		}
 		metrics = append(metrics,
 			row(category.name+".max", item, scoreKind, "Highest "+category.name+" score among the group's ports"+worseEnd,
-				func(s *pa.Statistics) value { return worst(s, m) }),
+				func(s *analysis.Statistics) value { return worst(s, m) }),
 			row(category.name+".over", item+1, gaugeKind,
 				fmt.Sprintf("Ports of the group whose %s score is %d or more%s", category.name, m.Threshold(), worseEnd),
-				func(s *pa.Statistics) value { return ports(s, pa.CategoryBuckets-1) }),
+				func(s *analysis.Statistics) value { return ports(s, analysis.CategoryBuckets-1) }),
 			scoreBuckets.metric(category.name+".ports", item+2, gaugeKind, "Ports of the group, by their "+category.name+" score"+worseEnd, ports),
 		)
 	}

@@ -3,7 +3,7 @@ package agent
 import (
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/monitor"
 	"pmdaib/internal/port"
 	"pmdaib/mad"

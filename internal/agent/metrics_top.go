@@ -6,9 +6,9 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/collector"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/pa"
 	"pmdaib/pmda"
 )
 
@@ -44,12 +44,12 @@ func topDomains() []instanceDomain {
 }
 
 // topMetric gives get the end that earned a link its place, and then the other.
-func topMetric(focus pa.Focus, leaf string, item uint32, k kind, help string, get func(first, other *pa.End) value) metric {
+func topMetric(focus analysis.Focus, leaf string, item uint32, k kind, help string, get func(first, other *analysis.End) value) metric {
 	return metric{
 		name: "fabric.top." + focus.Name + "." + leaf, id: metricID{fabricTopCluster, item}, kind: k, inDom: rankInDom, help: help,
 		arm: func(f *fetch) {
 			f.eachImage(func(_ *collector.Collector, scored *scoredFabric) {
-				if all, err := scored.image.Group(pa.AllGroup); err == nil && scored.top[focus] == nil {
+				if all, err := scored.image.Group(analysis.AllGroup); err == nil && scored.top[focus] == nil {
 					scored.top[focus], _ = scored.image.Focus(all, focus, 0, topLinks) // the first image has none
 				}
 			})
@@ -65,7 +65,7 @@ func topMetric(focus pa.Focus, leaf string, item uint32, k kind, help string, ge
 	}
 }
 
-func nameOfEnd(end *pa.End) string {
+func nameOfEnd(end *analysis.End) string {
 	if end.Port == nil {
 		return "unknown"
 	}
@@ -74,7 +74,7 @@ func nameOfEnd(end *pa.End) string {
 
 func topMetrics() []metric {
 	var metrics []metric
-	for n, focus := range pa.Foci {
+	for n, focus := range analysis.Foci {
 		if !focus.Ranks() {
 			continue
 		}
@@ -83,23 +83,23 @@ func topMetrics() []metric {
 		switch {
 		case focus.LowestFirst:
 			k, links, figure = percentKind, "Least used links", "Percentage of the capacity used in the quieter direction"
-		case focus.Measure == pa.Utilisation:
+		case focus.Measure == analysis.Utilisation:
 			k, links, figure = percentKind, "Busiest links", "Percentage of the capacity used in the busier direction"
-		case focus.Measure == pa.PacketRate:
+		case focus.Measure == analysis.PacketRate:
 			k, scale = instant(speed.Uint64Type, speed.OneUnit.Time(speed.SecondUnit, -1)), 1000
 			links, figure = "Links with the most packets", "Packets sent in the busier direction"
 		}
-		isScore := focus.Measure < pa.NumCategories
+		isScore := focus.Measure < analysis.NumCategories
 		help := links + " in the newest sweep\nEach is the instance name of the end that earned it its place, an arrow, and that of the other end."
 		if isScore {
 			help += " A link that scores 0 is not named."
 		}
 		metrics = append(metrics,
-			topMetric(focus, "link", 2*uint32(n), instant(speed.StringType, nil), help, func(first, other *pa.End) value {
+			topMetric(focus, "link", 2*uint32(n), instant(speed.StringType, nil), help, func(first, other *analysis.End) value {
 				amount, _ := first.Score.Value(focus.Measure)
 				return text(nameOfEnd(first) + " -> " + nameOfEnd(other)).when(amount > 0 || !isScore)
 			}),
-			topMetric(focus, "value", 2*uint32(n)+1, k, figure+", for each of top."+focus.Name+".link", func(first, _ *pa.End) value {
+			topMetric(focus, "value", 2*uint32(n)+1, k, figure+", for each of top."+focus.Name+".link", func(first, _ *analysis.End) value {
 				v := measure(&first.Score, focus.Measure)
 				v.bits *= scale
 				return v

@@ -13,10 +13,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
-	"pmdaib/internal/fe"
-	"pmdaib/internal/pa"
+	"pmdaib/internal/serve/fe"
 	"pmdaib/pmda"
 )
 
@@ -53,7 +53,7 @@ func (q *queries) apply(cfg *config.Config, collectors []*collector.Collector) {
 		if i := slices.IndexFunc(old, func(f *fe.Fabric) bool { return f.Admin == c.PA }); i >= 0 {
 			next.Partitions = old[i].Partitions
 		} else {
-			next.Partitions = pa.NewPartitions(c.Client)
+			next.Partitions = analysis.NewPartitions(c.Client)
 		}
 		fabrics = append(fabrics, next)
 	}

@@ -10,12 +10,12 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/fe"
-	"pmdaib/internal/pa"
-	"pmdaib/internal/report"
+	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/serve/web"
 	"pmdaib/mad"
 )
 
@@ -32,7 +32,7 @@ type reports struct {
 
 func (r *reports) register(server *fe.Server, options Options) {
 	r.simulated, r.turn = options.Ibsim != "", semaphore.NewWeighted(1)
-	server.Handle(report.Attribute, r.answer)
+	server.Handle(web.Attribute, r.answer)
 }
 
 func (r *reports) apply(collectors []*collector.Collector) {
@@ -41,15 +41,15 @@ func (r *reports) apply(collectors []*collector.Collector) {
 
 func (r *reports) answer(ctx context.Context, asked *fe.Fabric, _ []byte) ([]byte, error) {
 	if err := r.turn.Acquire(ctx, 1); err != nil {
-		return nil, fmt.Errorf("%w: other reports are being made; try again", pa.ErrBusy)
+		return nil, fmt.Errorf("%w: other reports are being made; try again", analysis.ErrBusy)
 	}
 	defer r.turn.Release(1)
 	collectors := *r.collectors.Load()
 	index := slices.IndexFunc(collectors, func(c *collector.Collector) bool { return c.PA == asked.Admin })
 	if index < 0 {
-		return nil, fmt.Errorf("%w: the fabric has just left the config", pa.ErrNotReady)
+		return nil, fmt.Errorf("%w: the fabric has just left the config", analysis.ErrNotReady)
 	}
-	image, err := asked.Admin.Open(pa.ImageID{})
+	image, err := asked.Admin.Open(analysis.ImageID{})
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +60,7 @@ func (r *reports) answer(ctx context.Context, asked *fe.Fabric, _ []byte) ([]byt
 	if source.Host, err = os.Hostname(); err != nil {
 		return nil, err
 	}
-	snapshot, err := report.Capture(source)
+	snapshot, err := web.Capture(source)
 	if err != nil {
 		return nil, err
 	}
@@ -68,8 +68,8 @@ func (r *reports) answer(ctx context.Context, asked *fe.Fabric, _ []byte) ([]byt
 }
 
 // reportSource needs a collector that has swept, and so has a topology.
-func reportSource(c *collector.Collector) *report.Source {
-	var source report.Source
+func reportSource(c *collector.Collector) *web.Source {
+	var source web.Source
 	c.Lock()
 	source.Topology, source.Discovered = c.Topology()
 	source.Differences, source.HasBaseline = c.Differences()
@@ -98,15 +98,15 @@ func reportSource(c *collector.Collector) *report.Source {
 	return &source
 }
 
-func uncabled(p *collector.Port) report.Uncabled {
-	port := report.Uncabled{Place: p.Place, Name: p.Node.Name, Kind: report.Host, Down: p.Logical == mad.StateDown}
+func uncabled(p *collector.Port) web.Uncabled {
+	port := web.Uncabled{Place: p.Place, Name: p.Node.Name, Kind: web.Host, Down: p.Logical == mad.StateDown}
 	switch p.Node.Role {
 	case config.Switch:
-		port.Kind = report.Switch
+		port.Kind = web.Switch
 	case config.Router:
-		port.Kind = report.Router
+		port.Kind = web.Router
 	case config.Aggregation:
-		port.Kind = report.Aggregation
+		port.Kind = web.Aggregation
 	}
 	if p.Peer != nil {
 		port.Peer = fabric.Place{Node: p.Peer.GUID, Port: p.PeerPort}

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/port"
 	"pmdaib/mad"
 )

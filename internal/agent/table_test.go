@@ -14,15 +14,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/pmda"
 )
 
 // Archives and running loggers depend on every line of these two files, so
 // none may ever change or go. The first lists PCP's own agent as of 7.0.3.
 const (
-	stockList    = "testdata/stock.tsv"
-	releasedList = "testdata/released.tsv"
+	stockList    = "../../testdata/stock/metrics.tsv"
+	releasedList = "../../testdata/released/metrics.tsv"
 )
 
 var release = goflag.Bool("release", false, "add new metrics to "+releasedList)

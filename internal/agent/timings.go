@@ -8,8 +8,8 @@ import (
 	"github.com/performancecopilot/speed/v4"
 	"go.uber.org/zap"
 
-	"pmdaib/internal/host"
-	"pmdaib/internal/mmv"
+	"pmdaib/internal/device/host"
+	"pmdaib/internal/pcp/mmv"
 )
 
 // timings publishes how long fetches and sweeps take as mmv.pmdaib.*. Another

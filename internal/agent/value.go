@@ -5,8 +5,8 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/host"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/device/host"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 

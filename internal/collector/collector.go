@@ -9,9 +9,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/pa"
 	"pmdaib/internal/port"
 	"pmdaib/mad"
 )
@@ -44,7 +44,7 @@ type Options struct {
 type Collector struct {
 	sync.Mutex
 	// PA answers queries about the recent sweeps. It needs no lock.
-	PA *pa.Administrator
+	PA *analysis.Administrator
 
 	options Options
 	log     *zap.Logger
@@ -84,7 +84,7 @@ type Manager struct {
 func New(options Options, cfg *config.Config) *Collector {
 	ctx, stop := context.WithCancel(context.Background())
 	c := &Collector{
-		PA: pa.New(cfg.Images), options: options, log: options.Log, stop: stop, created: time.Now(),
+		PA: analysis.New(cfg.Images), options: options, log: options.Log, stop: stop, created: time.Now(),
 		byPlace:   map[fabric.Place]*Port{},
 		discovery: discovery{wake: newSignal()},
 		sweeper:   sweeper{wake: newSignal(), swept: make(chan struct{}), streams: map[StreamID]*stream{}},

@@ -14,8 +14,9 @@ import (
 
 	"pmdaib/internal/collector"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -183,7 +184,7 @@ func TestRoutersLoopsAndEveryGeneration(t *testing.T) {
 
 func TestSeveralLIDsAPort(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		topology, err := fabric.Load("../fabric/testdata/mixed.topo")
+		topology, err := fabric.Load(testenv.Data("fabrics/mixed.topo"))
 		require.NoError(t, err)
 		lmc := uint8(0)
 		for p := range topology.LinkedPorts() {

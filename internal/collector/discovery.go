@@ -15,7 +15,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/port"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 

@@ -6,11 +6,11 @@ import (
 	"strings"
 	"time"
 
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/pa"
 	"pmdaib/internal/port"
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 
@@ -297,17 +297,17 @@ func (c *Collector) listPorts() {
 
 // describe tells the PA of the ports, and of their peers that others read.
 func (a *adoption) describe() {
-	ports := make([]pa.Port, 0, len(a.ports))
+	ports := make([]analysis.Port, 0, len(a.ports))
 	index := make(map[fabric.Place]int32, len(a.ports))
 	a.described = slices.Clone(a.ports)
-	add := func(node *Node, number uint8, description pa.Port) {
+	add := func(node *Node, number uint8, description analysis.Port) {
 		index[fabric.Place{Node: node.GUID, Port: number}] = int32(len(ports))
 		description.GUID, description.Name, description.Type = node.GUID, node.Name, node.Type
-		description.Number, description.Peer, description.Aggregation = number, pa.NoPeer, node.Role == config.Aggregation
+		description.Number, description.Peer, description.Aggregation = number, analysis.NoPeer, node.Role == config.Aggregation
 		ports = append(ports, description)
 	}
 	for _, p := range a.ports {
-		description := pa.Port{LID: p.LID, Best: p.Best, Down: p.Logical == mad.StateDown}
+		description := analysis.Port{LID: p.LID, Best: p.Best, Down: p.Logical == mad.StateDown}
 		if p.State != nil {
 			description.Link = p.State.Link
 		}
@@ -320,7 +320,7 @@ func (a *adoption) describe() {
 		}
 		far := seen.Peer
 		if _, listed := index[far.Place()]; !listed {
-			add(a.node(far.Node), far.Number, pa.Port{LID: far.LID, Link: far.Link, Best: p.Best, Skipped: true})
+			add(a.node(far.Node), far.Number, analysis.Port{LID: far.LID, Link: far.Link, Best: p.Best, Skipped: true})
 			a.described = append(a.described, nil)
 		}
 		peer := index[far.Place()]

@@ -14,7 +14,7 @@ import (
 
 	"pmdaib/internal/collector"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 )
 
 // paced is a busy fabric whose sweep takes a given time.

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"pmdaib/internal/pa"
+	"pmdaib/internal/analysis"
 	"pmdaib/internal/port"
 )
 
@@ -220,11 +220,11 @@ func (s *sweeper) learn(sweep *Sweep, outcome port.Outcome) {
 }
 
 func (c *Collector) recordImage(sweep *Sweep) {
-	var managers []pa.Manager
+	var managers []analysis.Manager
 	if m := c.manager; m.Known {
-		managers = []pa.Manager{{PortGUID: m.GUID, Name: m.Name, LID: m.LID}}
+		managers = []analysis.Manager{{PortGUID: m.GUID, Name: m.Name, LID: m.LID}}
 	}
-	c.PA.Record(pa.Sweep{Start: sweep.Start, Duration: sweep.End.Sub(sweep.Start), Managers: managers}, func(i int, reading *pa.Reading) {
+	c.PA.Record(analysis.Sweep{Start: sweep.Start, Duration: sweep.End.Sub(sweep.Start), Managers: managers}, func(i int, reading *analysis.Reading) {
 		p := c.described[i]
 		if p == nil || p.State == nil {
 			return

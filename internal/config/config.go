@@ -11,7 +11,7 @@ import (
 	"os"
 	"time"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/testenv"
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/testutil/testenv"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

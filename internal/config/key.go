@@ -10,7 +10,7 @@ import (
 	"syscall"
 	"time"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"strings"
 
-	"pmdaib/internal/safetext"
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/safetext"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

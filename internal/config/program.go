@@ -13,7 +13,7 @@ import (
 	"syscall"
 	"time"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 )
 
 const (

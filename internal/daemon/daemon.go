@@ -18,8 +18,8 @@ import (
 	"golang.org/x/term"
 
 	"pmdaib/internal/agent"
-	"pmdaib/internal/attach"
 	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
 	"pmdaib/internal/monitor"
 	"pmdaib/pmda"
 )

@@ -3,7 +3,7 @@ package fabric
 import (
 	"fmt"
 
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 )
 
 // Kind is a kind of difference.

@@ -5,7 +5,7 @@ import (
 	"io"
 	"strings"
 
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/google/renameio/v2"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 )
 
 // MaxTextSize is the largest report accepted. One of 48,000 nodes has about 30 MiB.

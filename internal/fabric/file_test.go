@@ -15,11 +15,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/testutil/testenv"
 )
 
 // The sample stands for the baselines on users' disks. Never regenerate it.
 func TestBaselineOfTheFirstReleaseOpens(t *testing.T) {
-	baseline, err := fabric.Load("testdata/baseline-v1.cache")
+	baseline, err := fabric.Load(testenv.Data("released/v1/baseline.cache"))
 	require.NoError(t, err)
 	assert.True(t, baseline.Complete())
 	assert.Equal(t, report(t, mixed(t)), report(t, baseline))

@@ -11,10 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
-// The nodes of testdata/mixed.topo.
+// The nodes of testdata/fabrics/mixed.topo.
 const (
 	node1       mad.GUID = 0x0002c90300001100
 	node2       mad.GUID = 0x0002c90300001200
@@ -31,10 +32,10 @@ const (
 
 func at(node mad.GUID, port uint8) fabric.Place { return fabric.Place{Node: node, Port: port} }
 
-// mixedText returns testdata/mixed.topo with some text replaced.
+// mixedText returns testdata/fabrics/mixed.topo with some text replaced.
 func mixedText(t testing.TB, oldNew ...string) string {
 	t.Helper()
-	text, err := os.ReadFile("testdata/mixed.topo")
+	text, err := os.ReadFile(testenv.Data("fabrics/mixed.topo"))
 	require.NoError(t, err)
 	return strings.NewReplacer(oldNew...).Replace(string(text))
 }

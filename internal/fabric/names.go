@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"strings"
 
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

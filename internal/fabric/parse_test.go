@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/testenv"
-	"pmdaib/internal/textfile"
+	"pmdaib/internal/testutil/testenv"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
 

@@ -6,7 +6,7 @@ import (
 	"io"
 	"time"
 
-	"pmdaib/internal/safetext"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 

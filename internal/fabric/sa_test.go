@@ -9,9 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -133,7 +133,7 @@ func (b tablesByRecord) Close() error {
 
 func TestOpenSMsRecordsGiveTheTopologyThatSMPsDo(t *testing.T) {
 	testenv.Slow(t)
-	ibsim := ibtest.StartIbsim(t, "testdata/mixed.topo")
+	ibsim := ibtest.StartIbsim(t, testenv.Data("fabrics/mixed.topo"))
 	ibsim.OpenSM() // with an LMC, it finds no link by a switch's odd LID
 	direct := ibsim.Client()
 	want, err := fabric.Discover(t.Context(), direct, fabric.Options{})

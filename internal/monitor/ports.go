@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/config"
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/port"
 	"pmdaib/mad"
 )

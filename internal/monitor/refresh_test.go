@@ -10,11 +10,11 @@ import (
 	"go.uber.org/zap/zaptest"
 
 	"pmdaib/internal/config"
-	"pmdaib/internal/host"
-	"pmdaib/internal/hosttest"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/port"
 	"pmdaib/internal/port/porttest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/hosttest"
 	"pmdaib/mad"
 )
 

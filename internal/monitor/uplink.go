@@ -6,10 +6,10 @@ import (
 
 	"go.uber.org/zap"
 
-	"pmdaib/internal/attach"
 	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/port"
 	"pmdaib/mad"
 )

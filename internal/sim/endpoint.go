@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"pmdaib/internal/ibsim"
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/mad"
 )
 

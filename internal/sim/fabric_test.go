@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibsim"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

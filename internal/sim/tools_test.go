@@ -10,10 +10,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -4,7 +4,7 @@ import (
 	"sync"
 	"time"
 
-	"pmdaib/internal/ibsim"
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/mad"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -11,9 +11,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibsim"
-	"pmdaib/internal/ibtest"
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/mad"
 )
 

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -14,9 +14,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibtest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 func differences(count int) state { return state{whole: {"diff.total": fmt.Sprint(count)}} }

@@ -17,7 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 )
 
 const (

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pcptest"
+	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/mad"
 )
 

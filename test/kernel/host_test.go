@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
-	"pmdaib/internal/attach"
-	"pmdaib/internal/host"
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/device/host"
 	"pmdaib/mad"
 )
 

@@ -23,12 +23,12 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/fe"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
-	"pmdaib/internal/pdu"
+	"pmdaib/internal/pcp/pdu"
+	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/pmda"
 )
 

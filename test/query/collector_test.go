@@ -12,11 +12,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/patest"
-	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/patest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 type collector struct {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 )
 
 func instanceOf(port *sim.Port) string {

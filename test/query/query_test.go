@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/fe"
-	"pmdaib/internal/patest"
+	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/patest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

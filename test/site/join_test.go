@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/pcptest"
 )
 
 var portKey = regexp.MustCompile(`0x[0-9a-f]{16}:\d+`)

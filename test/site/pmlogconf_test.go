@@ -13,7 +13,7 @@ import (
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/pcptest"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 var seriesName = regexp.MustCompile(`infiniband_\w+`)

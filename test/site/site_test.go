@@ -15,12 +15,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/ibsim"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
 	"pmdaib/internal/sim"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/pmda"
 )
 

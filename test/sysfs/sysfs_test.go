@@ -13,11 +13,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/host"
-	"pmdaib/internal/hosttest"
-	"pmdaib/internal/ibtest"
-	"pmdaib/internal/pcptest"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/device/host"
+	"pmdaib/internal/testutil/hosttest"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 type (

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"pmdaib/internal/safetext"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/text/safetext"
 )
 
 // ErrQuit is what Run and Do return for the quit command.

@@ -15,7 +15,7 @@ import (
 
 	"pmdaib/internal/sim"
 	"pmdaib/internal/sim/console"
-	"pmdaib/internal/testenv"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 

@@ -1,0 +1,289 @@
+package analysis
+
+import (
+	"fmt"
+	"math"
+
+	"pmdaib/mad"
+)
+
+// Measure is one figure that is worked out for each port of an image.
+type Measure uint8
+
+// Measures. The categories of trouble come first; traffic is what the port sent.
+const (
+	Integrity Measure = iota
+	Congestion
+	SMACongestion
+	Security
+	Routing
+	Utilisation // tenths of a percent of the link's rate
+	Discards    // tenths of a percent of the packets to send
+	DataRate    // MB/s, of 10^6 bytes
+	PacketRate  // thousands a second
+
+	NumCategories = Routing + 1
+	numMeasures   = PacketRate + 1
+)
+
+// Threshold returns the score at which a category needs attention.
+func (m Measure) Threshold() uint32 {
+	if m == Security {
+		return 10
+	}
+	return 100
+}
+
+// FlitSize is the bytes that a link is taken to carry in one tick of XmitWait.
+const FlitSize = 8
+
+// Weights that are not a multiple of one counter.
+const (
+	LaneDownWeight = 100 // also of a link below its enabled speed
+	WaitWeight     = 1   // of each ten-thousandth of the sending time spent waiting
+)
+
+// idleShare is the least part of the interval that counts as sending time.
+// Without it, a few ticks on an idle port would outrank a blocked one.
+const idleShare = 0.001
+
+// terms lists the error counters that add to each category. A counter of the
+// peer counts where the fault lies with the sender.
+var terms = [...]struct {
+	category Measure
+	counter  mad.Counter
+	weight   uint8
+	ofPeer   bool
+}{
+	{Integrity, mad.SymbolErrors, 10, false},
+	{Integrity, mad.LinkErrorRecovery, 25, false},
+	{Integrity, mad.LinkDowned, 25, false},
+	{Integrity, mad.RcvErrors, 100, false},
+	{Integrity, mad.LocalLinkIntegrityErrors, 100, false},
+	{Integrity, mad.ExcessiveBufferOverruns, 100, true},
+	{Congestion, mad.XmitDiscards, 100, false},
+	{SMACongestion, mad.VL15Dropped, 100, false},
+	{Security, mad.XmitConstraintErrors, 1, false},
+	{Security, mad.RcvConstraintErrors, 1, true},
+	{Routing, mad.RcvSwitchRelayErrors, 1, false},
+}
+
+// Weight returns what one count of an error counter adds to its category.
+func Weight(counter mad.Counter) uint8 {
+	for _, term := range terms {
+		if term.counter == counter {
+			return term.weight
+		}
+	}
+	return 0
+}
+
+// Status says how a port fared in a sweep.
+type Status uint8
+
+// Statuses.
+const (
+	Answered Status = iota
+	Skipped         // not this collector's to read
+	Unanswered
+	Undescribed // a far end about which nothing is known
+	Cleared     // answered, after somebody else cleared a counter
+)
+
+func (s Status) String() string {
+	names := [...]string{"answered", "skipped", "not answered", "unknown", "cleared by another"}
+	if int(s) >= len(names) {
+		return fmt.Sprintf("status %d", s)
+	}
+	return names[s]
+}
+
+// Score holds the measures of one port.
+type Score struct {
+	values           [numMeasures]uint32
+	known, saturated uint16 // a bit for each Measure
+	Status           Status
+}
+
+// Value returns a measure, or false if the readings that it needs are missing.
+func (s *Score) Value(m Measure) (uint32, bool) { return s.values[m], s.known&(1<<m) != 0 }
+
+// Saturated reports whether a stuck counter stands behind a category's score,
+// which may then be too low, or may recall errors that have long stopped.
+func (s *Score) Saturated(m Measure) bool { return s.saturated&(1<<m) != 0 }
+
+func (s *Score) add(m Measure, amount float64) {
+	s.values[m] = uint32(min(float64(s.values[m])+amount, math.MaxUint32))
+	s.known |= 1 << m
+}
+
+// addSaturated counts a stuck counter as at least the threshold, since it
+// could be hiding anything.
+func (s *Score) addSaturated(m Measure, amount float64) {
+	s.add(m, max(amount, float64(m.Threshold())))
+	s.saturated |= 1 << m
+}
+
+// scorePort works out the measures of one end of a link. The port is nil if
+// that end is not described.
+func scorePort(port *Port, capacity float64, own, peer *sample) Score {
+	s := Score{Status: statusOf(port, own)}
+	s.addErrors(own, peer, port != nil && port.Down)
+	if port != nil && port.LanesDown() > 0 {
+		s.add(Integrity, float64(LaneDownWeight*port.LanesDown()))
+	}
+	if port != nil && port.slowed() {
+		s.add(Integrity, LaneDownWeight)
+	}
+	s.addWait(own, capacity)
+
+	if bytes, known := sentPerSecond(own, mad.XmitData, peer, mad.RcvData); known {
+		s.add(DataRate, math.Round(bytes/1e6))
+		if capacity > 0 {
+			s.add(Utilisation, min(1000, math.Round(1000*bytes/capacity)))
+		}
+	}
+	if packets, known := sentPerSecond(own, mad.XmitPkts, peer, mad.RcvPkts); known {
+		s.add(PacketRate, math.Round(packets/1e3))
+	}
+	if own.hasDelta.Has(mad.XmitDiscards) && own.hasDelta.Has(mad.XmitPkts) {
+		discards := float64(own.deltas[mad.XmitDiscards])
+		s.add(Discards, 1000*discards/max(1, discards+float64(own.deltas[mad.XmitPkts])))
+	}
+	return s
+}
+
+func statusOf(port *Port, own *sample) Status {
+	switch {
+	case port == nil:
+		return Undescribed
+	case port.Skipped:
+		return Skipped
+	case !own.answered():
+		return Unanswered
+	case own.cleared:
+		return Cleared
+	}
+	return Answered
+}
+
+func (s *Score) addErrors(own, peer *sample, down bool) {
+	for _, term := range &terms {
+		source := own
+		if term.ofPeer {
+			source = peer
+		}
+		amount := float64(term.weight) * float64(source.deltas[term.counter])
+		switch {
+		case term.counter == mad.XmitDiscards && (down || own.deltas[mad.LinkDowned] > 0):
+			// What is routed to a dead link is discarded too, and that is no congestion.
+		case source.saturated.Has(term.counter):
+			s.addSaturated(term.category, amount)
+		// A healthy peer does not show that a silent port is healthy.
+		case source.hasDelta.Has(term.counter) && (amount > 0 || !term.ofPeer):
+			s.add(term.category, amount)
+		}
+	}
+}
+
+func (s *Score) addWait(own *sample, capacity float64) {
+	var share float64
+	wait := float64(own.deltas[mad.XmitWait])
+	if wait > 0 {
+		sending := wait + float64(own.deltas[mad.XmitData])/FlitSize
+		// Rounded up, so that a port that waited ranks above one that did not.
+		share = math.Ceil(WaitWeight * 10000 * wait / max(sending, idleShare*capacity*own.interval.Seconds()/FlitSize))
+	}
+	switch hasData := own.hasDelta.Has(mad.XmitData); {
+	case own.saturated.Has(mad.XmitWait) && hasData:
+		s.addSaturated(Congestion, share)
+	case own.saturated.Has(mad.XmitWait), wait > 0 && own.saturated.Has(mad.XmitData):
+		s.addSaturated(Congestion, 0)
+	case wait > 0 && !hasData:
+		// Waiting cannot be weighed without the traffic, and must not read as none.
+		if s.values[Congestion] == 0 {
+			s.known &^= 1 << Congestion
+		}
+	case own.hasDelta.Has(mad.XmitWait):
+		s.add(Congestion, share)
+	}
+}
+
+// sentPerSecond takes the larger of what the two ends counted, each over the
+// time between its own readings. One end is enough.
+func sentPerSecond(own *sample, sent mad.Counter, peer *sample, received mad.Counter) (float64, bool) {
+	ours, ok := own.perSecond(sent)
+	theirs, peerOK := peer.perSecond(received)
+	return max(ours, theirs), ok || peerOK
+}
+
+func (s *sample) perSecond(c mad.Counter) (float64, bool) {
+	if !s.hasDelta.Has(c) || s.interval <= 0 {
+		return 0, false
+	}
+	return float64(s.deltas[c]) / s.interval.Seconds(), true
+}
+
+// scoreboard holds the scores of one image, indexed like its links' ends.
+type scoreboard struct {
+	sequence uint32
+	scores   []Score
+}
+
+func (i *Image) scores() ([]Score, error) {
+	if i.sequence == 1 {
+		return nil, fmt.Errorf("%w: rates and scores need two sweeps, and this image is the first", ErrNotReady)
+	}
+	cache := &i.admin.olderScores
+	if i.newest {
+		cache = &i.admin.newestScores
+	}
+	if board := cache.Load(); board != nil && board.sequence == i.sequence {
+		return board.scores, nil
+	}
+	scores := make([]Score, i.topology.ends)
+	var near, far sample
+	for _, l := range i.topology.links {
+		i.sample(l.near, &near)
+		i.sample(l.far, &far)
+		capacity := i.topology.port(l.near).Link.BytesPerSecond()
+		scores[l.near] = scorePort(i.topology.port(l.near), capacity, &near, &far)
+		scores[l.far] = scorePort(i.topology.port(l.far), capacity, &far, &near)
+	}
+	cache.Store(&scoreboard{i.sequence, scores})
+	return scores, nil
+}
+
+// portIndex finds the ports of one topology by their identity.
+type portIndex struct {
+	topology *topology
+	places   map[portID]int32
+}
+
+// Scores holds the score of each port of an image, and outlasts its Close.
+type Scores struct {
+	index  *portIndex
+	scores []Score
+}
+
+// Scores returns the image's scores.
+func (i *Image) Scores() (*Scores, error) {
+	scores, err := i.scores()
+	if err != nil {
+		return nil, err
+	}
+	index := i.admin.index.Load()
+	if index == nil || index.topology != i.topology {
+		index = &portIndex{i.topology, i.topology.places()}
+		i.admin.index.Store(index)
+	}
+	return &Scores{index, scores}, nil
+}
+
+// Of returns a port's score. One that the image lacks has no values.
+func (s *Scores) Of(node mad.GUID, number uint8) Score {
+	if place, found := s.index.places[portID{node, number}]; found {
+		return s.scores[place]
+	}
+	return Score{Status: Undescribed}
+}

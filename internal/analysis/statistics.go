@@ -1,0 +1,173 @@
+package analysis
+
+import (
+	"time"
+
+	"pmdaib/mad"
+)
+
+// How many buckets the statistics sort ports into.
+const (
+	UtilisationBuckets = 10 // tenths of the link's rate
+	CategoryBuckets    = 5  // quarters of the threshold, then at or over it
+)
+
+// Statistics sums up a selection. A port is internal if its peer is selected too.
+type Statistics struct {
+	Internal, External Side
+	// Within is what internal ports sent. Sent and Received are what external
+	// ports exchanged with the rest of the fabric.
+	Within, Sent, Received Traffic
+}
+
+// Side describes the internal or the external ports. An external port counts
+// with the worse end of its link.
+type Side struct {
+	Ports            int
+	Slowest, Fastest mad.Link
+	// Worst holds each category's highest score, and the highest Utilisation
+	// and Discards.
+	Worst   Score
+	Buckets [NumCategories][CategoryBuckets]uint32
+}
+
+// Traffic describes one direction of a set of ports.
+type Traffic struct {
+	Data, Packets Spread // DataRate and PacketRate
+	Buckets       [UtilisationBuckets]uint32
+	// Unanswered and Undescribed count the senders with that status. What such
+	// a port sent is still known if the other end of its link answered.
+	Unanswered, Undescribed int
+}
+
+// Spread sums up one measure over the ports that have a value for it.
+type Spread struct {
+	Ports    int
+	Total    uint64
+	Min, Max uint32
+}
+
+// Mean returns 0 for no ports.
+func (s *Spread) Mean() uint32 { return uint32(s.Total / uint64(max(1, s.Ports))) }
+
+func (s *Spread) add(value uint32, known bool) {
+	if !known {
+		return
+	}
+	if s.Ports++; s.Ports == 1 {
+		s.Min = value
+	}
+	s.Total += uint64(value)
+	s.Min, s.Max = min(s.Min, value), max(s.Max, value)
+}
+
+// Statistics sums up a selection of this image's ports.
+func (i *Image) Statistics(selection *Selection) (*Statistics, error) {
+	scores, err := i.scores()
+	if err != nil {
+		return nil, err
+	}
+	stats := &Statistics{}
+	for _, l := range i.topology.links {
+		for _, ends := range [...]link{l, {l.far, l.near}} {
+			if !selection.counts(ends.near) {
+				continue
+			}
+			rate, own, peer := i.topology.port(ends.near).Link, &scores[ends.near], &scores[ends.far]
+			if selection.has[ends.far] {
+				stats.Within.add(own)
+				stats.Internal.add(rate, own, own)
+			} else {
+				stats.Sent.add(own)
+				stats.Received.add(peer)
+				stats.External.add(rate, own, peer)
+			}
+		}
+	}
+	return stats, nil
+}
+
+func (t *Traffic) add(sender *Score) {
+	t.Data.add(sender.Value(DataRate))
+	t.Packets.add(sender.Value(PacketRate))
+	if utilisation, known := sender.Value(Utilisation); known {
+		t.Buckets[min(utilisation*UtilisationBuckets/1000, UtilisationBuckets-1)]++
+	}
+	switch sender.Status {
+	case Unanswered:
+		t.Unanswered++
+	case Undescribed:
+		t.Undescribed++
+	}
+}
+
+func (s *Side) add(rate mad.Link, one, other *Score) {
+	s.Ports++
+	if rate != s.Slowest && rate.Known() && (!s.Slowest.Known() || rate.Gbps() < s.Slowest.Gbps()) {
+		s.Slowest = rate
+	}
+	if rate != s.Fastest && rate.Gbps() > s.Fastest.Gbps() {
+		s.Fastest = rate
+	}
+	known := one.known | other.known
+	for m := range Discards + 1 {
+		if known&(1<<m) == 0 {
+			continue
+		}
+		value := max(one.values[m], other.values[m])
+		s.Worst.values[m] = max(s.Worst.values[m], value)
+		s.Worst.known |= 1 << m
+		if m < NumCategories {
+			s.Buckets[m][min(value, m.Threshold())*(CategoryBuckets-1)/m.Threshold()]++
+		}
+	}
+}
+
+// Summary describes an image's sweep. Its counts leave out links that are down.
+type Summary struct {
+	Sweep
+	Interval time.Duration // since the previous sweep began; 0 for the first
+
+	Switches, SwitchPorts, AdapterPorts, Links int
+	// A node counts if any of its ports does.
+	UnansweredNodes, UnansweredPorts int
+	SkippedNodes, SkippedPorts       int
+	ClearedPorts                     int
+}
+
+// Summary counts what the sweep found.
+func (i *Image) Summary() Summary {
+	summary := Summary{Sweep: i.sweep, Interval: i.interval}
+	switches, unanswered, skipped := map[mad.GUID]bool{}, map[mad.GUID]bool{}, map[mad.GUID]bool{}
+	var counters sample
+	for index := range int32(i.topology.size) {
+		port := i.topology.port(index)
+		if port.Down {
+			continue
+		}
+		if port.Type == mad.NodeSwitch {
+			switches[port.GUID] = true
+			summary.SwitchPorts++
+		} else {
+			summary.AdapterPorts++
+		}
+		i.after.get(index, &counters)
+		switch statusOf(port, &counters) {
+		case Unanswered:
+			unanswered[port.GUID] = true
+			summary.UnansweredPorts++
+		case Skipped:
+			skipped[port.GUID] = true
+			summary.SkippedPorts++
+		case Cleared:
+			summary.ClearedPorts++
+		}
+	}
+	for _, l := range i.topology.links {
+		if !i.topology.down(l) {
+			summary.Links++
+		}
+	}
+	summary.Switches, summary.UnansweredNodes, summary.SkippedNodes = len(switches), len(unanswered), len(skipped)
+	return summary
+}

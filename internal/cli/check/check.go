@@ -1,0 +1,50 @@
+// Package check says what the agent would read on this machine, and what is in
+// its way. It uses the agent's own code for that, and changes nothing.
+package check
+
+import (
+	"context"
+	"io"
+
+	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
+	"pmdaib/pmda"
+)
+
+// Options are those of the agent to check.
+type Options struct {
+	// ConfigPath is "" for the config of the registered agent.
+	ConfigPath string
+	Ibsim      string
+}
+
+// checker is one run.
+type checker struct {
+	*report
+	options Options
+	config  *config.Config
+	source  *attach.Source
+	// hasKey says that SMPs bear an M_Key.
+	hasKey bool
+}
+
+// Run writes its findings as it makes them, and returns how many are problems.
+func Run(ctx context.Context, options Options, out io.Writer) (problems int, err error) {
+	c := &checker{report: &report{out: out}, options: options}
+	pcp, pcpErr := pmda.LoadConfig()
+	var agent registration
+	if pcpErr == nil {
+		agent = findRegistration(pcp)
+	}
+
+	key := c.checkConfig(ctx, pcp, agent)
+	c.checkDevices(ctx, key)
+	if ctx.Err() == nil {
+		c.checkPMCD(ctx, agent, pcpErr)
+	}
+	if err := ctx.Err(); err != nil {
+		return c.problems, context.Cause(ctx)
+	}
+	c.summary()
+	return c.problems, nil
+}

@@ -1,0 +1,143 @@
+package query
+
+import (
+	"slices"
+
+	"pmdaib/internal/serve/fe"
+	"pmdaib/mad"
+)
+
+func (s *session) groupRequest() fe.GroupRequest {
+	return fe.GroupRequest{Name: fe.NameOf(s.Group), Image: s.Image}
+}
+
+func (s *session) vfRequest() fe.VFRequest {
+	return fe.VFRequest{Name: fe.NameOf(s.VF), Image: s.Image}
+}
+
+func (s *session) groupList() error {
+	names, err := fe.GroupList.Table(s.ctx, s.client, fe.Empty{})
+	groups := s.table("groups", "group")
+	for _, name := range names {
+		groups.add(text(name.String()))
+	}
+	return err
+}
+
+func (s *session) vfList() error {
+	records, err := fe.VFList.Table(s.ctx, s.client, fe.Empty{})
+	vfs := s.table("vfs", "vf")
+	for _, record := range records {
+		vfs.add(text(record.Name.String()))
+	}
+	if len(records) > 0 && records[0].Undecided > 0 {
+		s.note("The partitions of %d ports could not be read; those ports are listed in none.", records[0].Undecided)
+	}
+	return err
+}
+
+func (s *session) groupConfig() error {
+	s.set("group", text(s.Group))
+	return s.members(fe.GroupConfig.Table(s.ctx, s.client, s.groupRequest()))
+}
+
+func (s *session) vfConfig() error {
+	s.set("vf", text(s.VF))
+	return s.members(fe.VFConfig.Table(s.ctx, s.client, s.vfRequest()))
+}
+
+func (s *session) members(members []fe.Member, err error) error {
+	if len(members) > 0 {
+		s.setImage(members[0].Image)
+	}
+	ports := s.table("ports", "lid", "port", "guid", "name")
+	for _, m := range members {
+		ports.add(number(m.LID), number(m.Port), guid(m.GUID), text(m.Name.String()))
+	}
+	return err
+}
+
+func (s *session) groupInfo() error {
+	g, err := fe.GroupInfo.One(s.ctx, s.client, s.groupRequest())
+	if err != nil {
+		return err
+	}
+	s.set("group", text(g.Name.String()))
+	s.setImage(g.Image)
+	s.statistics(
+		side{"internal", g.InternalPorts, g.SlowestInternal, g.FastestInternal, &g.Internal, []flow{{"internal", &g.Within}}},
+		side{"external", g.ExternalPorts, g.SlowestExternal, g.FastestExternal, &g.External, []flow{{"sent", &g.Sent}, {"received", &g.Received}}},
+	)
+	return nil
+}
+
+func (s *session) vfInfo() error {
+	v, err := fe.VFInfo.One(s.ctx, s.client, s.vfRequest())
+	if err != nil {
+		return err
+	}
+	s.set("vf", text(v.Name.String()))
+	s.setImage(v.Image)
+	s.statistics(side{"internal", v.Ports, v.Slowest, v.Fastest, &v.Trouble, []flow{{"internal", &v.Traffic}}})
+	s.note("These figures are of whole ports, whichever partitions their traffic is in.")
+	return nil
+}
+
+// side is the internal or the external ports of a group.
+type side struct {
+	name             string
+	ports            uint32
+	slowest, fastest mad.RateCode
+	trouble          *fe.Trouble
+	flows            []flow
+}
+
+type flow struct {
+	name string
+	*fe.Traffic
+}
+
+func gbps(rate mad.RateCode) cell { return decimal(rate.Gbps()).when(rate.Gbps() > 0) }
+
+func anyPorts(buckets []uint32) bool { return slices.Max(buckets) > 0 }
+
+func (s *session) statistics(sides ...side) {
+	ports := s.table("sides", "side", "ports", "min_gbit_s", "max_gbit_s", "max_utilisation", "max_discards")
+	traffic := s.table("traffic", "traffic", "total_mb_s", "mean_mb_s", "min_mb_s", "max_mb_s",
+		"total_kpkt_s", "mean_kpkt_s", "min_kpkt_s", "max_kpkt_s", "unanswered", "undescribed", "ports_by_10_percent")
+	scores := s.table("scores", "side", "category", "max", "ports_by_quarter_of_threshold")
+	for _, side := range sides {
+		measured := false
+		for _, f := range side.flows {
+			if side.ports == 0 {
+				break
+			}
+			row := []cell{text(f.name)}
+			known := anyPorts(f.Buckets[:]) || f.TotalMBps > 0
+			for _, figure := range []cell{
+				number(f.TotalMBps), number(f.MeanMBps), number(f.MinMBps), number(f.MaxMBps),
+				number(f.TotalKPps), number(f.MeanKPps), number(f.MinKPps), number(f.MaxKPps),
+			} {
+				row = append(row, figure.when(known))
+			}
+			traffic.add(append(row, number(f.Unanswered), number(f.Undescribed), numbers(f.Buckets[:]))...)
+			measured = measured || known
+		}
+		ports.add(text(side.name), number(side.ports), gbps(side.slowest), gbps(side.fastest),
+			tenthsOfPercent(side.trouble.Utilisation).when(measured), tenthsOfPercent(side.trouble.Discards).when(measured))
+		for category, name := range fe.CategoryNames {
+			if side.ports == 0 || !s.hasCategory(category) {
+				continue
+			}
+			var buckets []uint32
+			for _, bucket := range side.trouble.Buckets {
+				buckets = append(buckets, bucket[category])
+			}
+			scores.add(text(side.name), text(name), number(side.trouble.Worst[category]).when(anyPorts(buckets)), numbers(buckets))
+		}
+	}
+	s.note("The last bucket of a score holds the ports at or over its threshold.")
+	if !s.hasCategory(fe.Bubbles) {
+		s.note("Bubbles have no meaning on InfiniBand.")
+	}
+}

@@ -1,0 +1,59 @@
+package attach
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+
+	"golang.org/x/sys/unix"
+
+	"pmdaib/internal/device/host"
+	"pmdaib/mad"
+	"pmdaib/umad"
+)
+
+// kernel is the backend of real devices.
+type kernel struct{ host *host.Host }
+
+func (k kernel) devices() ([]*host.Device, error) { return k.host.Devices() }
+
+func (kernel) close() error { return nil }
+
+func (kernel) open(port *host.Port) (link, error) {
+	nodes, err := port.Nodes()
+	if err != nil {
+		return link{}, err
+	}
+	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA)
+	if err != nil {
+		return link{}, err
+	}
+	if nodes.SMP == "" {
+		return link{general, false, nodes.FirstHop}, nil
+	}
+	// SMPs get a file of their own even on one device, since a write that waits
+	// for firmware holds up every other use of its file.
+	smp, err := openNode(nodes.SMP, mad.ClassSMP, mad.ClassDirectedSMP)
+	if err != nil {
+		return link{}, errors.Join(err, general.Close())
+	}
+	if !smp.Carries(mad.ClassDirectedSMP) {
+		_ = smp.Close() // nothing was written to it
+		return link{general, false, nodes.FirstHop}, nil
+	}
+	return link{joinTwins(general, newSpool(smp)), true, nodes.FirstHop}, nil
+}
+
+// openNode opens a umad device, and adds the remedy to the usual failures.
+func openNode(path string, classes ...mad.Class) (*umad.Port, error) {
+	port, err := umad.Open(path, umad.Options{Classes: classes})
+	switch {
+	case errors.Is(err, unix.EACCES):
+		err = fmt.Errorf("%w; run as root, or let a udev rule give your group the device", err)
+	case errors.Is(err, unix.EPERM):
+		err = fmt.Errorf("%w; run outside the container, or give it the device and the device's network namespace", err)
+	case errors.Is(err, fs.ErrNotExist):
+		err = fmt.Errorf("%w; the kernel has the device, so in a container pass /dev/infiniband through", err)
+	}
+	return port, err
+}

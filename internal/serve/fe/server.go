@@ -1,0 +1,261 @@
+package fe
+
+import (
+	"bufio"
+	"context"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"golang.org/x/sync/semaphore"
+	"golang.org/x/time/rate"
+
+	"pmdaib/internal/analysis"
+	"pmdaib/mad"
+)
+
+// Limits on clients.
+const (
+	maxConnections = 32               // of each listener, so that TCP cannot lock out the Unix socket
+	idleTimeout    = 2 * time.Minute  // between requests; longer than a freeze's lease
+	frameTimeout   = 10 * time.Second // for the first request, and for the rest of one begun
+	answerTimeout  = 30 * time.Second // to work out a reply
+	replyTimeout   = 30 * time.Second // for the client to take it
+	// Replies over smallReply share replyBudget until they are taken.
+	smallReply  = 64 << 10
+	replyBudget = 32 << 20
+)
+
+// Fabric is what the server answers from for one fabric.
+type Fabric struct {
+	Name       string // DEV:PORT
+	Admin      *analysis.Administrator
+	Partitions *analysis.Partitions
+	Client     func() *mad.Client // returns nil while the port is not open
+	Sweep      time.Duration
+}
+
+// Handler answers a vendor attribute. An error reaches the client as a [Refusal] with its text.
+type Handler func(ctx context.Context, fabric *Fabric, request []byte) (reply []byte, err error)
+
+// route answers one attribute of the PA class.
+type route struct {
+	method mad.Method
+	answer func(q *query, payload []byte, reply *frame) error
+}
+
+// Server answers queries about a collector's fabrics.
+type Server struct {
+	fabrics func() []*Fabric
+	log     *zap.Logger
+	routes  map[mad.Attribute]route
+
+	// processor lets one query compute at a time, which leaves the other
+	// cores to sweeps and fetches.
+	processor *semaphore.Weighted
+	unsent    *semaphore.Weighted // bytes of large replies
+	saLimiter *rate.Limiter
+	logDrops  rate.Sometimes
+
+	idleTimeout, frameTimeout, replyTimeout time.Duration
+}
+
+// NewServer returns a server that calls fabrics for each query.
+func NewServer(fabrics func() []*Fabric, log *zap.Logger) *Server {
+	s := &Server{
+		fabrics: fabrics, log: log, routes: map[mad.Attribute]route{},
+		processor: semaphore.NewWeighted(1), unsent: semaphore.NewWeighted(replyBudget),
+		saLimiter: rate.NewLimiter(saQueriesPerSecond, saBurst), logDrops: rate.Sometimes{Interval: time.Minute},
+		idleTimeout: idleTimeout, frameTimeout: frameTimeout, replyTimeout: replyTimeout,
+	}
+	s.routeGroups()
+	s.routeImages()
+	s.routeCounters()
+	s.routePartitions()
+	return s
+}
+
+// Handle adds an attribute, from [FirstVendorAttribute] up, that [Client.Vendor]
+// can ask for. Call it before Serve.
+func (s *Server) Handle(attribute mad.Attribute, handler Handler) {
+	s.routes[attribute] = route{mad.MethodGet, func(q *query, payload []byte, reply *frame) (err error) {
+		reply.payload, err = handler(q.ctx, q.Fabric, payload)
+		return err
+	}}
+}
+
+// Serve answers a listener's clients until ctx ends. It then closes the
+// listener and every connection, and returns once they are all done.
+func (s *Server) Serve(ctx context.Context, listener net.Listener) {
+	var connections sync.WaitGroup
+	defer connections.Wait()
+	defer listener.Close()
+	defer context.AfterFunc(ctx, func() { listener.Close() })()
+	room := semaphore.NewWeighted(maxConnections)
+	for {
+		conn, err := listener.Accept()
+		switch {
+		case errors.Is(err, net.ErrClosed):
+			return
+		case err != nil:
+			s.logDrop(listener.Addr(), err)
+			time.Sleep(100 * time.Millisecond) // out of descriptors, which may pass
+		case !room.TryAcquire(1):
+			s.logDrop(conn.RemoteAddr(), fmt.Errorf("%d clients are connected already", maxConnections))
+			conn.Close()
+		default:
+			connections.Go(func() {
+				defer conn.Close()
+				defer room.Release(1)
+				defer context.AfterFunc(ctx, func() { conn.Close() })()
+				if err := s.converse(ctx, conn); !errors.Is(err, io.EOF) && ctx.Err() == nil {
+					s.logDrop(conn.RemoteAddr(), err)
+				}
+			})
+		}
+	}
+}
+
+func (s *Server) logDrop(client net.Addr, cause error) {
+	s.logDrops.Do(func() {
+		s.log.Warn("dropped a query client (logged once a minute)", zap.Stringer("client", client), zap.Error(cause))
+	})
+}
+
+// converse answers requests in order, and returns why it stopped.
+func (s *Server) converse(ctx context.Context, conn net.Conn) error {
+	requests := bufio.NewReader(conn)
+	// The first wait, which includes a TLS handshake, is short: a stranger cannot hold a place for long.
+	for wait := s.frameTimeout; ; wait = s.idleTimeout {
+		if err := conn.SetDeadline(time.Now().Add(wait)); err != nil {
+			return err
+		}
+		if _, err := requests.Peek(1); err != nil {
+			return err
+		}
+		if err := conn.SetDeadline(time.Now().Add(s.frameTimeout)); err != nil {
+			return err
+		}
+		request, err := readFrame(requests, maxRequestSize)
+		if err != nil {
+			return err
+		}
+		if request.Method.IsResponse() {
+			continue
+		}
+		if err := s.send(conn, s.answer(ctx, request)); err != nil {
+			return err
+		}
+	}
+}
+
+func (s *Server) send(conn net.Conn, reply *frame) error {
+	if size := min(int64(len(reply.payload)), replyBudget); size > smallReply {
+		if s.unsent.TryAcquire(size) {
+			defer s.unsent.Release(size)
+		} else {
+			reply.refuse(fmt.Errorf("%w: other clients have yet to take their large replies; try again", analysis.ErrBusy))
+		}
+	}
+	if err := conn.SetDeadline(time.Now().Add(s.replyTimeout)); err != nil {
+		return err
+	}
+	return reply.writeTo(conn)
+}
+
+func (f *frame) refuse(cause error) {
+	f.Status, f.Stride, f.payload = statusOf(f.Class, cause), 0, []byte(cause.Error())
+}
+
+func (s *Server) answer(ctx context.Context, request *frame) *frame {
+	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
+	defer cancel()
+	reply := &frame{header: request.header}
+	reply.Method, reply.Status, reply.Stride, reply.Key = request.Method.Response(), 0, 0, [8]byte([]byte(signature))
+	if err := s.dispatch(ctx, request, reply); err != nil {
+		reply.refuse(err)
+	}
+	return reply
+}
+
+func (s *Server) dispatch(ctx context.Context, request, reply *frame) error {
+	fabrics := s.fabrics()
+	switch {
+	case len(fabrics) == 0:
+		return fmt.Errorf("%w: the agent collects no fabric; its config needs a line such as `fabric via mlx5_0:1`", analysis.ErrNotReady)
+	case request.Modifier >= uint32(len(fabrics)):
+		return fmt.Errorf("%w: the collector has only %d fabrics", analysis.ErrInvalid, len(fabrics))
+	}
+	fabric := fabrics[request.Modifier]
+	route, known := s.routes[request.Attribute]
+	switch {
+	case request.Class == mad.ClassSA:
+		return s.relay(ctx, fabric, request, reply)
+	case request.Class != classPA || request.ClassVersion != omniPathVersion:
+		return mad.StatusBadVersion
+	case !known || route.method != request.Method:
+		return mad.StatusUnsupportedAttribute
+	}
+	q := &query{ctx: ctx, Fabric: fabric, server: s}
+	defer q.finish()
+	return route.answer(q, request.payload, reply)
+}
+
+// query is one request on its way through a handler.
+type query struct {
+	*Fabric
+	ctx       context.Context
+	server    *Server
+	image     *analysis.Image
+	computing bool
+}
+
+// open sets the query's image.
+func (q *query) open(id ImageID) (err error) {
+	q.image, err = q.Admin.Open(id.decode())
+	return err
+}
+
+// compute waits for the processor. A handler calls it once it has no more to ask of the fabric.
+func (q *query) compute() error {
+	err := q.server.processor.Acquire(q.ctx, 1)
+	q.computing = err == nil
+	return err
+}
+
+func (q *query) finish() {
+	if q.image != nil {
+		q.image.Close()
+	}
+	if q.computing {
+		q.server.processor.Release(1)
+	}
+}
+
+// serveTable routes an operation to its handler.
+func serveTable[Request, Record any](s *Server, op Operation[Request, Record], handler func(*query, Request) ([]Record, error)) {
+	s.routes[op.attribute] = route{op.method, func(q *query, payload []byte, reply *frame) error {
+		var request Request
+		if _, err := binary.Decode(payload, binary.BigEndian, &request); err != nil {
+			return fmt.Errorf("%w: the request is cut short", analysis.ErrInvalid)
+		}
+		records, err := handler(q, request)
+		if err != nil {
+			return err
+		}
+		return op.encode(records, reply)
+	}}
+}
+
+// serveOne is serveTable for an operation with one record.
+func serveOne[Request, Record any](s *Server, op Operation[Request, Record], handler func(*query, Request, *Record) error) {
+	serveTable(s, op, func(q *query, request Request) ([]Record, error) {
+		records := make([]Record, 1)
+		return records, handler(q, request, &records[0])
+	})
+}

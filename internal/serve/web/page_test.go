@@ -1,0 +1,276 @@
+package web_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/serve/web"
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
+)
+
+// at scrolls to a port, and returns its middle on the screen.
+func (b *browser) at(index int) point {
+	eval[bool](b, `map.scroller.scrollIntoView({block: 'nearest'}), map.reveal({port: %s}), true`, index)
+	b.settle()
+	return eval[point](b, `(() => {
+		const box = map.locate(%s), origin = byID('map').getBoundingClientRect();
+		return {x: origin.x + box.x + box.width / 2, y: origin.y + box.y + box.width / 2};
+	})()`, index)
+}
+
+// pixels returns the colours on the diagonal of a port's square.
+func (b *browser) pixels(index int) []string {
+	at := b.at(index)
+	return eval[[]string](b, `((x, y, side) => {
+		const canvas = document.elementFromPoint(x, y), origin = canvas.getBoundingClientRect();
+		const [left, top] = [x - origin.x - side / 2, y - origin.y - side / 2].map(Math.round);
+		return Array.from({length: side}, (_, i) => canvas.getContext('2d').getImageData(left + i, top + i, 1, 1).data.join());
+	})(%s, %s, map.locate(%s).width)`, at.X, at.Y, index)
+}
+
+func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
+	f := sim.Small()
+	f.SetModel(sim.ModelNew)
+	f.Node("node12").SetModel(sim.ModelOld)
+	f.Port("node12").Add(mad.VL15Dropped, 1<<16)
+	hot, bad, congested, pulled := f.Port("leaf1:2"), f.Port("leaf1:8"), f.Port("leaf1:3"), f.Port("leaf2:7")
+	hot.MakeHot()
+	bad.MakeBad()
+	congested.MakeCongested()
+	a := startAgent(t, f, collecting)
+	a.awaitPage(func(s *web.Snapshot) bool { return s.Changes != nil })
+	pulled.Pull()
+	f.Node("node10").SetSilence(sim.Silent)
+	path := a.awaitPage(func(s *web.Snapshot) bool {
+		silent, busiest := indexOf(s, f.Port("node10")), s.Ports.Utilisation[indexOf(s, hot)]
+		return s.Ports.Marks[indexOf(s, pulled)] == web.Down && s.Ports.Marks[silent]&web.Silent != 0 &&
+			s.Ports.Errors[silent] == web.None && s.Changes.Count > 0 && busiest > 950 && busiest < 990 && len(s.Worst.Congestion) > 0
+	})
+	s := snapshotIn(t, path)
+	b := startBrowser(t)
+	b.open(path)
+
+	assert.Contains(t, b.text("header"), "Simulated")
+	assert.Regexp(t, `via ibsim0:1.* Swept .*, \d+ s ago`, b.text("header"))
+	for _, total := range []string{"5 switches", "1 link down", "1 port silent", "1 link degraded", "1 port with a saturated counter"} {
+		assert.Contains(t, b.text("#totals"), total)
+	}
+	assert.Regexp(t, `^Spine 2 switches.* Leaf 3 switches.* Hosts 13 ports`, b.text("#tiers"))
+	assert.Regexp(t, `BUSIEST leaf1 :2 → node02 :1 9\d\.\d% .* MOST ERRORS leaf1 :8 ← spine2 :1 .* MOST CONGESTED leaf1 :3 → node03`, b.text("#worst"))
+	assert.Regexp(t, `DOWN spine1 :2 – leaf2 :7 SILENT node10 :1.* DEGRADED .*1xHDR of 4xHDR SATURATED COUNTER node12 :1`, b.text("#marked"))
+	assert.Contains(t, b.text("#changes"), "cable from spine1:2 to leaf2:7 is gone")
+
+	b.hover(b.at(indexOf(s, bad)))
+	assert.Regexp(t, `leaf1 .* spine2 .*`+bad.Node.GUID.String()+`.* degraded .* SymbolError \+\d+`, b.text("#tip"))
+	assert.Empty(t, b.text("#detail"))
+	b.click(b.at(indexOf(s, pulled)))
+	assert.Regexp(t, `last peer .* leaf2 .* spine1 .* down .* Utilisation no value no value`, b.text("#detail"))
+	b.press("#worst", "node03")
+	assert.Contains(t, b.text("#detail"), "node03")
+
+	idle := indexOf(s, f.Port("leaf2:1"))
+	for mode, port := range map[string]*sim.Port{"Utilisation": hot, "Errors": bad, "Congestion": congested} {
+		b.press("#modes", mode)
+		assert.NotEqual(t, b.pixels(idle)[1], b.pixels(indexOf(s, port))[1], mode)
+		assert.Equal(t, mode == "Utilisation", b.pixels(idle)[1] != b.pixels(indexOf(s, hot))[1], mode)
+	}
+
+	guid := f.Node("node07").GUID
+	for _, typed := range []string{"node07", " NODE07 ", guid.String(), strings.ToUpper(guid.String()[2:]), guid.Colons(),
+		guid.String() + ":1", f.Port("node07").GUID.String()} {
+		b.search(typed)
+		assert.Equal(t, "Search 1 node node07 "+guid.String(), b.text("#results"), typed)
+		assert.Regexp(t, `node07 .* leaf2`, b.text("#detail"), typed)
+	}
+	b.search("spine")
+	assert.Contains(t, b.text("#results"), "2 nodes")
+	b.search("(.*")
+	assert.Contains(t, b.text("#results"), "No name or GUID matches")
+
+	assert.Empty(t, b.problems)
+	assert.Equal(t, []string{"file://" + path}, b.requests)
+}
+
+func TestMarkupInDescriptionsStaysText(t *testing.T) {
+	names := map[string]string{
+		"node01": `</script><script>window.ran=1</script>`, // the SM's node, and so in the header
+		"node02": `<img src=x onerror="window.ran=1">`,
+		"node03": `<!--<script> {{script}} {{snapshot}} &amp; $& \u003c`,
+		"leaf1":  `"'></ScRiPt ><svg onload=alert(1)><style>*{display:none}`,
+	}
+	f := sim.Small()
+	f.Port("node02").MakeHot()
+	for old, name := range names {
+		f.Node(old).Rename(name)
+	}
+	a := startAgent(t, f, collecting)
+	a.awaitPage(func(s *web.Snapshot) bool { return s.Changes != nil })
+	f.Node(names["node03"]).Port(1).Pull()
+	path := a.awaitPage(func(s *web.Snapshot) bool { return s.Changes.Count > 0 && s.Manager != "" })
+	b := startBrowser(t)
+	b.open(path)
+
+	assert.Contains(t, b.text("#origin"), names["node01"])
+	assert.Contains(t, b.text("#worst"), names["node02"])
+	assert.Contains(t, b.text("#changes"), names["node03"])
+	for _, name := range names {
+		b.search(name)
+		assert.Contains(t, b.text("#results"), name)
+		assert.Contains(t, b.text("#detail"), name)
+	}
+	b.hover(b.at(indexOf(snapshotIn(t, path), f.Node(names["node02"]).Port(1))))
+	assert.Contains(t, b.text("#tip"), names["leaf1"])
+	assert.False(t, eval[bool](b, `'ran' in window`))
+	assert.Equal(t, 3, eval[int](b, `document.querySelectorAll('script, style, img').length`), "the page's own")
+	assert.Empty(t, b.problems)
+	assert.Equal(t, []string{"file://" + path}, b.requests)
+}
+
+func TestPolicyStopsRequests(t *testing.T) {
+	var connections atomic.Int32
+	server := httptest.NewUnstartedServer(http.NotFoundHandler())
+	server.Config.ConnState = func(net.Conn, http.ConnState) { connections.Add(1) }
+	server.Start()
+	defer server.Close()
+	const attempts = `(url => Promise.allSettled([
+		fetch(url, {mode: 'no-cors'}), Object.assign(new Image(), {src: url}).decode(), import(url),
+	]).then(() => true))(%s)`
+	b := startBrowser(t)
+	b.open(savePage(t, capture(t, sourceOf(t, sim.Small()))))
+	eval[bool](b, attempts, server.URL)
+	assert.Zero(t, connections.Load())
+
+	// The same attempts get through from a page with no policy.
+	b.problems = nil
+	b.open(t.TempDir())
+	eval[bool](b, attempts, server.URL)
+	assert.NotZero(t, connections.Load())
+}
+
+func TestEveryStateLooksDifferent(t *testing.T) {
+	s := capture(t, sourceOf(t, sim.Small()))
+	states := []struct {
+		marks web.Marks
+		value int32
+	}{
+		{web.Up, 0}, {web.Up, web.None}, {web.Up, 1}, {0, web.None}, // these show at any size
+		{web.Down, web.None}, {web.Up | web.Silent, web.None}, {web.Up | web.Inactive, web.None},
+		{web.Up | web.Degraded, 0}, {web.Up | web.Saturated, 0},
+	}
+	const unmarked, firstMarked = 4, 16 // a mark on a small tile covers some of its ports
+	indexes := make([]int, len(states))
+	for i, state := range states {
+		if indexes[i] = i; i >= unmarked {
+			indexes[i] = firstMarked + i - unmarked
+		}
+		s.Ports.Marks[indexes[i]], s.Ports.Utilisation[indexes[i]] = state.marks, state.value
+	}
+	b := startBrowser(t)
+	b.open(savePage(t, s))
+	for size, shown := range map[string]int{"Overview": unmarked, "Names": len(states), "Large": len(states)} {
+		b.press("#sizes", size)
+		looks := map[string]int{}
+		for i, index := range indexes[:shown] {
+			look := fmt.Sprint(b.pixels(index))
+			assert.NotContains(t, looks, look, "%s: state %d looks like %d", size, i, looks[look])
+			looks[look] = i
+		}
+	}
+
+	// A scale that only grows lighter needs no colour vision.
+	for _, luminances := range eval[[][]float64](b, `MODES.map(mode => mode.steps.map(([, colour]) =>
+		[.2126, .7152, .0722].reduce((sum, weight, i) => sum + weight * (parseInt(colour.substr(1 + 2 * i, 2), 16) / 255) ** 2.2, 0)))`) {
+		for i := 1; i < len(luminances); i++ {
+			assert.Greater(t, luminances[i], 1.3*luminances[i-1], "step %d", i)
+		}
+	}
+}
+
+func TestPageWarnsOfOldOrPartialData(t *testing.T) {
+	b := startBrowser(t)
+	s := capture(t, sourceOf(t, sim.Small()))
+	s.Swept = s.Taken
+	b.open(savePage(t, s))
+	assert.Empty(t, b.text("#notices"))
+	assert.NotContains(t, b.text("header"), "Simulated")
+	assert.Contains(t, b.text("#changes"), "no baseline")
+
+	s.InTouch, s.Swept, s.Ports.Marks[0] = false, s.Taken.Add(-3*time.Hour), web.Up|web.NotRead
+	b.open(savePage(t, s))
+	assert.Regexp(t, `out of touch.* already 3 h old.* left out 1 port`, b.text("#notices"))
+	assert.Contains(t, b.text("#age"), "3 h ago")
+}
+
+func TestEveryPortHasAPlaceOfItsOwn(t *testing.T) {
+	b := startBrowser(t)
+	for name, build := range map[string]func(*testing.T) *sim.Fabric{
+		"selene":  func(t *testing.T) *sim.Fabric { return selene(t) },
+		"no tree": func(t *testing.T) *sim.Fabric { f, err := sim.Irregular(400, 1); require.NoError(t, err); return f },
+		"no switch": func(t *testing.T) *sim.Fabric {
+			f := fatTree(t, 3)
+			f.Port("node1").Connect(f.Port("node2"))
+			return f
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := build(t)
+			s := capture(t, sourceOf(t, f))
+			b.t = t
+			b.open(savePage(t, s))
+			linked := f.LinkedPorts()
+			last := linked[len(linked)-1]
+			for i, size := range []string{"Overview", "Names", "Large"} {
+				b.resize([]int{1440, 1000, 420}[i], 900)
+				b.settle()
+				b.press("#sizes", size)
+				assert.Equal(t, len(linked), eval[int](b, `new Set(portsWith(UP).map(port => map.locate(port))
+					.filter(box => box.x >= 0 && box.x + box.width <= map.width).map(box => box.x + ' ' + box.y)).size`), size)
+				b.hover(b.at(indexOf(s, last)))
+				assert.Contains(t, b.text("#tip"), fmt.Sprintf("GUID %v %v Port %d", last.Node.GUID, last.Peer().Node.GUID, last.Number), size)
+			}
+			assert.Empty(t, b.problems)
+		})
+	}
+}
+
+func TestPageRefusesWhatIsNoSnapshot(t *testing.T) {
+	for answer, want := range map[string]string{
+		``: "no report", `{"format":1}</script>`: "no report", `[1]`: "no report", `{"format":99}`: "same version", `null`: "same version",
+	} {
+		_, err := web.Page([]byte(answer))
+		assert.ErrorContains(t, err, want, answer)
+	}
+}
+
+// Whatever another host answers, it adds no markup to the page.
+func FuzzPage(f *testing.F) {
+	plain, err := web.Page([]byte(`{"format":1}`))
+	require.NoError(f, err)
+	f.Add([]byte(`{"format":1,"host":"</script><!-- {{script}} \u2028"}`))
+	f.Fuzz(func(t *testing.T, answer []byte) {
+		if page, err := web.Page(answer); err == nil {
+			assert.True(t, json.Valid(answer))
+			assert.Equal(t, strings.Count(string(plain), "<"), strings.Count(string(page), "<"))
+		}
+	})
+}
+
+func TestLongListsAreCutAndCounted(t *testing.T) {
+	source := sourceOf(t, sim.Small())
+	source.HasBaseline, source.Differences = true, make([]fabric.Difference, 5000)
+	changes := capture(t, source).Changes
+	assert.Equal(t, 5000, changes.Count)
+	assert.Len(t, changes.First, 1000)
+}

@@ -1,0 +1,104 @@
+package web
+
+import (
+	"math"
+	"strconv"
+
+	"pmdaib/internal/analysis"
+	"pmdaib/internal/fabric"
+	"pmdaib/mad"
+)
+
+// worstLinks is the length of each list of them.
+const worstLinks = 25
+
+func value(score *analysis.Score, measure analysis.Measure) int32 {
+	if value, known := score.Value(measure); known {
+		return int32(min(value, math.MaxInt32))
+	}
+	return None
+}
+
+func (c *capture) addScores() error {
+	scores, err := c.source.Image.Scores()
+	if err != nil {
+		return err
+	}
+	for node, guid := range c.Nodes.GUID {
+		for number := range c.Nodes.Ports[node] {
+			if index := c.firstPort[node] + number; c.Ports.Marks[index] != 0 {
+				place := fabric.Place{Node: guid, Port: uint8(number + 1)}
+				c.addScore(index, place, new(scores.Of(guid, place.Port)))
+			}
+		}
+	}
+	return nil
+}
+
+func (c *capture) addScore(index int32, place fabric.Place, score *analysis.Score) {
+	ports, marks := &c.Ports, &c.Ports.Marks[index]
+	if *marks&Up != 0 && (score.Status == analysis.Skipped || score.Status == analysis.Undescribed) {
+		*marks |= NotRead
+	}
+	ports.Errors[index] = value(score, analysis.Integrity)
+	if *marks&Down == 0 { // a dead link is not an idle one
+		ports.Utilisation[index], ports.Sent[index] = value(score, analysis.Utilisation), value(score, analysis.DataRate)
+		ports.Congestion[index] = value(score, analysis.Congestion)
+	}
+	if *marks&(Down|Saturated) != 0 || troubled(score) {
+		c.addCounters(index, place)
+	}
+}
+
+// troubled leaves out slight congestion, which most ports of a busy fabric have.
+func troubled(score *analysis.Score) bool {
+	for category := range analysis.NumCategories {
+		if value, _ := score.Value(category); value >= category.Threshold() || value > 0 && category != analysis.Congestion {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *capture) addCounters(index int32, place fabric.Place) {
+	lid := c.Ports.LID[index]
+	totals, err := c.source.Image.Counters(lid, place.Port, analysis.Totals)
+	if err != nil || totals.Port.GUID != place.Node {
+		return // it did not answer, or its LID has passed to another
+	}
+	rises, err := c.source.Image.Counters(lid, place.Port, analysis.Deltas)
+	for counter := range (totals.Valid&^mad.TrafficCounters | totals.Saturated).All() {
+		row := Counter{
+			Name: counter.String(), Total: strconv.FormatUint(totals.Values[counter], 10), Saturated: totals.Saturated.Has(counter),
+		}
+		if err == nil && rises.Valid.Has(counter) {
+			row.Rise = strconv.FormatUint(rises.Values[counter], 10)
+		}
+		if totals.Values[counter] != 0 {
+			c.Counters[index] = append(c.Counters[index], row)
+		}
+	}
+}
+
+func (c *capture) addWorst() error {
+	all, err := c.source.Image.Group(analysis.AllGroup)
+	if err != nil {
+		return err
+	}
+	for measure, list := range map[analysis.Measure]*[]int32{
+		analysis.Utilisation: &c.Worst.Utilisation, analysis.Integrity: &c.Worst.Errors, analysis.Congestion: &c.Worst.Congestion,
+	} {
+		rows, err := c.source.Image.Focus(all, analysis.Focus{Measure: measure}, 0, worstLinks)
+		if err != nil {
+			return err
+		}
+		*list = []int32{}
+		for _, row := range rows {
+			index := c.port(fabric.Place{Node: row.Port.Port.GUID, Port: row.Port.Port.Number})
+			if index != None && value(&row.Port.Score, measure) > 0 {
+				*list = append(*list, index)
+			}
+		}
+	}
+	return nil
+}
