@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
@@ -182,15 +181,15 @@ func typicalSweep(b *testing.B, relay ibtest.Relay, between func()) (took time.D
 }
 
 // nextSweep waits for a whole burst of counter queries, with quiet before and after.
-func nextSweep(b *testing.B, relay ibtest.Relay) ibsim.Flow {
+func nextSweep(b *testing.B, relay ibtest.Relay) ibtest.Flow {
 	const quiet = 500 * time.Millisecond
-	await := func(done func(ibsim.Flow) bool) {
+	await := func(done func(ibtest.Flow) bool) {
 		require.Eventually(b, func() bool { return done(relay.Load().CounterQueries) }, longestWait, 50*time.Millisecond)
 	}
-	await(func(flow ibsim.Flow) bool { return time.Since(flow.Last) > quiet })
+	await(func(flow ibtest.Flow) bool { return time.Since(flow.Last) > quiet })
 	for {
 		relay.ResetLoad()
-		await(func(flow ibsim.Flow) bool { return !flow.Last.IsZero() && time.Since(flow.Last) > quiet })
+		await(func(flow ibtest.Flow) bool { return !flow.Last.IsZero() && time.Since(flow.Last) > quiet })
 		if flow := relay.Load().CounterQueries; flow.Requests >= seleneLinkedPorts {
 			return flow
 		}

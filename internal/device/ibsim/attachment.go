@@ -1,7 +1,6 @@
 package ibsim
 
 import (
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -114,12 +113,3 @@ func (a *attachment) PortInfo(port uint8) (mad.PortInfo, error) {
 
 // PKeys returns the first 32 P_Keys of the attached port, big-endian.
 func (a *attachment) PKeys() ([64]byte, error) { return a.call(callPKeys, [64]byte{}) }
-
-func (a *attachment) setSM(isSM bool) error {
-	var data [64]byte
-	if isSM {
-		binary.NativeEndian.PutUint32(data[:], 1)
-	}
-	_, err := a.call(callSetSM, data)
-	return err
-}

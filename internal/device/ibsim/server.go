@@ -51,11 +51,12 @@ type Endpoint interface {
 	Close() error
 }
 
-// upstreamer is an Endpoint whose replies arrive later, on a socket.
-type upstreamer interface {
-	upstream() int
-	// collect queues the replies that have arrived.
-	collect(now time.Time)
+// Proxy is an Endpoint whose replies arrive later, from another simulator.
+type Proxy interface {
+	// Socket returns the descriptor that is readable when replies have arrived.
+	Socket() int
+	// Collect queues the replies that have arrived.
+	Collect(now time.Time)
 }
 
 // Server offers a Handler on ibsim's sockets. One goroutine does all the work,
@@ -125,7 +126,7 @@ func (s *Server) run() error {
 				session.receive(s.incoming, now)
 			}
 			if events[1].Revents != 0 {
-				session.upstream.collect(now)
+				session.proxy.Collect(now)
 			}
 			session.flush(now)
 		}
@@ -137,7 +138,7 @@ func (s *Server) run() error {
 }
 
 // wait sleeps until a socket is ready or a reply is due. It polls the stop and
-// control descriptors, then each session's own socket and its upstream one.
+// control descriptors, then each session's own socket and that of its proxy.
 func (s *Server) wait() error {
 	s.polled = append(s.polled[:0], pollFor(s.stop, unix.POLLIN), pollFor(s.control, unix.POLLIN))
 	var first time.Time
@@ -148,8 +149,8 @@ func (s *Server) wait() error {
 		} else if due, ok := session.replies.NextDue(); ok && (first.IsZero() || due.Before(first)) {
 			first = due
 		}
-		if session.upstream != nil {
-			upstream = session.upstream.upstream()
+		if session.proxy != nil {
+			upstream = session.proxy.Socket()
 		}
 		s.polled = append(s.polled, pollFor(session.fd, events), pollFor(upstream, unix.POLLIN))
 	}

@@ -16,7 +16,7 @@ type session struct {
 	native         bool
 	gone           bool
 	endpoint       Endpoint
-	upstream       upstreamer // nil unless the endpoint is one
+	proxy          Proxy // nil unless the endpoint is one
 	replies        Queue
 
 	// outgoing.packets[sent:staged] are due, but the socket has not taken them.
@@ -38,9 +38,9 @@ func openSession(name string, slot uint32, hello greeting, handler Handler) (*se
 	if err != nil {
 		return nil, errors.Join(err, unix.Close(fd))
 	}
-	// A relay passes on tables that have been cut already.
-	if upstream, ok := s.endpoint.(upstreamer); ok {
-		s.upstream, s.native = upstream, false
+	// A proxy passes on tables that have been cut already.
+	if proxy, ok := s.endpoint.(Proxy); ok {
+		s.proxy, s.native = proxy, false
 	}
 	return s, nil
 }

@@ -14,7 +14,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/testutil/testenv"
 )
 
@@ -131,17 +130,4 @@ func (s *Ibsim) disconnect(pid int) {
 			s.Console("X %d", slot)
 		}
 	}
-}
-
-// Relay is a second way into a fabric, which adds a round trip and counts MADs.
-type Relay struct {
-	Fabric
-	*ibsim.Relay
-}
-
-// Relay puts a relay in front of the fabric.
-func (f Fabric) Relay(roundTrip time.Duration) Relay {
-	f.t.Helper()
-	relay := ibsim.NewRelay(f.Name, roundTrip)
-	return Relay{Fabric: Serve(f.t, relay).At(f.Host), Relay: relay}
 }

@@ -1,18 +1,29 @@
-package ibsim
+package ibtest
 
 import (
-	"errors"
 	"sync"
 	"time"
 
-	"golang.org/x/sys/unix"
-
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/mad"
 )
 
-// Relay is a Handler that passes everything on to another simulator, and holds
-// back each reply for a set time. Real ibsim answers at once; hardware does not.
+// Relay is a second way into a fabric, which counts MADs and holds back each
+// reply for a set time. Real ibsim answers at once; hardware does not.
 type Relay struct {
+	Fabric
+	*forwarder
+}
+
+// Relay puts a relay in front of the fabric.
+func (f Fabric) Relay(roundTrip time.Duration) Relay {
+	f.t.Helper()
+	handler := &forwarder{target: f.Name, roundTrip: roundTrip}
+	return Relay{Fabric: Serve(f.t, handler).At(f.Host), forwarder: handler}
+}
+
+// forwarder is an ibsim.Handler that passes everything on to another simulator.
+type forwarder struct {
 	target string
 
 	mu        sync.Mutex
@@ -47,43 +58,38 @@ func (l *Load) flow(class mad.Class) *Flow {
 	return nil
 }
 
-// NewRelay returns a relay to the simulator with that socket name.
-func NewRelay(target string, roundTrip time.Duration) *Relay {
-	return &Relay{target: target, roundTrip: roundTrip}
-}
-
 // SetRoundTrip changes the time added to each exchange.
-func (r *Relay) SetRoundTrip(roundTrip time.Duration) {
+func (r *forwarder) SetRoundTrip(roundTrip time.Duration) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.roundTrip = roundTrip
 }
 
 // Load returns the counts since the relay started, or since ResetLoad.
-func (r *Relay) Load() Load {
+func (r *forwarder) Load() Load {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return r.load
 }
 
 // ResetLoad starts the counts again. Call it while nothing is in flight.
-func (r *Relay) ResetLoad() {
+func (r *forwarder) ResetLoad() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.load = Load{}
 }
 
-// Accept implements Handler.
-func (r *Relay) Accept(client Client, replies *Queue) (Endpoint, error) {
-	attached, fd, err := attach(r.target, client.Node, 0)
+// Accept implements ibsim.Handler.
+func (r *forwarder) Accept(client ibsim.Client, replies *ibsim.Queue) (ibsim.Endpoint, error) {
+	conn, err := ibsim.DialRaw(r.target, client.Node)
 	if err != nil {
 		return nil, err
 	}
 	replies.Delivered = r.delivered
-	return &relayed{attachment: attached, relay: r, fd: fd, batch: newBatch(), replies: replies}, nil
+	return &relayed{RawConn: conn, relay: r, replies: replies}, nil
 }
 
-func (r *Relay) delivered(class int) {
+func (r *forwarder) delivered(class int) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if flow := r.load.flow(mad.Class(class)); flow != nil && flow.inFlight > 0 {
@@ -92,22 +98,18 @@ func (r *Relay) delivered(class int) {
 	}
 }
 
-// relayed is one client's own attachment to the target.
+// relayed is one client's own connection to the target, and an ibsim.Proxy.
 type relayed struct {
-	*attachment
-	relay   *Relay
-	fd      int
-	batch   *batch
-	replies *Queue
+	*ibsim.RawConn
+	relay   *forwarder
+	replies *ibsim.Queue
 }
 
-func (e *relayed) SetSM(isSM bool) error { return e.setSM(isSM) }
-func (e *relayed) Close() error          { return errors.Join(e.detach(), unix.Close(e.fd)) }
-func (e *relayed) upstream() int         { return e.fd }
+var _ ibsim.Proxy = (*relayed)(nil)
 
-func (e *relayed) Serve(requests []Packet, now time.Time) {
+func (e *relayed) Serve(requests []ibsim.Packet, now time.Time) {
 	// If the target has gone, the client sees what it would of a dead fabric.
-	_ = e.batch.sendOrDrop(e.fd, copy(e.batch.packets[:], requests))
+	_ = e.Send(requests)
 
 	e.relay.mu.Lock()
 	defer e.relay.mu.Unlock()
@@ -117,7 +119,8 @@ func (e *relayed) Serve(requests []Packet, now time.Time) {
 		if flow == nil || header.Method.IsResponse() {
 			continue
 		}
-		if flow.Requests++; flow.Requests == 1 {
+		flow.Requests++
+		if flow.Requests == 1 {
 			flow.First = now
 		}
 		flow.inFlight++
@@ -125,8 +128,8 @@ func (e *relayed) Serve(requests []Packet, now time.Time) {
 	}
 }
 
-func (e *relayed) collect(now time.Time) {
-	packets, _ := e.batch.receive(e.fd)
+func (e *relayed) Collect(now time.Time) {
+	packets, _ := e.Receive()
 	e.relay.mu.Lock()
 	due := now.Add(e.relay.roundTrip)
 	e.relay.mu.Unlock()
