@@ -8,8 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -104,15 +102,4 @@ func TestDiscoverKeepsGoodFilesWhenItsInputIsBad(t *testing.T) {
 	output, exit := discoverOffline(t, "--diff", cache, "--load-cache", report, "--diffcheck", "port,lid,nodedesc", "--exit-code")
 	assert.Empty(t, output)
 	assert.Zero(t, exit)
-}
-
-func TestProgressIsShownAndThenErased(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		var terminal bytes.Buffer
-		update, stop := showProgress(&terminal)
-		update(42)
-		time.Sleep(progressInterval * 3 / 2)
-		stop()
-		assert.Equal(t, "\rdiscovering: 42 nodes\r\x1b[K", terminal.String())
-	})
 }

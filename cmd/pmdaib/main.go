@@ -41,6 +41,11 @@ func noArguments(command *cobra.Command, args []string) error {
 	return fmt.Errorf("unknown command %q; --help lists them", args[0])
 }
 
+// warner returns a function that prints a warning under the command's name.
+func warner(command *cobra.Command) func(message string) {
+	return func(message string) { command.PrintErrf("%s: warning: %s\n", command.CommandPath(), message) }
+}
+
 func newRootCommand() *cobra.Command {
 	root := newDaemonCommand()
 	root.Version = version

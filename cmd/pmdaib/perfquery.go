@@ -182,7 +182,5 @@ func (p *perfqueryCommand) execute(command *cobra.Command, args []string) (err e
 		lid, gid := conn.Subnet.Address()
 		return lid, sa.NewGID(gid.Prefix, gid.GUID)
 	}}
-	return p.query.Run(command.Context(), local, command.OutOrStdout(), func(message string) {
-		command.PrintErrf("%s: warning: %s\n", command.CommandPath(), message)
-	})
+	return p.query.Run(command.Context(), local, command.OutOrStdout(), warner(command))
 }

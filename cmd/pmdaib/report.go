@@ -9,8 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"pmdaib/internal/fabric"
-	"pmdaib/internal/serve/web"
+	"pmdaib/internal/cli/report"
 )
 
 type reportFlags struct {
@@ -49,16 +48,5 @@ func (r *reportFlags) run(ctx context.Context, stdout io.Writer) error {
 		return err
 	}
 	defer client.Close()
-	page, err := web.Fetch(ctx, client)
-	if err != nil {
-		return err
-	}
-	write := func(w io.Writer) error {
-		_, err := w.Write(page)
-		return err
-	}
-	if r.output == "" || r.output == "-" {
-		return write(stdout)
-	}
-	return fabric.WriteFile(r.output, write)
+	return report.Run(ctx, client, r.output, stdout)
 }

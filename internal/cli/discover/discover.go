@@ -1,0 +1,158 @@
+// Package discover is `pmdaib discover`: it maps a fabric or loads a saved
+// topology, and prints it or compares it with an earlier one.
+package discover
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"time"
+
+	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/fabric"
+	"pmdaib/mad"
+)
+
+// maxGapsToWarnOf keeps the loss of a large switch from flooding the terminal.
+const maxGapsToWarnOf = 10
+
+// Options say where the topology comes from, and what to make of it.
+type Options struct {
+	// LoadPath names a saved topology to take in place of the fabric's.
+	LoadPath string
+	// UseSA asks the subnet administrator, and sends no SMPs.
+	UseSA bool
+	// NamesPath names a node name map. Empty means the site's, if it has one.
+	NamesPath string
+	// CachePath names a file in which to save the topology as well.
+	CachePath string
+
+	// DiffPath names a saved topology to compare with, in the respects that Checks lists.
+	DiffPath string
+	Checks   fabric.Checks
+
+	// At most one of these chooses a form other than ibnetdiscover's report.
+	// Only JSON also applies to a comparison.
+	Ports, JSON, Graphviz bool
+	NodeTypes             []mad.NodeType
+	// Full adds each port's speed, width and VLCap codes.
+	Full bool
+	// OutputPath names a file that takes the topology. Empty or "-" means standard output.
+	OutputPath string
+}
+
+// Command is one run of discover, and its ways in and out.
+type Command struct {
+	Options
+	// Dial opens the local port. It is called only if the fabric has to be read.
+	Dial func() (*attach.Conn, error)
+	Out  io.Writer
+	Warn func(message string)
+	// Progress, if set, is a terminal on which to count the nodes as they are found.
+	Progress io.Writer
+}
+
+// Run reports whether the comparison found a difference or, if there is no
+// comparison, whether a part of the fabric was unreachable. It reads every file
+// before it touches the fabric or writes anything.
+func (c *Command) Run(ctx context.Context) (differs bool, err error) {
+	names, err := c.loadNames()
+	if err != nil {
+		return false, err
+	}
+	var before *fabric.Topology
+	if c.DiffPath != "" {
+		before, err = fabric.Load(c.DiffPath)
+		if err != nil {
+			return false, err
+		}
+	}
+	topology, err := c.currentTopology(ctx, before)
+	if err != nil {
+		return false, err
+	}
+	c.warnOfGaps(topology, names)
+	if c.CachePath != "" {
+		if err := topology.Save(c.CachePath); err != nil {
+			return false, err
+		}
+	}
+
+	style := fabric.Style{Names: names, Full: c.Full}
+	if before != nil {
+		return c.compare(before, topology, style)
+	}
+	write := func(w io.Writer) error { return c.write(w, topology, style) }
+	if c.OutputPath != "" && c.OutputPath != "-" {
+		return !topology.Complete(), fabric.WriteFile(c.OutputPath, write)
+	}
+	return !topology.Complete(), write(c.Out)
+}
+
+// loadNames fails only for a map that the user named.
+func (c *Command) loadNames() (fabric.Names, error) {
+	if c.NamesPath != "" {
+		return fabric.LoadNames(c.NamesPath)
+	}
+	names, err := fabric.LoadNames(config.DefaultNodeNameMap)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		c.Warn(err.Error())
+	}
+	return names, nil
+}
+
+func (c *Command) currentTopology(ctx context.Context, before *fabric.Topology) (*fabric.Topology, error) {
+	if c.LoadPath != "" {
+		return fabric.Load(c.LoadPath)
+	}
+	conn, err := c.Dial()
+	if err != nil {
+		return nil, err
+	}
+	defer conn.Close()
+	options := fabric.Options{Previous: before, EveryPort: c.Full || c.CachePath != "", UseSA: c.UseSA, LocalPort: conn.GUID}
+	if c.Progress != nil {
+		var stop func()
+		options.Progress, stop = showProgress(c.Progress)
+		defer stop()
+	}
+	return fabric.Discover(ctx, conn.Client, options)
+}
+
+func (c *Command) warnOfGaps(topology *fabric.Topology, names fabric.Names) {
+	if topology.Source == fabric.FromSA && !c.UseSA {
+		c.Warn("the local port takes no SMPs, so this is the subnet manager's last sweep")
+	}
+	for i, gap := range topology.Gaps {
+		if i == maxGapsToWarnOf {
+			c.Warn(fmt.Sprintf("and %d more; the report and --json list them all", len(topology.Gaps)-i))
+			break
+		}
+		c.Warn(gap.Describe(names))
+	}
+}
+
+func (c *Command) compare(before, after *fabric.Topology, style fabric.Style) (differs bool, err error) {
+	differences := fabric.Diff(before, after, c.Checks, style.Names)
+	if c.JSON {
+		return len(differences) > 0, fabric.WriteDifferencesJSON(c.Out, differences)
+	}
+	return len(differences) > 0, fabric.WriteDiff(c.Out, before, after, c.Checks, style)
+}
+
+func (c *Command) write(w io.Writer, topology *fabric.Topology, style fabric.Style) error {
+	switch {
+	case c.Ports:
+		return topology.WritePorts(w, style)
+	case c.NodeTypes != nil:
+		return topology.WriteNodes(w, style, c.NodeTypes...)
+	case c.JSON:
+		return topology.WriteJSON(w, style)
+	case c.Graphviz:
+		return topology.WriteGraphviz(w, style)
+	}
+	return topology.WriteReport(w, style, time.Now())
+}
