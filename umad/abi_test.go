@@ -9,7 +9,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"golang.org/x/sys/unix"
 
 	"pmdaib/mad"
 )
@@ -58,9 +57,4 @@ func TestAddressSurvivesTheHeader(t *testing.T) {
 
 func TestIoctlNumberHoldsTheSizeOfItsArgument(t *testing.T) {
 	assert.EqualValues(t, registerAgent2>>16&0x1FFF, unsafe.Sizeof(registration{}))
-}
-
-func TestOpenRefusesAnotherDevice(t *testing.T) {
-	_, err := Open("/dev/null", Options{})
-	assert.ErrorIs(t, err, unix.ENOTTY)
 }

@@ -43,6 +43,7 @@ type Port struct {
 	file   *os.File
 	raw    syscall.RawConn
 	agents map[mad.Class]uint32
+	noSMI  error // why SMPs cannot be sent, if they cannot
 	gid    *[16]byte
 	closed atomic.Bool
 
@@ -62,19 +63,24 @@ type Port struct {
 	}
 }
 
-// Open opens a device and registers with it. A port without QP0 opens too, and
-// cannot send SMPs; see [Port.Carries].
-func Open(path string, options Options) (*Port, error) {
+// Open opens a device and registers with it. A port that has no QP0, or whose
+// QP0 the caller is denied, opens too, and carries all but SMPs; see [Port.Refusal].
+func Open(path string, options Options) (*Port, error) { return open(path, options, register) }
+
+// A registrar registers an open device for a class, and returns the agent's number.
+type registrar func(fd uintptr, class mad.Class) (agent uint32, err error)
+
+func open(path string, options Options, register registrar) (*Port, error) {
 	// The kernel does not wake a blocking read when the device goes.
 	file, err := os.OpenFile(path, os.O_RDWR|unix.O_NONBLOCK, 0)
 	if err != nil {
 		return nil, err
 	}
-	p := &Port{file: file, agents: map[mad.Class]uint32{}, gid: options.GID}
+	p := &Port{file: file, agents: map[mad.Class]uint32{}, noSMI: mad.ErrNoSMI, gid: options.GID}
 	if options.Classes == nil {
 		options.Classes = []mad.Class{mad.ClassPMA, mad.ClassSA, mad.ClassSMP, mad.ClassDirectedSMP}
 	}
-	if err := p.register(options.Classes); err != nil {
+	if err := p.registerAll(options.Classes, register); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	p.out.batch, p.out.write = newBatch(), p.write
@@ -82,8 +88,9 @@ func Open(path string, options Options) (*Port, error) {
 	return p, nil
 }
 
-func (p *Port) register(classes []mad.Class) (err error) {
-	if p.raw, err = p.file.SyscallConn(); err != nil {
+func (p *Port) registerAll(classes []mad.Class, register registrar) (err error) {
+	p.raw, err = p.file.SyscallConn()
+	if err != nil {
 		return err
 	}
 	for _, class := range classes {
@@ -94,17 +101,32 @@ func (p *Port) register(classes []mad.Class) (err error) {
 		switch {
 		case err == nil:
 			p.agents[class] = agent
-		case !class.IsSMP() || !errors.Is(err, unix.EPROTONOSUPPORT):
+		case !class.IsSMP() || errors.Is(err, unix.ENOTTY): // ENOTTY means that this is no umad device.
 			return fmt.Errorf("register for class %#02x: %w", uint8(class), err)
+		case errors.Is(err, unix.EPROTONOSUPPORT):
+			p.noSMI = fmt.Errorf("%w: it has no QP0", mad.ErrNoSMI)
+		default:
+			p.noSMI = fmt.Errorf("%w: register on QP0: %w", mad.ErrNoSMI, err)
 		}
 	}
 	return nil
 }
 
 // Carries reports whether the port can send MADs of a class.
-func (p *Port) Carries(class mad.Class) bool {
-	_, registered := p.agents[class]
-	return registered
+func (p *Port) Carries(class mad.Class) bool { return p.Refusal(class) == nil }
+
+// Refusal returns the error that Send gives for a class which the port does not
+// carry, or nil. For SMPs it is [mad.ErrNoSMI]. If the port has a QP0 but
+// registering on it failed, the error also wraps the kernel's: EACCES there
+// means that a security module such as SELinux denies managing the subnet.
+func (p *Port) Refusal(class mad.Class) error {
+	switch _, registered := p.agents[class]; {
+	case registered:
+		return nil
+	case class.IsSMP():
+		return p.noSMI
+	}
+	return ErrNoAgent
 }
 
 // Close ends a blocked Receive. The kernel cancels what is in flight.
@@ -120,7 +142,8 @@ func (p *Port) Close() error {
 func (p *Port) Send(packets []mad.Packet) (sent int, err error) {
 	for sent < len(packets) {
 		// A packet that cannot be encoded ends this batch, and fails the next.
-		if p.out.count, err = p.encode(packets[sent:]); p.out.count == 0 {
+		p.out.count, err = p.encode(packets[sent:])
+		if p.out.count == 0 {
 			return sent, err
 		}
 		if p.raw.Control(p.out.write) != nil {
@@ -142,10 +165,8 @@ func (p *Port) encode(packets []mad.Packet) (count int, err error) {
 		switch {
 		case !whole || len(packets[i].Data) > mad.Size:
 			return i, fmt.Errorf("%d bytes do not make a MAD", len(packets[i].Data))
-		case !registered && header.Class.IsSMP():
-			return i, mad.ErrNoSMI
 		case !registered:
-			return i, ErrNoAgent
+			return i, p.Refusal(header.Class)
 		}
 		p.out.messages[i].encode(&packets[i], agent, p.gid)
 	}
@@ -158,7 +179,7 @@ func (p *Port) write(fd uintptr) {
 
 // Receive implements [mad.Transport]. A request that times out comes back Lost.
 func (p *Port) Receive() ([]mad.Packet, error) {
-	clear(p.in.packets) // lets go of a long table
+	clear(p.in.packets) // This frees a long table from the last call.
 	p.in.packets = p.in.packets[:0]
 	if p.raw.Read(p.in.read) != nil {
 		// Short of Close, only the device's removal makes Go's poller fail, and
@@ -179,9 +200,11 @@ func (p *Port) read(fd uintptr) (done bool) {
 	case errors.Is(in.err, unix.EAGAIN):
 		return false
 	case errors.Is(in.err, unix.ENOSPC):
-		// A table is waiting, and the header that did fit has its length.
+		// The next message is an SA table too long for the buffer. Its header did
+		// fit, and gives the length.
 		table := make([]byte, binary.NativeEndian.Uint32(in.messages[0][atLength:]))
-		if n, in.err = unix.Read(int(fd), table); in.err == nil {
+		n, in.err = unix.Read(int(fd), table)
+		if in.err == nil {
 			in.packets = append(in.packets, decode(table[:n]))
 		}
 	default:
