@@ -62,8 +62,8 @@ func ReadKeyFile(path string) (mad.Key, error) {
 	return key, nil
 }
 
-// ManagementKey returns the M_Key from mkey_file, or else from ibdiag.conf. It
-// applies even with an error, which is about that file's other lines.
+// ManagementKey returns the M_Key from mkey_file, or else from ibdiag.conf. The
+// key is valid even if there is an error, which concerns that file's other lines.
 func (c *Config) ManagementKey() (mad.Key, error) {
 	if c.MKeyFile != "" {
 		return c.MKey, nil
@@ -80,8 +80,8 @@ type Diagnostics struct {
 	Timeout time.Duration
 }
 
-// ReadDiagnostics reads an ibdiag.conf, which need not exist. With an error
-// for the bad lines come the values of the good ones.
+// ReadDiagnostics reads an ibdiag.conf, which need not exist. If some lines are
+// bad, it returns the values of the good ones together with an error.
 func ReadDiagnostics(path string) (Diagnostics, error) {
 	var d Diagnostics
 	file, err := textfile.ReadFile(path, maxKeyFileSize)

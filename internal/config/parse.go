@@ -90,7 +90,7 @@ func (p *parser) parseLine(text string) error {
 	case is(0, "fabric"):
 		return p.parseFabric(words)
 	}
-	// A setting without its "="? A longer line that only starts like one is prose.
+	// A short line that starts with a setting's name has probably lost its "=". A longer one is prose.
 	if setting, exact := findSetting(strings.TrimSuffix(words[0], ":")); exact || setting != nil && len(words) <= 2 {
 		return p.failed(setting, fmt.Errorf("want %s", setting.Form()))
 	}
@@ -186,8 +186,8 @@ func (p *parser) assign(setting *Setting, names []string, right string) error {
 	return nil
 }
 
-// failed notes a bad line that was meant for a setting. Where the default
-// could do harm that the line may have been there to prevent, it is not used.
+// failed records a bad line that was meant for a setting. The line may have been
+// there to turn off a risky default, so such a setting gets its fail-safe value.
 func (p *parser) failed(setting *Setting, cause error) error {
 	if setting.failSafe == nil {
 		return cause
@@ -207,8 +207,8 @@ func parseVia(text string) (Via, error) {
 	return Via{Device: deviceName(device), Port: number}, err
 }
 
-// deviceName undoes the capitals of a driver's own name, such as MLX5_0. Other
-// names are exact, since udev gives some that hold capitals.
+// deviceName lowers the case of a name that a driver gives, such as MLX5_0. Other
+// names are left alone, since udev gives some that hold capitals.
 func deviceName(typed string) string {
 	for _, driver := range []string{"MLX4_", "MLX5_", "MTHCA", "QIB", "IBSIM"} {
 		if strings.HasPrefix(typed, driver) {

@@ -42,7 +42,8 @@ func runProgram(ctx context.Context, path string) (*textfile.File, error) {
 	command.Cancel = func() error { return syscall.Kill(-command.Process.Pid, syscall.SIGKILL) }
 	command.WaitDelay = time.Second
 
-	switch err = command.Run(); {
+	err = command.Run()
+	switch {
 	case ctx.Err() != nil:
 		err = context.Cause(ctx)
 	case errors.Is(err, syscall.ENOEXEC):
@@ -84,7 +85,7 @@ func trustedPath(path string) (string, error) {
 		if err != nil {
 			return "", err
 		}
-		path = dir + "/" + path // not filepath.Join, which takes ".." to undo a link
+		path = dir + "/" + path // filepath.Join would drop a link that ".." follows.
 	}
 	resolved, links := "/", 0
 	for pending := strings.Split(path, "/"); len(pending) > 0; {
@@ -106,7 +107,8 @@ func trustedPath(path string) (string, error) {
 			resolved = next
 			continue
 		}
-		if links++; links > maxLinks {
+		links++
+		if links > maxLinks {
 			return "", syscall.ELOOP
 		}
 		target, err := os.Readlink(next)

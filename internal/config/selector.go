@@ -79,7 +79,7 @@ func (s *Selector) Add(terms ...string) error {
 	return nil
 }
 
-// checkGlobs vets patterns that are about to join a list of some length.
+// checkGlobs checks the syntax of new patterns, and that their list stays within maxGlobs.
 func checkGlobs(globs []string, listed int) error {
 	if listed+len(globs) > maxGlobs {
 		return fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
@@ -98,7 +98,7 @@ func matchesAny(globs []string, name string) bool {
 	}
 	name = hideSlashes(name)
 	return slices.ContainsFunc(globs, func(glob string) bool {
-		matched, _ := path.Match(asPathPattern(glob), name) // checkGlobs has passed it
+		matched, _ := path.Match(asPathPattern(glob), name) // checkGlobs has checked the syntax.
 		return matched
 	})
 }

@@ -9,7 +9,7 @@ import (
 
 // splitWords splits text at white space, and at commas if it is a list, up to
 // a comment. A quote opens at the start of a word or after ':' or '=', so
-// apostrophes stay ordinary. With an error come the words before the fault.
+// apostrophes stay ordinary. On an error it returns the words before the fault.
 func splitWords(text string, list bool) ([]string, error) {
 	isGap := func(r rune) bool { return unicode.IsSpace(r) || list && r == ',' }
 	words := make([]string, 0, 5)
