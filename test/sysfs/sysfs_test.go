@@ -6,6 +6,7 @@ import (
 	"os"
 	"path"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -63,14 +64,15 @@ var counterFiles = map[string]string{
 	"total.errors.vl15": "VL15_dropped", "total.errors.symbol": "symbol_error",
 }
 
-// stuckAt is where the counters that are full in the captures stop.
+// stuckAt is where the counters that are full in the samples stop.
 var stuckAt = map[string]uint64{"excessive_buffer_overrun_errors": 15, "link_downed": 255}
 
-// fromFiles works out every value that a captured tree holds.
+// fromFiles works out every value that a sample host holds.
 func fromFiles(tree hosttest.Tree) pcptest.Metrics {
 	want := pcptest.Metrics{}
 	set := func(name, instance string, value any) {
-		if name = "infiniband." + name; want[name] == nil {
+		name = "infiniband." + name
+		if want[name] == nil {
 			want[name] = values{}
 		}
 		want[name][instance] = fmt.Sprint(value)
@@ -112,7 +114,8 @@ func fromFiles(tree hosttest.Tree) pcptest.Metrics {
 func addFiles(tree hosttest.Tree, portDir, names string) (sum uint64, ok bool) {
 	for name := range strings.FieldsSeq(names) {
 		count, ok := tree.Number(portDir + "/counters/" + name)
-		if !ok || count != 0 && count == stuckAt[name] {
+		unfilled := strings.HasPrefix(portDir, "hfi1") && slices.Contains(hosttest.UnfilledByHfi1, name)
+		if !ok || unfilled || count != 0 && count == stuckAt[name] {
 			return 0, false
 		}
 		switch data := strings.HasSuffix(name, "_data"); {
@@ -126,12 +129,11 @@ func addFiles(tree hosttest.Tree, portDir, names string) (sum uint64, ok bool) {
 	return sum, true
 }
 
-func TestCapturedTreesEqualTheirFiles(t *testing.T) {
-	// These have values that are no copy of a file.
+func TestSampleHostsEqualTheirFiles(t *testing.T) {
+	// These metrics are worked out, rather than copied from a file.
 	derived := regexp.MustCompile(`^infiniband\.(hca\.node_guid|port\.(phystate|linkspeed|source|capacity|saturated|saturated_counters|flaps|up))$`)
 	for _, name := range []string{hosttest.EightAdapters, hosttest.MixedDrivers} {
-		t.Run(name, func(t *testing.T) {
-			tree := hosttest.Captured(t, name)
+		hosttest.Sample(t, name, func(t *testing.T, tree hosttest.Tree) {
 			want, got := fromFiles(tree), start(t, tree).Info("infiniband.hca", "infiniband.port")
 			for name, values := range got {
 				if len(values) == 0 || derived.MatchString(name) {

@@ -32,15 +32,6 @@ var counterFiles = [mad.NumCounters]string{
 	mad.MulticastRcvPkts:         "multicast_rcv_packets",
 }
 
-// hwTraffic lists where drivers without a PMA keep traffic, data in bytes:
-// EFA and bnxt_re, then rxe, then irdma, which counts each IP version apart.
-var hwTraffic = [mad.NumCounters][][]string{
-	mad.XmitData: {{"tx_bytes"}, {"sent_bytes"}, {"ip4OutOctets", "ip6OutOctets"}},
-	mad.RcvData:  {{"rx_bytes"}, {"rcvd_bytes"}, {"ip4InOctets", "ip6InOctets"}},
-	mad.XmitPkts: {{"tx_pkts"}, {"sent_pkts"}, {"ip4OutPkts", "ip6OutPkts"}},
-	mad.RcvPkts:  {{"rx_pkts"}, {"rcvd_pkts"}, {"ip4InPkts", "ip6InPkts"}},
-}
-
 // omniPathUnit is the bytes in a flit, which hfi1's data counters count.
 const omniPathUnit = 8
 
@@ -60,7 +51,7 @@ type Reading struct {
 	Saturated bool
 }
 
-// Counter returns a standard counter, or nil if the port has none that is true.
+// Counter returns a standard counter, or nil if the driver does not keep it.
 func (p *Port) Counter(c mad.Counter) *Counter { return p.counters[c] }
 
 // Want asks the next Read for the counter.
@@ -89,25 +80,25 @@ func (c *Counter) Get() (Reading, bool) {
 	return reading, true
 }
 
-// findCounters gives a home to each counter that has none yet. One that has a
-// home keeps it, so that a series never mixes two sources.
+// findCounters looks for the files of each counter that has none yet. A counter
+// keeps the files that it was first found in, so a series never mixes two sources.
 func (p *Port) findCounters() {
 	if p.LinkLayer == "" && exists(p.dir+"/link_layer") {
-		return // the unit and the fakes depend on it
+		return // The unit of data, and which files are filled, depend on the link layer.
 	}
 	files := list(p.dir + "/counters")
 	for c := range mad.AllCounters.All() {
 		if p.counters[c] == nil {
 			p.counters[c] = p.counterInHW(c)
 		}
-		if p.counters[c] == nil && slices.Contains(files, counterFiles[c]) && !p.fakes(c) {
+		if p.counters[c] == nil && slices.Contains(files, counterFiles[c]) && p.fills(c) {
 			p.counters[c] = p.counterInPMA(c, slices.Contains(files, counterFiles[mad.UnicastXmitPkts]))
 		}
 	}
 }
 
 func (p *Port) counterInHW(c mad.Counter) *Counter {
-	for _, names := range hwTraffic[c] {
+	for _, names := range p.hwChoices(c) {
 		counter := &Counter{unit: 1}
 		for _, name := range names {
 			part := p.HW.Find(name)
@@ -137,13 +128,6 @@ func (p *Port) counterInPMA(c mad.Counter, wideTraffic bool) *Counter {
 		}
 	}
 	return counter
-}
-
-// fakes reports whether the driver shows 0 for a counter that it does not
-// keep. mlx4 keeps only data and packets where firmware does not answer.
-func (p *Port) fakes(c mad.Counter) bool {
-	kept := mad.TrafficCounters & mad.NarrowCounters
-	return p.Device.drivenBy("mlx4") && (p.Kind == RoCE || p.Kind == VirtualFunction) && !kept.Has(c)
 }
 
 func counterFile(q *queue, paths ...string) *Value[uint64] {

@@ -6,8 +6,8 @@ import (
 	"pmdaib/mad"
 )
 
-// An Adapter has no sysfs, and tells of itself in InfiniBand's attributes. A
-// simulator's node is one.
+// An Adapter is a device that has no sysfs, such as a simulator's node. It is
+// described by InfiniBand's attributes instead.
 type Adapter struct {
 	Name, Description         string
 	Model, Firmware, Revision string
@@ -38,7 +38,7 @@ func (h *Host) Describe(a *Adapter) *Device {
 	}
 	d.Ports = []*Port{{
 		Device: d, Number: a.Node.LocalPort(), Kind: InfiniBand, GUID: a.Node.PortGUID(), LinkLayer: "InfiniBand",
-		Status: a.status(q), adapter: a,
+		Status: a.status(q), adapter: a, driver: otherDriver,
 	}}
 	h.renew(d)
 	return d
@@ -83,7 +83,7 @@ func constant[T comparable](value T) *Value[T] {
 	if value == zero {
 		return nil
 	}
-	// Being wanted for ever keeps it out of every queue.
+	// It is marked as already wanted, so Want never adds it to a queue.
 	return &Value[T]{&source{wanted: true, valid: true}, func([]byte) (T, bool) { return value, true }}
 }
 

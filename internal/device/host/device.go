@@ -50,7 +50,7 @@ func (t NodeType) Transport() string {
 // Device is one folder of /sys/class/infiniband.
 type Device struct {
 	Name string
-	// Generation is unique to this life of the device. It changes when the
+	// Generation is a number that no other device has had. It changes when the
 	// driver is reloaded, or its Twin or a port's GUID or Kind changes;
 	// counters may then have started again, and an open port is stale.
 	Generation uint64
@@ -80,7 +80,7 @@ type Device struct {
 	resurvey backoff
 }
 
-// stamp tells one life of a device's folder from the next.
+// stamp identifies a device's folder. It changes when the driver is reloaded.
 type stamp struct{ inode, links uint64 }
 
 func newDevice(h *Host, name, dir string, stamp stamp) *Device {
@@ -136,7 +136,7 @@ func (d *Device) wantSurvey() {
 	}
 }
 
-// survey reports whether any port has become another.
+// survey updates the plain fields, and reports whether any port's GUID or Kind has changed.
 func (d *Device) survey() (changed bool) {
 	d.HW.update(d.queue, d.dir)
 	for _, p := range d.Ports {

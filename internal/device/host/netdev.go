@@ -36,14 +36,21 @@ func (p *Port) netdevFile(name string) string {
 	return filepath.Join(p.Device.host.classDir, "net", netdev, name)
 }
 
+// surveyEthernet finds what an Ethernet port takes from its network interface.
 func (p *Port) surveyEthernet() {
-	// mlx5 names a bond's device itself, and udev leaves that name alone.
+	// mlx5 and hns name a bond's device themselves, and udev leaves that name alone.
 	p.Bond = exists(p.netdevFile("bonding")) || strings.Contains(p.Device.Name, "_bond")
-	if p.ActiveMTU == nil {
-		p.ActiveMTU = newValue(p.Device.queue, statusBackoff, parseRoCEMTU, func(buf []byte) (int, error) {
-			return readFile(p.netdevFile("mtu"), buf)
-		})
+	if p.ActiveMTU == nil && p.Kind == RoCE {
+		p.ActiveMTU = newValue(p.Device.queue, statusBackoff, parseRoCEMTU, p.netdevLoader("mtu"))
 	}
+	if p.netdevSpeed == nil && exists(p.netdevFile("speed")) {
+		p.netdevSpeed = newValue(p.Device.queue, statusBackoff, parseNetdevSpeed, p.netdevLoader("speed"))
+	}
+}
+
+// netdevLoader looks the interface up at every read, since it can be renamed.
+func (p *Port) netdevLoader(file string) loader {
+	return func(buf []byte) (int, error) { return readFile(p.netdevFile(file), buf) }
 }
 
 // roceOverhead is the room that the kernel keeps for RoCE's headers.

@@ -44,7 +44,8 @@ type Port struct {
 	// LinkLayer is the kernel's word: InfiniBand, Ethernet or Unknown. It is
 	// "" if that cannot be read.
 	LinkLayer string
-	// Bond marks a port that stands for several links but has the Link of one.
+	// Bond marks a port that counts the traffic of several links, but reports
+	// the rate of one.
 	Bond bool
 
 	Status
@@ -54,11 +55,15 @@ type Port struct {
 	HW HWCounters
 
 	dir       string
-	adapter   *Adapter // in place of dir
+	driver    *driver
+	adapter   *Adapter // A simulated port has this instead of a folder.
 	noSMI     bool
 	linkLayer *Value[string]
-	counters  [mad.NumCounters]*Counter
-	cm        map[cmKey]*Value[uint64]
+	// netdevSpeed is in megabits a second. It is nil if the network interface
+	// has never been seen, as in a container.
+	netdevSpeed *Value[uint32]
+	counters    [mad.NumCounters]*Counter
+	cm          map[cmKey]*Value[uint64]
 }
 
 // Status is the part of PortInfo that sysfs shows.
@@ -72,7 +77,7 @@ type Status struct {
 	LID, SMLID   *Value[mad.LID]
 	LMC, SMSL    *Value[uint8]
 	Capabilities *Value[mad.PortCapabilities] // the first 32 bits
-	// ActiveMTU is in bytes. sysfs gives it away for RoCE alone.
+	// ActiveMTU is in bytes. Only for RoCE can it be worked out from sysfs.
 	ActiveMTU *Value[int]
 }
 
@@ -102,6 +107,7 @@ func newPort(d *Device, number uint8, dir string) *Port {
 		Status:    statusFiles(q, dir),
 		Netdev:    newValue(q, statusBackoff, parseWord, lookup(func() string { return findNetdev(d.dir, number) })),
 		dir:       dir,
+		driver:    otherDriver,
 		linkLayer: statusFile(q, dir+"/link_layer", parseWord),
 	}
 }
@@ -115,8 +121,8 @@ func (p *Port) wantSurvey() {
 	p.Capabilities.Want()
 }
 
-// survey reports whether the port has become another. What cannot be read
-// this time stays as it was.
+// survey updates the port's plain fields, and reports whether its GUID or Kind
+// has changed. A field whose file cannot be read this time stays as it was.
 func (p *Port) survey() (changed bool) {
 	guid, kind := p.GUID, p.Kind
 	if layer, ok := p.linkLayer.Get(); ok {
@@ -130,7 +136,8 @@ func (p *Port) survey() (changed bool) {
 	if capabilities, ok := p.Capabilities.Get(); ok {
 		p.noSMI = capabilities.Has(mad.PortHasNoSMI)
 	}
-	if p.Kind == RoCE {
+	p.driver = p.findDriver()
+	if p.LinkLayer == "Ethernet" {
 		p.surveyEthernet()
 	}
 	p.HW.update(p.Device.queue, p.dir)

@@ -18,7 +18,7 @@ const (
 	// maxWorkers bounds the threads that a device with dead firmware can hold.
 	maxWorkers = 8
 
-	// quickLoad is the time within which a slow source earns its place back.
+	// quickLoad is how fast a slow source must load to be waited for again.
 	quickLoad = 5 * tick
 )
 
@@ -95,8 +95,8 @@ func (r *reader) unfinished() bool {
 	return slices.ContainsFunc(r.active, (*queue).unfinished)
 }
 
-// A queue holds the reads of one device. Its workers end when it is empty, or
-// when the kernel lets them go.
+// A queue holds the reads of one device. Its workers end when it is empty. One
+// that is stuck in a read stays until the kernel returns.
 type queue struct {
 	reader *reader
 	wanted []*source
@@ -156,8 +156,8 @@ func (q *queue) unfinished() bool {
 	return q.awaited > 0
 }
 
-// checkProgress reports whether a load has ended since the last call, and
-// sends help if any is still waiting its turn.
+// checkProgress reports whether a load has ended since the last call. It also
+// starts another worker if any source is still waiting its turn.
 func (q *queue) checkProgress() bool {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -205,7 +205,8 @@ func (q *queue) finish(s *source, text []byte, err error) {
 		s.text, s.valid = append(s.text[:0], text...), true
 	}
 	q.progress = true
-	if q.awaited--; q.awaited == 0 {
+	q.awaited--
+	if q.awaited == 0 {
 		select {
 		case q.reader.done <- struct{}{}:
 		default:

@@ -14,28 +14,34 @@ import (
 	"pmdaib/mad"
 )
 
-func TestCapturedTreesEqualTheirFiles(t *testing.T) {
+func TestSampleHostsEqualTheirFiles(t *testing.T) {
 	for name, ports := range map[string]int{hosttest.EightAdapters: 9, hosttest.MixedDrivers: 4} {
-		b := benchOn(t, hosttest.Captured(t, name))
-		for _, d := range b.list() {
-			for file, value := range map[string]*Value[string]{
-				"hca_type": d.Model, "fw_ver": d.Firmware, "hw_rev": d.Revision, "board_id": d.BoardID, "node_desc": d.Description,
-			} {
-				assert.Equal(t, optional(b.Text(d.Name+"/"+file)), get(b, value), "%s/%s", d.Name, file)
+		hosttest.Sample(t, name, func(t *testing.T, tree hosttest.Tree) {
+			b, found := benchOn(t, tree), 0
+			for _, d := range b.list() {
+				checkSampleDevice(t, b, d)
+				for _, p := range d.Ports {
+					checkSamplePort(t, b, p)
+				}
+				found += len(d.Ports)
 			}
-			guid, _ := get(b, d.NodeGUID).(mad.GUID)
-			assert.Equal(t, optional(b.Text(d.Name+"/node_guid")), optional(guid.Colons(), guid != 0))
-			assert.Nil(t, get(b, d.Resources), "the running kernel says nothing of a capture")
-			for _, p := range d.Ports {
-				ports--
-				checkCapturedPort(t, b, p)
-			}
-		}
-		assert.Zero(t, ports)
+			assert.Equal(t, ports, found)
+		})
 	}
 }
 
-func checkCapturedPort(t *testing.T, b *bench, p *Port) {
+func checkSampleDevice(t *testing.T, b *bench, d *Device) {
+	for file, value := range map[string]*Value[string]{
+		"hca_type": d.Model, "fw_ver": d.Firmware, "hw_rev": d.Revision, "board_id": d.BoardID, "node_desc": d.Description,
+	} {
+		assert.Equal(t, optional(b.Text(d.Name+"/"+file)), get(b, value), "%s/%s", d.Name, file)
+	}
+	guid, _ := get(b, d.NodeGUID).(mad.GUID)
+	assert.Equal(t, optional(b.Text(d.Name+"/node_guid")), optional(guid.Colons(), guid != 0))
+	assert.Nil(t, get(b, d.Resources), "the running kernel says nothing of a capture")
+}
+
+func checkSamplePort(t *testing.T, b *bench, p *Port) {
 	dir := fmt.Sprintf("%s/ports/%d/", p.Device.Name, p.Number)
 	kind, unit := InfiniBand, uint64(4)
 	switch p.Device.Name {
@@ -63,6 +69,11 @@ func checkCapturedPort(t *testing.T, b *bench, p *Port) {
 			want[strings.TrimPrefix(file, dir)] = number
 		}
 	}
+	if kind == OmniPath {
+		for _, unfilled := range hosttest.UnfilledByHfi1 {
+			delete(want, "counters/"+unfilled)
+		}
+	}
 	for c, reading := range b.counters(p) {
 		got["counters/"+counterFiles[c]] = reading.Value
 		assert.Equal(t, reading.Value == 15 && c == mad.ExcessiveBufferOverruns || reading.Value == 255 && c == mad.LinkDowned,
@@ -76,7 +87,7 @@ func checkCapturedPort(t *testing.T, b *bench, p *Port) {
 
 // BenchmarkEightAdapters reads every counter, through Read and plainly.
 func BenchmarkEightAdapters(b *testing.B) {
-	tree := hosttest.Captured(b, hosttest.EightAdapters)
+	tree := hosttest.MadeUp(b, hosttest.EightAdapters)
 	h := New(tree.Root, nil)
 	b.Run("Read", func(b *testing.B) {
 		for b.Loop() {

@@ -18,7 +18,7 @@ const (
 const (
 	managerLife   = time.Second
 	noManagerLife = 20 * time.Millisecond
-	pkeysLife     = 10 * time.Second // once in doubt
+	pkeysLife     = 10 * time.Second // the least time between two readings of the table
 )
 
 // A Subnet tells what the subnet manager has set on a port. It reads by itself

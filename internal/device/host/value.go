@@ -5,7 +5,6 @@ import (
 	"errors"
 	"strconv"
 	"time"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -50,7 +49,7 @@ type source struct {
 
 	// Guarded by queue.mu.
 	busy    bool // a worker is inside load
-	slow    bool // a round ended without it, and no load has been quick since
+	slow    bool // it missed the end of a round, and has not been quick since
 	backoff backoff
 }
 
@@ -61,8 +60,9 @@ func (s *source) want() {
 	}
 }
 
-// Failed reads are spaced out because some drivers log each one. The state
-// of a link fails while the link is down, and has to come back with it.
+// Failed reads are spaced out because some drivers log each one. Status files
+// get a shorter limit, since some fail only while the link is down, and their
+// values should return soon after it does.
 const (
 	firstBackoff  = time.Second
 	statusBackoff = 8 * time.Second
@@ -94,7 +94,7 @@ const maxText = 256
 // readFile reads once, since sysfs gives a whole value to the first read. It
 // avoids os.Open, whose three further system calls cost as much as the read.
 func readFile(path string, buf []byte) (int, error) {
-	fd, err := open(path)
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return 0, err
 	}
@@ -109,17 +109,6 @@ func readFile(path string, buf []byte) (int, error) {
 	return n, nil
 }
 
-// open is unix.Open without its copy of the path on the heap, which would be
-// most of a fetch's garbage.
-func open(path string) (int, error) {
-	name, here := append(append(make([]byte, 0, 256), path...), 0), unix.AT_FDCWD
-	fd, _, errno := unix.Syscall(unix.SYS_OPENAT, uintptr(here), uintptr(unsafe.Pointer(&name[0])), unix.O_RDONLY|unix.O_CLOEXEC)
-	if errno != 0 {
-		return 0, errno
-	}
-	return int(fd), nil
-}
-
 // readWord returns a file's text, or "" if it cannot be read.
 func readWord(path string) string {
 	var buf [maxText]byte
@@ -131,7 +120,8 @@ func readWord(path string) string {
 func firstFile(paths ...string) loader {
 	return func(buf []byte) (n int, err error) {
 		for _, path := range paths {
-			if n, err = readFile(path, buf); !errors.Is(err, unix.ENOENT) {
+			n, err = readFile(path, buf)
+			if !errors.Is(err, unix.ENOENT) {
 				break
 			}
 		}

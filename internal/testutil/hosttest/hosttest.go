@@ -3,7 +3,6 @@ package hosttest
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -11,14 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
-
-	"pmdaib/internal/testutil/testenv"
-)
-
-// The captured trees.
-const (
-	EightAdapters = "gpud"   // eight NDR adapters and an Ethernet bond
-	MixedDrivers  = "procfs" // hfi1, a two-port mlx4 and mlx5
 )
 
 // Tree is a root for IB_STATSPATH. Its methods take paths from sys/class/infiniband.
@@ -32,14 +23,6 @@ type Files map[string]string
 
 // NewTree returns a tree with no devices.
 func NewTree(t testing.TB) Tree { return Tree{t.TempDir(), t} }
-
-// Captured returns a private copy of a tree from the corpus.
-func Captured(t testing.TB, name string) Tree {
-	archive, tree := testenv.Corpus(t, name+"/sys.tgz"), NewTree(t)
-	output, err := exec.Command("tar", "-xzf", archive, "-C", tree.Root).CombinedOutput()
-	require.NoError(t, err, "%s", output)
-	return tree
-}
 
 // Path returns the full path of a file.
 func (tree Tree) Path(file string) string {
