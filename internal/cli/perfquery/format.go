@@ -3,22 +3,30 @@ package perfquery
 import (
 	"cmp"
 	"fmt"
+	"io"
 	"slices"
 	"strconv"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/mad"
 )
 
-func (r *run) format(readings []reading) []byte {
+// write prints JSON, or else the real tool's own layout, which scripts parse.
+func (r *run) write(w io.Writer, readings []reading) error {
+	if r.JSON {
+		ports := make([]rows.Row, len(readings))
+		for i, port := range readings {
+			ports[i] = r.row(port)
+		}
+		return rows.WriteJSON(w, slices.Values(ports))
+	}
 	const typicalSize = 1 << 10
 	out := make([]byte, 0, len(readings)*typicalSize)
-	if r.JSON {
-		return r.appendJSON(out, readings)
-	}
 	for _, port := range readings {
 		out = r.appendText(out, port)
 	}
-	return out
+	_, err := w.Write(out)
+	return err
 }
 
 // wireOrder returns the indexes of a layout's fields, by their offsets.
@@ -85,39 +93,27 @@ func appendHex(out []byte, name string, value uint64, field mad.Field) []byte {
 	return fmt.Appendf(appendLabel(out, name), "0x%0*x\n", field.Width/4, value)
 }
 
-// appendJSON writes an array with an object for each reading. Every string in
-// it is a name from package mad, and needs no escaping.
-func (r *run) appendJSON(out []byte, readings []reading) []byte {
-	out = append(out, '[')
-	for n, port := range readings {
-		out = appendComma(out, n)
-		out = fmt.Appendf(out, "\n"+`{"lid":%d,"port":%d,"attribute":%q,"capMask":"0x%04x","capMask2":"0x%07x","counters":{`,
-			r.LID, port.port, port.layout.Name, uint16(r.capabilities), uint64(r.capabilities>>16))
-		var saturated []string
-		written := 0
-		for _, i := range wireOrder(port.layout) {
-			c, name := port.counters[i], port.layout.Fields[i].Name
-			if !c.supported {
-				continue
-			}
-			out = append(strconv.AppendQuote(appendComma(out, written), name), ':')
-			out = strconv.AppendUint(out, c.value, 10)
-			if written++; c.saturated() {
-				saturated = append(saturated, name)
-			}
+// row holds only the counters that the port claims to have.
+func (r *run) row(port reading) rows.Row {
+	counters := make(rows.Row, 0, len(port.counters))
+	var saturated []string
+	for _, i := range wireOrder(port.layout) {
+		c, name := port.counters[i], port.layout.Fields[i].Name
+		if !c.supported {
+			continue
 		}
-		out = append(out, `},"saturated":[`...)
-		for i, name := range saturated {
-			out = strconv.AppendQuote(appendComma(out, i), name)
+		counters.Add(name, rows.Number(c.value))
+		if c.saturated() {
+			saturated = append(saturated, name)
 		}
-		out = append(out, "]}"...)
 	}
-	return append(out, "\n]\n"...)
-}
-
-func appendComma(out []byte, itemsSoFar int) []byte {
-	if itemsSoFar == 0 {
-		return out
+	return rows.Row{
+		{Key: "lid", Value: rows.Number(r.LID)},
+		{Key: "port", Value: rows.Number(port.port)},
+		{Key: "attribute", Value: rows.Text(port.layout.Name)},
+		{Key: "capMask", Value: rows.Hex(uint64(uint16(r.capabilities)), 4)},
+		{Key: "capMask2", Value: rows.Hex(uint64(r.capabilities>>16), 7)},
+		{Key: "counters", Value: rows.Object(counters)},
+		{Key: "saturated", Value: rows.List(saturated, rows.Text)},
 	}
-	return append(out, ',')
 }

@@ -49,7 +49,7 @@ func (q Query) Run(ctx context.Context, local Local, out io.Writer, warn func(me
 		if r.sum {
 			readings = []reading{sum(readings)}
 		}
-		if _, err := out.Write(r.format(readings)); err != nil {
+		if err := r.write(out, readings); err != nil {
 			return err
 		}
 		if readErr != nil {

@@ -2,6 +2,7 @@ package query
 
 import (
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 )
@@ -17,8 +18,8 @@ func (s *session) flags() (flags uint32) {
 }
 
 func (s *session) setPort(address fe.PortAddress) {
-	s.set("lid", number(address.LID))
-	s.set("port", number(address.Port))
+	s.Set("lid", rows.Number(address.LID))
+	s.Set("port", rows.Number(address.Port))
 }
 
 func (s *session) setKind(flags uint32) {
@@ -28,7 +29,7 @@ func (s *session) setKind(flags uint32) {
 	} else if flags&fe.FlagUserCounters != 0 {
 		kind = "user-controlled"
 	}
-	s.set("kind", text(kind))
+	s.Set("kind", rows.Text(kind))
 }
 
 func (s *session) portCounters() error {
@@ -41,13 +42,13 @@ func (s *session) portCounters() error {
 	s.setImage(c.Image)
 	s.setKind(c.Flags)
 	if c.Flags&fe.FlagDelta != 0 && s.client.Native() {
-		s.set("interval_seconds", decimal(float64(c.Exact.IntervalMicros)/1e6))
+		s.Set("interval_seconds", rows.Decimal(float64(c.Exact.IntervalMicros)/1e6))
 	}
-	s.set("lanes_down", number(c.LanesDownAndQuality>>4))
+	s.Set("lanes_down", rows.Number(c.LanesDownAndQuality>>4))
 	if !s.client.Native() {
-		s.set("link_quality", number(c.LanesDownAndQuality&7))
+		s.Set("link_quality", rows.Number(c.LanesDownAndQuality&7))
 	}
-	s.set("cleared_by_another", boolean(c.Flags&fe.FlagUnexpectedClear != 0))
+	s.Set("cleared_by_another", rows.Bool(c.Flags&fe.FlagUnexpectedClear != 0))
 	return nil
 }
 
@@ -56,31 +57,31 @@ func (s *session) vfPortCounters() error {
 	if err != nil {
 		return err
 	}
-	s.set("vf", text(c.Name.String()))
+	s.Set("vf", rows.Text(c.Name.String()))
 	s.setPort(c.PortAddress)
 	s.counters(fe.VFCounterFields[:], c.Wide[:], &c.Exact, mad.DataCounters)
 	s.setKind(c.Flags)
 	if s.client.Native() {
-		s.set("service_level", number(c.Level))
+		s.Set("service_level", rows.Number(c.Level))
 	} else {
 		s.setImage(c.Image)
 	}
-	s.set("shared_with_other_vfs", boolean(c.Flags&fe.FlagSharedLane != 0))
+	s.Set("shared_with_other_vfs", rows.Bool(c.Flags&fe.FlagSharedLane != 0))
 	return nil
 }
 
 // counters shows the standard values of a Fabric Executive, or else those of
 // pmdaib's exact counters that the record can have.
 func (s *session) counters(fields []fe.CounterField, standard []uint64, exact *fe.ExactCounters, possible mad.CounterSet) {
-	counters := s.table("counters", "counter", "value", "remarks")
+	counters := s.Table("counters", "counter", "value", "remarks")
 	if !s.client.Native() {
 		for n, value := range standard {
-			counters.add(text(fields[n].Name), number(value), none)
+			counters.Add(rows.Text(fields[n].Name), rows.Number(value), rows.None)
 		}
 		return
 	}
-	s.set("name", text(exact.Name.String()))
-	s.set("guid", guid(exact.GUID))
+	s.Set("name", rows.Text(exact.Name.String()))
+	s.Set("guid", guid(exact.GUID))
 	for _, field := range fields {
 		c, name := field.Counter, field.Name
 		if !possible.Has(c) {
@@ -92,21 +93,21 @@ func (s *session) counters(fields []fe.CounterField, standard []uint64, exact *f
 		case mad.RcvData:
 			name = "RcvBytes"
 		}
-		switch value := number(exact.Values[c]); {
+		switch value := rows.Number(exact.Values[c]); {
 		case exact.Valid.Has(c):
-			counters.add(text(name), value, none)
+			counters.Add(rows.Text(name), value, rows.None)
 		case exact.Saturated.Has(c):
-			counters.add(text(name), none, text("saturated; at least "+value.text))
+			counters.Add(rows.Text(name), rows.None, rows.Text("saturated; at least "+value.String()))
 		default:
-			counters.add(text(name), none, text("not available"))
+			counters.Add(rows.Text(name), rows.None, rows.Text("not available"))
 		}
 	}
 }
 
 func (s *session) setCleared(mask uint32) {
-	s.set("cleared_mask", hex(mask))
+	s.Set("cleared_mask", hex(mask))
 	if s.client.Native() {
-		s.note("Only the user-controlled counters (-U) restart. The hardware and PCP's metrics are untouched.")
+		s.Note("Only the user-controlled counters (-U) restart. The hardware and PCP's metrics are untouched.")
 	}
 }
 
@@ -130,7 +131,7 @@ func (s *session) clearAll() error {
 func (s *session) clearVFPort() error {
 	done, err := fe.ClearVFCounters.One(s.ctx, s.client, fe.VFClear{PortAddress: s.Port, Name: fe.NameOf(s.VF), Select: s.Select})
 	if err == nil {
-		s.set("vf", text(done.Name.String()))
+		s.Set("vf", rows.Text(done.Name.String()))
 		s.setPort(done.PortAddress)
 		s.setCleared(done.Select)
 	}

@@ -4,6 +4,7 @@ import (
 	"strings"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -12,36 +13,36 @@ func (s *session) window() fe.Window {
 }
 
 func (s *session) focusPorts() error {
-	s.set("group", text(s.Group))
+	s.Set("group", rows.Text(s.Group))
 	return s.links(fe.FocusPorts.Table(s.ctx, s.client, fe.FocusRequest{GroupRequest: s.groupRequest(), Window: s.window()}))
 }
 
 func (s *session) vfFocusPorts() error {
-	s.set("vf", text(s.VF))
+	s.Set("vf", rows.Text(s.VF))
 	return s.links(fe.VFFocusPorts.Table(s.ctx, s.client, fe.VFFocusRequest{VFRequest: s.vfRequest(), Window: s.window()}))
 }
 
-func (s *session) links(rows []fe.FocusRow, err error) error {
-	s.set("focus", text(s.Focus.Name))
-	if len(rows) > 0 {
-		s.setImage(rows[0].Image)
+func (s *session) links(listed []fe.FocusRow, err error) error {
+	s.Set("focus", rows.Text(s.Focus.Name))
+	if len(listed) > 0 {
+		s.setImage(listed[0].Image)
 	} else {
 		s.explainNoLinks()
 	}
-	links := s.table("links", "rank", "value", "name", "port", "lid", "guid",
+	links := s.Table("links", "rank", "value", "name", "port", "lid", "guid",
 		"peer_value", "peer_name", "peer_port", "peer_lid", "peer_guid", "gbit_s", "remarks")
 	saturated := false
-	for n, row := range rows {
+	for n, row := range listed {
 		peer := row.Neighbour.GUID != 0
-		links.add(number(int(s.Start)+n+1),
-			s.value(row.End, row.Doubts), text(row.End.Name.String()), number(row.Port), number(row.LID), guid(row.End.GUID),
-			s.value(row.Neighbour, row.NeighbourDoubts), text(row.Neighbour.Name.String()).when(peer),
-			number(row.NeighbourAddress.Port).when(peer), number(row.NeighbourAddress.LID).when(peer), guid(row.Neighbour.GUID),
+		links.Add(rows.Number(int(s.Start)+n+1),
+			s.value(row.End, row.Doubts), rows.Text(row.End.Name.String()), rows.Number(row.Port), rows.Number(row.LID), guid(row.End.GUID),
+			s.value(row.Neighbour, row.NeighbourDoubts), rows.Text(row.Neighbour.Name.String()).When(peer),
+			rows.Number(row.NeighbourAddress.Port).When(peer), rows.Number(row.NeighbourAddress.LID).When(peer), guid(row.Neighbour.GUID),
 			gbps(row.Rate), remarks(&row))
 		saturated = saturated || row.Doubts.Saturated || row.NeighbourDoubts.Saturated
 	}
 	if saturated {
-		s.note("A saturated counter scores at least the threshold until it is cleared, as by `pmdaib perfquery -R LID PORT`.")
+		s.Note("A saturated counter scores at least the threshold until it is cleared, as by `pmdaib perfquery -R LID PORT`.")
 	}
 	return err
 }
@@ -50,22 +51,22 @@ func (s *session) links(rows []fe.FocusRow, err error) error {
 func (s *session) explainNoLinks() {
 	switch focus, _ := s.Focus.Focus(); {
 	case s.Start > 0:
-		s.note("The list has fewer than %d links.", uint64(s.Start)+1)
+		s.Note("The list has fewer than %d links.", uint64(s.Start)+1)
 	case focus.Status != analysis.Answered:
-		s.note("No link is in that state.")
+		s.Note("No link is in that state.")
 	default:
-		s.note("No link has a value. That takes two sweeps in which one of its ends answers.")
+		s.Note("No link has a value. That takes two sweeps in which one of its ends answers.")
 	}
 }
 
-func (s *session) value(end fe.FocusEnd, doubts fe.Doubts) cell {
+func (s *session) value(end fe.FocusEnd, doubts fe.Doubts) rows.Value {
 	if focus, _ := s.Focus.Focus(); focus.Measure == analysis.Utilisation {
-		return tenthsOfPercent(end.Value).when(!doubts.NoValue)
+		return tenthsOfPercent(end.Value).When(!doubts.NoValue)
 	}
-	return number(end.Value).when(!doubts.NoValue)
+	return rows.Number(end.Value).When(!doubts.NoValue)
 }
 
-func remarks(row *fe.FocusRow) cell {
+func remarks(row *fe.FocusRow) rows.Value {
 	var words []string
 	if row.Down {
 		words = append(words, "down")
@@ -85,5 +86,5 @@ func remarks(row *fe.FocusRow) cell {
 			words = append(words, end.prefix+"saturated")
 		}
 	}
-	return text(strings.Join(words, ", ")).when(len(words) > 0)
+	return rows.Text(strings.Join(words, ", ")).When(len(words) > 0)
 }

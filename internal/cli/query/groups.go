@@ -3,6 +3,7 @@ package query
 import (
 	"slices"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 )
@@ -17,32 +18,32 @@ func (s *session) vfRequest() fe.VFRequest {
 
 func (s *session) groupList() error {
 	names, err := fe.GroupList.Table(s.ctx, s.client, fe.Empty{})
-	groups := s.table("groups", "group")
+	groups := s.Table("groups", "group")
 	for _, name := range names {
-		groups.add(text(name.String()))
+		groups.Add(rows.Text(name.String()))
 	}
 	return err
 }
 
 func (s *session) vfList() error {
 	records, err := fe.VFList.Table(s.ctx, s.client, fe.Empty{})
-	vfs := s.table("vfs", "vf")
+	vfs := s.Table("vfs", "vf")
 	for _, record := range records {
-		vfs.add(text(record.Name.String()))
+		vfs.Add(rows.Text(record.Name.String()))
 	}
 	if len(records) > 0 && records[0].Undecided > 0 {
-		s.note("The partitions of %d ports could not be read; those ports are listed in none.", records[0].Undecided)
+		s.Note("The partitions of %d ports could not be read; those ports are listed in none.", records[0].Undecided)
 	}
 	return err
 }
 
 func (s *session) groupConfig() error {
-	s.set("group", text(s.Group))
+	s.Set("group", rows.Text(s.Group))
 	return s.members(fe.GroupConfig.Table(s.ctx, s.client, s.groupRequest()))
 }
 
 func (s *session) vfConfig() error {
-	s.set("vf", text(s.VF))
+	s.Set("vf", rows.Text(s.VF))
 	return s.members(fe.VFConfig.Table(s.ctx, s.client, s.vfRequest()))
 }
 
@@ -50,9 +51,9 @@ func (s *session) members(members []fe.Member, err error) error {
 	if len(members) > 0 {
 		s.setImage(members[0].Image)
 	}
-	ports := s.table("ports", "lid", "port", "guid", "name")
+	ports := s.Table("ports", "lid", "port", "guid", "name")
 	for _, m := range members {
-		ports.add(number(m.LID), number(m.Port), guid(m.GUID), text(m.Name.String()))
+		ports.Add(rows.Number(m.LID), rows.Number(m.Port), guid(m.GUID), rows.Text(m.Name.String()))
 	}
 	return err
 }
@@ -62,7 +63,7 @@ func (s *session) groupInfo() error {
 	if err != nil {
 		return err
 	}
-	s.set("group", text(g.Name.String()))
+	s.Set("group", rows.Text(g.Name.String()))
 	s.setImage(g.Image)
 	s.statistics(
 		side{"internal", g.InternalPorts, g.SlowestInternal, g.FastestInternal, &g.Internal, []flow{{"internal", &g.Within}}},
@@ -76,10 +77,10 @@ func (s *session) vfInfo() error {
 	if err != nil {
 		return err
 	}
-	s.set("vf", text(v.Name.String()))
+	s.Set("vf", rows.Text(v.Name.String()))
 	s.setImage(v.Image)
 	s.statistics(side{"internal", v.Ports, v.Slowest, v.Fastest, &v.Trouble, []flow{{"internal", &v.Traffic}}})
-	s.note("These figures are of whole ports, whichever partitions their traffic is in.")
+	s.Note("These figures are of whole ports, whichever partitions their traffic is in.")
 	return nil
 }
 
@@ -97,34 +98,32 @@ type flow struct {
 	*fe.Traffic
 }
 
-func gbps(rate mad.RateCode) cell { return decimal(rate.Gbps()).when(rate.Gbps() > 0) }
-
 func anyPorts(buckets []uint32) bool { return slices.Max(buckets) > 0 }
 
 func (s *session) statistics(sides ...side) {
-	ports := s.table("sides", "side", "ports", "min_gbit_s", "max_gbit_s", "max_utilisation", "max_discards")
-	traffic := s.table("traffic", "traffic", "total_mb_s", "mean_mb_s", "min_mb_s", "max_mb_s",
+	ports := s.Table("sides", "side", "ports", "min_gbit_s", "max_gbit_s", "max_utilisation", "max_discards")
+	traffic := s.Table("traffic", "traffic", "total_mb_s", "mean_mb_s", "min_mb_s", "max_mb_s",
 		"total_kpkt_s", "mean_kpkt_s", "min_kpkt_s", "max_kpkt_s", "unanswered", "undescribed", "ports_by_10_percent")
-	scores := s.table("scores", "side", "category", "max", "ports_by_quarter_of_threshold")
+	scores := s.Table("scores", "side", "category", "max", "ports_by_quarter_of_threshold")
 	for _, side := range sides {
 		measured := false
 		for _, f := range side.flows {
 			if side.ports == 0 {
 				break
 			}
-			row := []cell{text(f.name)}
+			row := []rows.Value{rows.Text(f.name)}
 			known := anyPorts(f.Buckets[:]) || f.TotalMBps > 0
-			for _, figure := range []cell{
-				number(f.TotalMBps), number(f.MeanMBps), number(f.MinMBps), number(f.MaxMBps),
-				number(f.TotalKPps), number(f.MeanKPps), number(f.MinKPps), number(f.MaxKPps),
+			for _, figure := range []rows.Value{
+				rows.Number(f.TotalMBps), rows.Number(f.MeanMBps), rows.Number(f.MinMBps), rows.Number(f.MaxMBps),
+				rows.Number(f.TotalKPps), rows.Number(f.MeanKPps), rows.Number(f.MinKPps), rows.Number(f.MaxKPps),
 			} {
-				row = append(row, figure.when(known))
+				row = append(row, figure.When(known))
 			}
-			traffic.add(append(row, number(f.Unanswered), number(f.Undescribed), numbers(f.Buckets[:]))...)
+			traffic.Add(append(row, rows.Number(f.Unanswered), rows.Number(f.Undescribed), rows.List(f.Buckets[:], rows.Number))...)
 			measured = measured || known
 		}
-		ports.add(text(side.name), number(side.ports), gbps(side.slowest), gbps(side.fastest),
-			tenthsOfPercent(side.trouble.Utilisation).when(measured), tenthsOfPercent(side.trouble.Discards).when(measured))
+		ports.Add(rows.Text(side.name), rows.Number(side.ports), gbps(side.slowest), gbps(side.fastest),
+			tenthsOfPercent(side.trouble.Utilisation).When(measured), tenthsOfPercent(side.trouble.Discards).When(measured))
 		for category, name := range fe.CategoryNames {
 			if side.ports == 0 || !s.hasCategory(category) {
 				continue
@@ -133,11 +132,11 @@ func (s *session) statistics(sides ...side) {
 			for _, bucket := range side.trouble.Buckets {
 				buckets = append(buckets, bucket[category])
 			}
-			scores.add(text(side.name), text(name), number(side.trouble.Worst[category]).when(anyPorts(buckets)), numbers(buckets))
+			scores.Add(rows.Text(side.name), rows.Text(name), rows.Number(side.trouble.Worst[category]).When(anyPorts(buckets)), rows.List(buckets, rows.Number))
 		}
 	}
-	s.note("The last bucket of a score holds the ports at or over its threshold.")
+	s.Note("The last bucket of a score holds the ports at or over its threshold.")
 	if !s.hasCategory(fe.Bubbles) {
-		s.note("Bubbles have no meaning on InfiniBand.")
+		s.Note("Bubbles have no meaning on InfiniBand.")
 	}
 }

@@ -3,23 +3,23 @@ package query
 import (
 	"time"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
-	"pmdaib/mad"
 )
 
 func (s *session) setImage(id fe.ImageID) {
-	s.set("image", hex(id.Number))
+	s.Set("image", hex(id.Number))
 	if id.Offset != 0 {
-		s.set("image_offset", number(id.Offset))
+		s.Set("image_offset", rows.Number(id.Offset))
 	}
 	if id.Time == 0 {
 		return
 	}
 	start := time.Unix(int64(id.Time), 0)
-	s.set("time", text(start.Format(time.RFC3339)))
+	s.Set("time", rows.Text(start.Format(time.RFC3339)))
 	// A collector that has lost its fabric still answers from its last image.
 	if age := time.Since(start); s.Image == (fe.ImageID{}) && age > time.Minute {
-		s.note("The newest image is %v old.", age.Round(time.Second))
+		s.Note("The newest image is %v old.", age.Round(time.Second))
 	}
 }
 
@@ -28,19 +28,19 @@ func (s *session) classInfo() error {
 	if err != nil {
 		return err
 	}
-	s.set("is_pmdaib", boolean(s.client.Native()))
-	s.set("base_version", number(info.BaseVersion))
-	s.set("class_version", number(info.ClassVersion))
-	s.set("capability_mask", hex(info.Capabilities))
-	s.set("capability_mask2", hex(info.MoreAndResponseTime>>5))
-	s.set("response_time_value", number(info.MoreAndResponseTime&0x1F))
+	s.Set("is_pmdaib", rows.Bool(s.client.Native()))
+	s.Set("base_version", rows.Number(info.BaseVersion))
+	s.Set("class_version", rows.Number(info.ClassVersion))
+	s.Set("capability_mask", hex(info.Capabilities))
+	s.Set("capability_mask2", hex(info.MoreAndResponseTime>>5))
+	s.Set("response_time_value", rows.Number(info.MoreAndResponseTime&0x1F))
 	if !s.client.Native() {
 		return nil
 	}
 	names, err := s.client.Fabrics(s.ctx)
-	fabrics := s.table("fabrics", "fabric_via")
+	fabrics := s.Table("fabrics", "fabric_via")
 	for _, name := range names {
-		fabrics.add(text(name))
+		fabrics.Add(rows.Text(name))
 	}
 	return err
 }
@@ -53,23 +53,23 @@ func (s *session) settings() error {
 	if err != nil {
 		return err
 	}
-	s.set("sweep_seconds", number(c.SweepSeconds))
-	s.set("images", number(c.Images))
-	s.set("frozen_images", number(c.FrozenImages))
-	s.set("lease_seconds", number(c.LeaseSeconds))
-	s.set("max_clients", number(c.MaxClients))
-	s.set("memory_bytes", number(c.MemoryBytes))
-	s.set("flags", hex(c.Flags))
-	s.set("tries", number(c.Tries))
-	s.set("timeout_ms", number(c.TimeoutMillis))
-	s.set("parallel_nodes", number(c.ParallelNodes))
-	s.set("queries_per_node", number(c.QueriesPerNode))
+	s.Set("sweep_seconds", rows.Number(c.SweepSeconds))
+	s.Set("images", rows.Number(c.Images))
+	s.Set("frozen_images", rows.Number(c.FrozenImages))
+	s.Set("lease_seconds", rows.Number(c.LeaseSeconds))
+	s.Set("max_clients", rows.Number(c.MaxClients))
+	s.Set("memory_bytes", rows.Number(c.MemoryBytes))
+	s.Set("flags", hex(c.Flags))
+	s.Set("tries", rows.Number(c.Tries))
+	s.Set("timeout_ms", rows.Number(c.TimeoutMillis))
+	s.Set("parallel_nodes", rows.Number(c.ParallelNodes))
+	s.Set("queries_per_node", rows.Number(c.QueriesPerNode))
 
-	thresholds := s.table("thresholds", "category", "threshold")
+	thresholds := s.Table("thresholds", "category", "threshold")
 	for category, name := range fe.CategoryNames {
-		thresholds.add(text(name), number(c.Thresholds[category]).when(s.hasCategory(category)))
+		thresholds.Add(rows.Text(name), rows.Number(c.Thresholds[category]).When(s.hasCategory(category)))
 	}
-	weights := s.table("weights", "category", "counter", "weight")
+	weights := s.Table("weights", "category", "counter", "weight")
 	infiniBand, omniPath := s.client.Native(), !s.client.Native()
 	for _, w := range []struct {
 		category, counter string
@@ -96,7 +96,7 @@ func (s *session) settings() error {
 		{"smacongestion", "VL15Dropped", c.VL15DroppedWeight, infiniBand},
 	} {
 		if w.exists {
-			weights.add(text(w.category), text(w.counter), number(w.weight))
+			weights.Add(rows.Text(w.category), rows.Text(w.counter), rows.Number(w.weight))
 		}
 	}
 	return nil
@@ -109,30 +109,28 @@ func (s *session) imageInfo() error {
 	}
 	info.Image.Time = uint32(info.Start)
 	s.setImage(info.Image)
-	s.set("sweep_seconds", decimal(float64(info.DurationMicros)/1e6))
-	s.set("interval_seconds", number(info.IntervalSeconds).when(info.IntervalSeconds != 0))
-	s.set("switches", number(info.Switches))
-	s.set("switch_ports", number(info.SwitchPorts))
-	s.set("adapter_ports", number(info.AdapterPorts))
-	s.set("links", number(info.Links))
-	s.set("unanswered_nodes", number(info.UnansweredNodes))
-	s.set("unanswered_ports", number(info.UnansweredPorts))
-	s.set("skipped_nodes", number(info.SkippedNodes))
-	s.set("skipped_ports", number(info.SkippedPorts))
-	s.set("cleared_ports", number(info.ClearedPorts))
-	managers := s.table("managers", "sm_lid", "port", "port_guid", "priority", "state", "name")
+	s.Set("sweep_seconds", rows.Decimal(float64(info.DurationMicros)/1e6))
+	s.Set("interval_seconds", rows.Number(info.IntervalSeconds).When(info.IntervalSeconds != 0))
+	s.Set("switches", rows.Number(info.Switches))
+	s.Set("switch_ports", rows.Number(info.SwitchPorts))
+	s.Set("adapter_ports", rows.Number(info.AdapterPorts))
+	s.Set("links", rows.Number(info.Links))
+	s.Set("unanswered_nodes", rows.Number(info.UnansweredNodes))
+	s.Set("unanswered_ports", rows.Number(info.UnansweredPorts))
+	s.Set("skipped_nodes", rows.Number(info.SkippedNodes))
+	s.Set("skipped_ports", rows.Number(info.SkippedPorts))
+	s.Set("cleared_ports", rows.Number(info.ClearedPorts))
+	managers := s.Table("managers", "sm_lid", "port", "port_guid", "priority", "state", "name")
 	detailed := !s.client.Native()
 	states := [...]string{"not active", "discovering", "standby", "master"}
 	for _, sm := range info.Managers {
 		if sm.LID != 0 {
-			managers.add(number(sm.LID), number(sm.Port).when(detailed), guid(sm.GUID), number(sm.PriorityAndState>>4).when(detailed),
-				text(states[sm.PriorityAndState&3]), text(sm.Name.String()))
+			managers.Add(rows.Number(sm.LID), rows.Number(sm.Port).When(detailed), guid(sm.GUID), rows.Number(sm.PriorityAndState>>4).When(detailed),
+				rows.Text(states[sm.PriorityAndState&3]), rows.Text(sm.Name.String()))
 		}
 	}
 	return nil
 }
-
-func guid(g mad.GUID) cell { return text(g.String()).when(g != 0) }
 
 func (s *session) freeze() error  { return s.changeFreeze(fe.FreezeImage) }
 func (s *session) renew() error   { return s.changeFreeze(fe.RenewImage) }
@@ -149,7 +147,7 @@ func (s *session) changeFreeze(op fe.Operation[fe.ImageID, fe.ImageID]) error {
 func (s *session) moveFreeze() error {
 	move, err := fe.MoveFreeze.One(s.ctx, s.client, fe.Move{From: s.Image, To: s.MoveTo})
 	if err == nil {
-		s.set("released", hex(move.From.Number))
+		s.Set("released", hex(move.From.Number))
 		s.setImage(move.To)
 	}
 	return err

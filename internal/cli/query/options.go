@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -82,7 +83,7 @@ func parseSwitch(text string, on *bool) (err error) {
 }
 
 // parseNumber reads decimal, or hexadecimal after 0x. A leading zero is not octal.
-func parseNumber[T integer](text string, number *T) error {
+func parseNumber[T rows.Integer](text string, number *T) error {
 	digits, negative := strings.CutPrefix(strings.ToLower(text), "-")
 	base := 10
 	if hexadecimal, found := strings.CutPrefix(digits, "0x"); found {

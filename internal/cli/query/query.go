@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -26,7 +27,7 @@ type Type struct {
 // session is one query being asked.
 type session struct {
 	parameters
-	Document
+	rows.Document
 	ctx    context.Context
 	client *fe.Client
 }
@@ -124,7 +125,7 @@ func (t Type) Synopsis() string {
 }
 
 // Run asks the question.
-func (q *Query) Run(ctx context.Context, client *fe.Client) (*Document, error) {
+func (q *Query) Run(ctx context.Context, client *fe.Client) (*rows.Document, error) {
 	s := &session{parameters: q.parameters, ctx: ctx, client: client}
 	if err := q.kind.ask(s); err != nil {
 		return nil, err

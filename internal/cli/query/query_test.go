@@ -14,6 +14,7 @@ import (
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/sim"
@@ -70,7 +71,7 @@ func prepare(t *testing.T, line string) (*query.Query, error) {
 	return nil, nil
 }
 
-func (c *collector) ask(line string) *query.Document {
+func (c *collector) ask(line string) *rows.Document {
 	c.t.Helper()
 	q, err := prepare(c.t, line)
 	require.NoError(c.t, err)

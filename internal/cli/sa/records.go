@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/mad"
 )
 
@@ -180,12 +181,12 @@ func pkeyBlock(record []byte) uint64 {
 }
 
 func pkeyTableRecord() record {
-	block := func(record []byte) cell { return number("Block", pkeyBlock(record)) }
-	pkey := func(record []byte, index int, pkey uint64) cell {
+	block := field{"Block", func(record []byte) rows.Value { return rows.Number(pkeyBlock(record)) }}
+	pkey := func(record []byte, index int, pkey uint64) (string, rows.Value) {
 		if pkey&^mad.FullMember == 0 {
-			return cell{kind: absentCell}
+			return "", rows.Absent
 		}
-		return hexadecimal(strconv.Itoa(int(pkeyBlock(record))*pkeysPerBlock+index), pkey, 16)
+		return strconv.Itoa(int(pkeyBlock(record))*pkeysPerBlock + index), hexadecimal(pkey, 16)
 	}
 	return record{attribute: mad.AttrPKeyTableRecord, size: blockSize, matches: byLID(), keyed: true, fields: []field{
 		decimal("LID", mad.RecordLID), decimal("Port", pkeyPort()), block,
@@ -195,12 +196,12 @@ func pkeyTableRecord() record {
 
 func vlArbitrationRecord() record {
 	// An entry with no weight is skipped by the port too.
-	part := func(shift, mask uint64) func([]byte, int, uint64) cell {
-		return func(_ []byte, index int, entry uint64) cell {
+	part := func(shift, mask uint64) entryDecoder {
+		return func(_ []byte, index int, entry uint64) (string, rows.Value) {
 			if entry&0xFF == 0 {
-				return cell{kind: absentCell}
+				return "", rows.Absent
 			}
-			return number(strconv.Itoa(index), entry>>shift&mask)
+			return strconv.Itoa(index), rows.Number(entry >> shift & mask)
 		}
 	}
 	return record{attribute: attrVLArbitrationRecord, size: blockSize, matches: byLID(), fields: []field{
@@ -214,11 +215,11 @@ func vlArbitrationRecord() record {
 func linearForwardingRecord() record {
 	const lidsPerBlock, noRoute = 64, 0xFF
 	block := bits(16, 16)
-	route := func(record []byte, index int, port uint64) cell {
+	route := func(record []byte, index int, port uint64) (string, rows.Value) {
 		if port == noRoute {
-			return cell{kind: absentCell}
+			return "", rows.Absent
 		}
-		return number(strconv.Itoa(int(block.Get(record))*lidsPerBlock+index), port)
+		return strconv.Itoa(int(block.Get(record))*lidsPerBlock + index), rows.Number(port)
 	}
 	return record{attribute: attrLinearForwardingRecord, size: blockSize, matches: byLID(), fields: []field{
 		decimal("LID", mad.RecordLID), decimal("Block", block),
@@ -229,9 +230,9 @@ func linearForwardingRecord() record {
 func multicastForwardingRecord() record {
 	const firstMLID, lidsPerBlock, portsPerPosition = 0xC000, 32, 16
 	position, block := bits(16, 4), bits(23, 9)
-	route := func(record []byte, index int, mask uint64) cell {
+	route := func(record []byte, index int, mask uint64) (string, rows.Value) {
 		if mask == 0 {
-			return cell{kind: absentCell}
+			return "", rows.Absent
 		}
 		var ports []string
 		for bit := range uint64(portsPerPosition) {
@@ -239,8 +240,8 @@ func multicastForwardingRecord() record {
 				ports = append(ports, strconv.FormatUint(position.Get(record)*portsPerPosition+bit, 10))
 			}
 		}
-		mlid := hexadecimal("", firstMLID+block.Get(record)*lidsPerBlock+uint64(index), 16)
-		return cell{name: mlid.text, text: strings.Join(ports, ",")}
+		mlid := hexadecimal(firstMLID+block.Get(record)*lidsPerBlock+uint64(index), 16)
+		return mlid.String(), rows.Text(strings.Join(ports, ","))
 	}
 	return record{attribute: attrMulticastForwardingRecord, size: blockSize, matches: byLID(), fields: []field{
 		decimal("LID", mad.RecordLID), decimal("Position", position), decimal("Block", block),

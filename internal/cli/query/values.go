@@ -1,0 +1,14 @@
+package query
+
+import (
+	"pmdaib/internal/cli/rows"
+	"pmdaib/mad"
+)
+
+func hex[T rows.Integer](n T) rows.Value { return rows.Hex(uint64(n), 0) }
+
+func tenthsOfPercent[T rows.Integer](n T) rows.Value { return rows.Percent(float64(n) / 10) }
+
+func guid(g mad.GUID) rows.Value { return rows.Text(g.String()).When(g != 0) }
+
+func gbps(rate mad.RateCode) rows.Value { return rows.Decimal(rate.Gbps()).When(rate.Gbps() > 0) }
