@@ -69,8 +69,8 @@ func main() {
 }
 
 func run() int {
-	// The handler is left to end with the process: stopping it takes longer than a query.
-	ctx, _ := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
 
 	root := newRootCommand()
 	if filepath.Base(os.Args[0]) == "perfquery" {
