@@ -4,11 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"runtime/debug"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	"golang.org/x/time/rate"
 
 	"pmdaib/pmda"
 )
@@ -26,10 +26,8 @@ func openLog(pcp pmda.Config, options Options) *zap.Logger {
 	if options.Debug != "" {
 		level = zapcore.DebugLevel
 	}
-	log := zap.New(&limitedCore{
-		Core:    zapcore.NewCore(zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig()), zapcore.Lock(file), level),
-		repeats: &repeats{counts: map[string]int{}},
-	})
+	encoder := zapcore.NewConsoleEncoder(zap.NewDevelopmentEncoderConfig())
+	log := zap.New(limitRepeats(zapcore.NewCore(encoder, zapcore.Lock(file), level)))
 	if err != nil {
 		log.Warn("logging to standard error", zap.Error(err))
 	}
@@ -63,43 +61,16 @@ func orStderr(file *os.File, err error) (*os.File, error) {
 	return file, nil
 }
 
-// limitedCore drops the repeats of a message, and says so once. zap's own
-// sampler would cost nearly half a megabyte on every compute node.
-type limitedCore struct {
-	zapcore.Core
-	repeats *repeats
-}
-
-type repeats struct {
-	mu     sync.Mutex
-	since  time.Time
-	counts map[string]int
-}
-
-func (c *limitedCore) With(fields []zapcore.Field) zapcore.Core {
-	return &limitedCore{c.Core.With(fields), c.repeats}
-}
-
-func (c *limitedCore) Check(entry zapcore.Entry, checked *zapcore.CheckedEntry) *zapcore.CheckedEntry {
-	if !c.Enabled(entry.Level) {
-		return checked
+// limitRepeats drops the repeats of each message. It says so once a period, so
+// that nobody takes the log for complete.
+func limitRepeats(core zapcore.Core) zapcore.Core {
+	notice := rate.Sometimes{Interval: repeatPeriod}
+	onDecision := func(entry zapcore.Entry, decision zapcore.SamplingDecision) {
+		if decision&zapcore.LogDropped != 0 {
+			notice.Do(func() {
+				zap.New(core).Info("repeated messages are left out for now", zap.String("first", entry.Message))
+			})
+		}
 	}
-	switch count := c.repeats.count(entry); {
-	case count > repeatLimit:
-		return checked
-	case count == repeatLimit:
-		entry.Message += " (more of these are left out for now)"
-	}
-	return c.Core.Check(entry, checked)
-}
-
-func (r *repeats) count(entry zapcore.Entry) int {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if entry.Time.Sub(r.since) > repeatPeriod {
-		r.since = entry.Time
-		clear(r.counts)
-	}
-	r.counts[entry.Message]++
-	return r.counts[entry.Message]
+	return zapcore.NewSamplerWithOptions(core, repeatPeriod, repeatLimit, 0, zapcore.SamplerHook(onDecision))
 }

@@ -18,17 +18,21 @@ import (
 func TestRepeatsAreLeftOutForAWhile(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		core, logged := observer.New(zap.InfoLevel)
-		log := zap.New(&limitedCore{Core: core, repeats: &repeats{counts: map[string]int{}}})
+		log := zap.New(limitRepeats(core))
 		for node := range 1000 {
 			log.With(zap.Int("node", node)).Warn("silent")
 		}
 		log.Warn("other")
-		assert.Equal(t, repeatLimit+1, logged.Len())
+		assert.Equal(t, 10, logged.FilterMessage("silent").Len())
+		assert.Equal(t, 1, logged.FilterMessage("other").Len())
 		assert.Equal(t, 1, logged.FilterMessageSnippet("left out").Len())
 
-		time.Sleep(repeatPeriod + time.Second)
+		time.Sleep(9 * time.Minute)
 		log.Warn("silent")
-		assert.Equal(t, repeatLimit+2, logged.Len())
+		assert.Equal(t, 10, logged.FilterMessage("silent").Len())
+		time.Sleep(time.Minute + time.Second)
+		log.Warn("silent")
+		assert.Equal(t, 11, logged.FilterMessage("silent").Len())
 	})
 }
 
