@@ -3,8 +3,6 @@
 package textfile
 
 import (
-	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -19,7 +17,7 @@ import (
 // MaxLineLength is the longest line accepted, in bytes.
 const MaxLineLength = 64 << 10
 
-const maxBlockSize = MaxLineLength + len("\r\n")
+const pieceSize = 16 << 10
 
 // Causes for refusing a whole file.
 var (
@@ -46,9 +44,7 @@ func (e *Error) Unwrap() error { return e.Cause }
 // File is decoded text, held in memory.
 type File struct {
 	Name string
-	// blocks hold whole lines, with "\n" for every ending. Growing one string
-	// would need several times the file's size.
-	blocks []string
+	text string // with "\n" for every line ending
 }
 
 // ReadFile reads the file at path. See [Read].
@@ -66,53 +62,40 @@ func ReadFile(path string, maxSize int64) (*File, error) {
 func Read(name string, r io.Reader, maxSize int64) (*File, error) {
 	file := &File{Name: name}
 	limited := &io.LimitedReader{R: r, N: maxSize + 1}
-	scanner := bufio.NewScanner(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
-	scanner.Split(wholeLines)
-	scanner.Buffer(nil, maxBlockSize)
-	var fault error
-	// After a fault nothing more is kept, but the stream may yet prove too large.
-	for number := 1; scanner.Scan(); {
-		if fault == nil {
-			block := strings.ReplaceAll(strings.ReplaceAll(scanner.Text(), "\r\n", "\n"), "\r", "\n")
-			file.blocks, fault = append(file.blocks, block), file.checkBlock(number, block)
-			number += strings.Count(block, "\n")
-		}
+	pieces, err := readPieces(transform.NewReader(limited, unicode.BOMOverride(transform.Nop)))
+	if err != nil {
+		return nil, &Error{File: name, Cause: err}
 	}
-	switch {
-	case scanner.Err() != nil:
-		return nil, &Error{File: name, Cause: scanner.Err()}
-	case limited.N == 0:
+	if limited.N == 0 {
 		return nil, file.Errorf(0, "%w: the limit is %s", ErrTooLarge, formatSize(maxSize))
-	case fault != nil:
-		return nil, fault
+	}
+	file.text = strings.ReplaceAll(strings.ReplaceAll(strings.Join(pieces, ""), "\r\n", "\n"), "\r", "\n")
+	for number, line := range file.Lines() {
+		if strings.Contains(line, "\x00") {
+			return nil, file.Errorf(number, "%w", ErrNotText)
+		}
+		if len(line) > MaxLineLength {
+			return nil, file.Errorf(number, "line %w: the limit is %s", ErrTooLarge, formatSize(MaxLineLength))
+		}
 	}
 	return file, nil
 }
 
-// wholeLines splits a stream into blocks of whole lines, or else into pieces of
-// a line that is too long.
-func wholeLines(data []byte, atEOF bool) (int, []byte, error) {
-	settled := bytes.TrimSuffix(data, []byte("\r")) // "\n" may follow
-	size := max(bytes.LastIndexByte(settled, '\n'), bytes.LastIndexByte(settled, '\r')) + 1
-	if atEOF || size == 0 && len(data) == maxBlockSize {
-		size = len(data)
+// readPieces is io.ReadAll without the joining, which would double the memory
+// that an endless stream takes before it is refused.
+func readPieces(r io.Reader) ([]string, error) {
+	var pieces []string
+	buffer := make([]byte, pieceSize)
+	for {
+		size, err := io.ReadFull(r, buffer)
+		pieces = append(pieces, string(buffer[:size]))
+		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+			return pieces, nil
+		}
+		if err != nil {
+			return nil, err
+		}
 	}
-	if size == 0 {
-		return 0, nil, nil
-	}
-	return size, data[:size], nil
-}
-
-// checkBlock checks a block that begins on a line of this number. Only the
-// first line has room in it to be too long.
-func (f *File) checkBlock(number int, block string) error {
-	if before, _, found := strings.Cut(block, "\x00"); found {
-		return f.Errorf(number+strings.Count(before, "\n"), "%w", ErrNotText)
-	}
-	if line, _, _ := strings.Cut(block, "\n"); len(line) > MaxLineLength {
-		return f.Errorf(number, "line %w: the limit is %s", ErrTooLarge, formatSize(MaxLineLength))
-	}
-	return nil
 }
 
 // Lines yields each line, without its ending, and its number counted from 1.
@@ -120,12 +103,10 @@ func (f *File) checkBlock(number int, block string) error {
 func (f *File) Lines() iter.Seq2[int, string] {
 	return func(yield func(int, string) bool) {
 		number := 0
-		for _, block := range f.blocks {
-			for line := range strings.Lines(block) {
-				number++
-				if !yield(number, strings.TrimSuffix(line, "\n")) {
-					return
-				}
+		for line := range strings.Lines(f.text) {
+			number++
+			if !yield(number, strings.TrimSuffix(line, "\n")) {
+				return
 			}
 		}
 	}
