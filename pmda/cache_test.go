@@ -96,8 +96,64 @@ func TestCacheCutAnywhereMisleadsNobody(t *testing.T) {
 		}
 		if strings.Contains(stockCache[:size], "\n12 ") {
 			require.NoError(t, cache.Save())
-			require.Equal(t, []int32{0, 3, 13}, numbers(t, load(t, path), "mlx5_0:1", "two", "new"))
+			reloaded := load(t, path)
+			require.Equal(t, []int32{0, 3}, numbers(t, reloaded, "mlx5_0:1", "two"))
+			require.NotContains(t, numbers(t, reloaded, newNames(20)...), int32(12))
 		}
+	}
+}
+
+func newNames(count int) []string {
+	names := make([]string, count)
+	for i := range names {
+		names[i] = fmt.Sprint("new", i)
+	}
+	return names
+}
+
+func TestADamagedLineRetiresItsNumberAndMovesNoOther(t *testing.T) {
+	for lines, want := range map[string][]int32{
+		"50000000 garbled\n":                         {13, 14, 15},
+		"2147483647 garbled\n":                       {13, 14, 15},
+		"50000000 1700000003 two\n":                  {13, 14, 15},
+		"50000000 1700000003 retired-50000000\n":     {13, 14, 15},
+		"2147483647 1700000003 retired-2147483647\n": {13, 14, 15},
+		"14 1700000003 retired-14\n":                 {13, 15, 16},
+		"16 garbled\n13 garbled\n13 again\n14\x00\n": {14, 15, 17},
+		"20 garbled\n20 1700000003 sound\n":          {21, 22, 23},
+		"20 1700000003 retired-7\n":                  {21, 22, 23},
+	} {
+		assert.Equal(t, want, numbers(t, load(t, fileWith(t, stockCache+lines)), newNames(3)...), lines)
+
+		// The same holds with a restart after each new number.
+		path := fileWith(t, stockCache+lines)
+		for i, name := range newNames(3) {
+			cache := load(t, path)
+			assert.Equal(t, []int32{0, 3, 12, want[i]}, numbers(t, cache, "mlx5_0:1", "two", "mlx5_0:12", name), lines)
+			require.NoError(t, cache.Save())
+		}
+	}
+}
+
+func TestARetiredNumberIsNotGivenOutAsTheLastOne(t *testing.T) {
+	cache := load(t, fileWith(t, "2 0 2147483647\n2147483645 1 sound\n2147483647 garbled\n"))
+	assert.Equal(t, []int32{2147483646}, numbers(t, cache, "last"))
+	_, err := cache.Number("more")
+	assert.ErrorContains(t, err, "no instance number left")
+}
+
+// Among this many names, some twenty pairs share a hash in the cache's index.
+func TestEachOfManyNamesKeepsItsOwnNumber(t *testing.T) {
+	names, path := newNames(400_000), fileWith(t, "")
+	cache := load(t, path)
+	for range 2 {
+		for want, name := range names {
+			if got, err := cache.Number(name); err != nil || int(got) != want {
+				require.Failf(t, "wrong number", "%s has %d: %v", name, got, err)
+			}
+		}
+		require.NoError(t, cache.Save())
+		cache = load(t, path)
 	}
 }
 

@@ -50,7 +50,9 @@ func TestStockAgentSharesInstanceNumbers(t *testing.T) {
 	fabric := ibtest.StartIbsim(t, ibtest.SmallTopology())
 	fabric.OpenSM()
 	path := p.Path("var/config/pmda/91.1")
-	require.NoError(t, os.WriteFile(path, []byte("2 0 2147483647\n40 1700000000 cut-sho"), 0o644))
+	// The damaged lines become records that are out of order, which the C library must still read.
+	const damaged = "2 0 2147483647\n39 1700000000 other\n2147483647 garbled\n50000000 garbled\n40 1700000000 cut-sho"
+	require.NoError(t, os.WriteFile(path, []byte(damaged), 0o644))
 	ours, err := pmda.LoadCache(path)
 	require.NoError(t, err)
 	port, err := ours.Number("ibsim0:1")
