@@ -124,7 +124,8 @@ func TestLabelIndexMatchesItsJSON(t *testing.T) {
 			for range (len(want) - 1 - i) % 9 { // the last set is empty
 				name, optional := names[random.IntN(len(names))], random.IntN(2) == 0
 				value := string([]byte{byte(random.Uint32()), byte(random.Uint32())})
-				if want[i][name] = optional; optional {
+				want[i][name] = optional
+				if optional {
 					labels.AddOptional(name, value)
 				} else {
 					labels.Add(name, value)

@@ -241,7 +241,8 @@ func growForever(path string) error {
 	for i := 0; err == nil; i++ {
 		name := fmt.Sprintf("%d-%d", os.Getpid(), i)
 		var number int32
-		if number, err = cache.Number(name); err == nil {
+		number, err = cache.Number(name)
+		if err == nil {
 			err = cache.Save()
 			fmt.Println(name, number)
 		}

@@ -65,7 +65,7 @@ func (c *Conn) answerFetch(request pdu.PDU) error {
 	if c.fetch.Profile.unusable {
 		return ErrProfile
 	}
-	// pmcd sets the time itself, and reads any here as flags of changed state.
+	// The time must be zero: pmcd stamps the result itself, and reads this field as flags of changed state.
 	c.reply.begin(pdu.Result, 0, 0, uint32(count))
 	// The result gets a copy of the list, which the handler is free to sort.
 	c.requested = append(c.requested[:0], c.fetch.PMIDs...)

@@ -8,8 +8,8 @@ import (
 
 // Profile says which instances a client wants. The zero value selects all.
 //
-// pmcd sends a profile whenever it differs from the last one sent, whichever
-// client that was for, so only the latest is kept.
+// pmcd sends a profile again whenever the last one that it sent was different,
+// even if that was another client's, so only the latest needs keeping.
 type Profile struct {
 	selections []Selection
 	others     Selection // for instance domains without a selection

@@ -96,7 +96,8 @@ func (c *Conn) decodeStore(body []byte) ([]Value, error) {
 		return nil, err
 	}
 	var values []Value
-	textLeft := len(body) // only values that share a block can use this up
+	// Values may point at the same block, so a small request could claim a huge amount of text.
+	textLeft := len(body)
 	for _, set := range sets {
 		desc, err := c.handler.Desc(PMID(set.PMID))
 		if err != nil {
@@ -107,7 +108,8 @@ func (c *Conn) decodeStore(body []byte) ([]Value, error) {
 			if err != nil {
 				return nil, err
 			}
-			if textLeft -= len(v.Text); textLeft < 0 {
+			textLeft -= len(v.Text)
+			if textLeft < 0 {
 				return nil, pdu.ErrMalformed
 			}
 			values = append(values, Value{

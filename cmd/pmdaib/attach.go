@@ -57,10 +57,12 @@ func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) str
 // dial opens the port that the flags choose.
 func (a *attachFlags) dial() (*attach.Conn, error) {
 	site, err := config.ReadDiagnostics(config.DiagnosticsPath)
-	if err != nil { // what could be read still applies
+	// The settings that could be read still apply.
+	if err != nil {
 		fmt.Fprintf(os.Stderr, "pmdaib: warning: %v\n", err)
 	}
-	if a.ibsim != "" { // the site's device is not the simulator's
+	// The device that ibdiag.conf names does not exist in a simulator.
+	if a.ibsim != "" {
 		site.CA, site.Port = "", 0
 	}
 	key, err := a.key(site.MKey)
@@ -91,7 +93,8 @@ func (a *attachFlags) key(site mad.Key) (mad.Key, error) {
 	key, err := strconv.ParseUint(a.mKey, 0, 64)
 	if stdin := int(os.Stdin.Fd()); err != nil && term.IsTerminal(stdin) {
 		fmt.Fprint(os.Stderr, "M_Key: ")
-		typed, _ := term.ReadPassword(stdin) // nothing read is no number either
+		// A failed read returns nothing, which is refused below as not a number.
+		typed, _ := term.ReadPassword(stdin)
 		fmt.Fprintln(os.Stderr)
 		key, err = strconv.ParseUint(string(typed), 0, 64)
 	}

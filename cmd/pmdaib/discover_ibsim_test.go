@@ -104,7 +104,7 @@ func TestDiscoverSharesCachesWithIbnetdiscover(t *testing.T) {
 }
 
 func TestDiscoverDiffsAsIbnetdiscoverDoes(t *testing.T) {
-	// The real cache has no FDR10, which would show in the lines from it.
+	// The real tool's cache cannot hold FDR10, so such a link would differ between the two outputs.
 	plain := []string{"4xFDR10", "4xQDR"}
 	sim, sm := startMixed(t, editedTopology(t, plain...))
 	whole, reduced := filepath.Join(t.TempDir(), "whole"), filepath.Join(t.TempDir(), "reduced")

@@ -164,7 +164,8 @@ func (p *perfqueryCommand) run(command *cobra.Command, args []string) error {
 
 func (p *perfqueryCommand) execute(command *cobra.Command, args []string) (err error) {
 	if command.Flags().Changed("sm_port") {
-		if p.query.SM, err = perfquery.ParseLID(p.sm); err != nil {
+		p.query.SM, err = perfquery.ParseLID(p.sm)
+		if err != nil {
 			return &perfquery.Failure{Summary: "cannot resolve SM destination port " + p.sm, Cause: err}
 		}
 	}

@@ -133,7 +133,7 @@ func (q *queryFlags) run(command *cobra.Command) error {
 	return result.WriteText(command.OutOrStdout())
 }
 
-// ask also returns who was asked, if it got that far.
+// ask runs the query. It also names who was asked, unless it failed before asking.
 func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err error) {
 	// The subnet's vfinfo differs from vfInfo only in letter case.
 	types := query.Types()

@@ -111,7 +111,8 @@ func TestModels(t *testing.T) {
 		var got [6]uint64
 		for i := range got {
 			layout := []*mad.Layout{mad.PortCounters, mad.PortCountersExtended}[i/3]
-			if got[i] = absent; c.try(layout.Get(port.LID(), 1)) == nil {
+			got[i] = absent
+			if c.try(layout.Get(port.LID(), 1)) == nil {
 				got[i] = c.read(port, layout, []mad.Counter{mad.XmitData, mad.RcvErrors, mad.XmitWait}[i%3])
 			}
 		}

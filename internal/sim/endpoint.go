@@ -25,7 +25,8 @@ func (f *Fabric) Accept(client ibsim.Client, replies *ibsim.Queue) (ibsim.Endpoi
 	port := f.origin
 	if client.Node != "" {
 		var err error
-		if port, err = f.FindPort(client.Node); err != nil {
+		port, err = f.FindPort(client.Node)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -148,11 +149,13 @@ func (e *endpoint) answer(at *Port, packet *ibsim.Packet, header mad.Header) (ta
 	f, node, message, path := at.fabric(), at.Node, packet.MAD(), packet.Path()
 	switch {
 	case header.Class.IsSMP():
-		if node.smps++; node.silence == Answers {
+		node.smps++
+		if node.silence == Answers {
 			header.Status, answered = at.answerSMP(header, message)
 		}
 	case header.Class == mad.ClassPMA:
-		if node.queries++; node.silence != Silent {
+		node.queries++
+		if node.silence != Silent {
 			header.Status, answered = f.answerPMA(at, path.DestinationQP, header, message[mad.DataOffset:])
 		}
 	case header.Class == mad.ClassSA && at == f.subnet.manager && node.silence != Silent:

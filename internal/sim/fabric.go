@@ -69,7 +69,8 @@ func New(topology *fabric.Topology) *Fabric {
 	for port := range topology.LinkedPorts() {
 		end := at(port)
 		end.peer, end.link = at(port.Peer), knownOr(port.Link, slowLink)
-		if end.offer = port.Offer; !end.offer.Best(end.offer).Known() {
+		end.offer = port.Offer
+		if !end.offer.Best(end.offer).Known() {
 			end.offer = offerUpTo(end.link)
 		}
 		end.Node.noteOffer(end.offer)
@@ -167,7 +168,8 @@ func (f *Fabric) FindPort(name string) (*Port, error) {
 	if colon < 0 || badNumber != nil {
 		return nil, err
 	}
-	if node, err = f.FindNode(name[:colon]); err != nil {
+	node, err = f.FindNode(name[:colon])
+	if err != nil {
 		return nil, err
 	}
 	if port := node.Port(number); port != nil {

@@ -44,7 +44,8 @@ func (f *Fabric) answerSA(from *Port, header mad.Header, message *[mad.Size]byte
 
 	q := query{fabric: f, from: from, template: data, mask: mad.SAComponentMask.Get(message[:])}
 	ports := kind.candidates(&q)
-	if q.mask &^= kind.ignored; !kind.understands(q.mask) {
+	q.mask &^= kind.ignored
+	if !kind.understands(q.mask) {
 		return mad.StatusInvalidRequest, nil
 	}
 	table, count := slices.Clone(message[:mad.SADataOffset]), 0
@@ -176,7 +177,8 @@ func (q *query) byPathEnds() iter.Seq[*Port] {
 	if source == nil || !q.sees(source) {
 		return only(nil)
 	}
-	switch q.from = source; {
+	q.from = source
+	switch {
 	case byGID:
 		return only(q.portWithGUID(pathDestinationGUID))
 	case byLID:

@@ -36,7 +36,8 @@ func (s *subnet) claim(port *Port, base mad.LID) {
 }
 
 func (s *subnet) place(port *Port, base mad.LID) {
-	if port.lid = base; base == 0 {
+	port.lid = base
+	if base == 0 {
 		return
 	}
 	for i := range 1 << port.lmc {

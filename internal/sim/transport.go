@@ -73,7 +73,8 @@ func (t *Transport) Send(packets []mad.Packet) (int, error) {
 // Receive implements mad.Transport.
 func (t *Transport) Receive() ([]mad.Packet, error) {
 	for !t.isClosed() {
-		if t.collect(); len(t.received) > 0 {
+		t.collect()
+		if len(t.received) > 0 {
 			return t.received, nil
 		}
 		select {

@@ -202,8 +202,8 @@ func TestStockPackageIsLeftAlone(t *testing.T) {
 func TestRPMReplacesUpgradesAndErases(t *testing.T) {
 	sandboxed(t, func(m machine) {
 		testenv.Tool(m, "rpmbuild")
-		// Debian has no stock rpm. This one does what matters in it: when erased,
-		// which is after our %post, it runs the Remove that is then in place.
+		// Debian has no rpm of the stock agent, so this stands in for it. Like the real one, it
+		// runs Remove when it is erased, which is after our %post has put our Remove in place.
 		require.NoError(m, os.WriteFile(filepath.Join(m.dir, "stock.spec"), []byte(`Name: pcp-pmda-infiniband
 Version: 6
 Release: 1

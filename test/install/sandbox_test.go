@@ -84,7 +84,7 @@ func sandboxed(t *testing.T, body func(machine)) {
 
 // try runs a shell command with no input, and returns all that it printed.
 func (m machine) try(script string) (string, error) {
-	// A file, since daemons that the command starts would hold a pipe open.
+	// The output goes to a file, since daemons that the command starts would hold a pipe open.
 	output, err := os.CreateTemp(m.dir, "output")
 	require.NoError(m, err)
 	defer output.Close()

@@ -58,7 +58,7 @@ func testHost(t *testing.T) {
 		assert.Equal(t, rdmaResources(t), counts)
 	}
 
-	// The token must outlast the kernel's cache of inodes, but not the device.
+	// A device must keep its identity when the kernel drops its inodes, and lose it when it is replaced.
 	require.NoError(t, os.WriteFile("/proc/sys/vm/drop_caches", []byte("2"), 0))
 	assert.Same(t, device, onlyDevice(t, h))
 	unplug(t)

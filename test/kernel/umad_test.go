@@ -179,7 +179,8 @@ func testBadPacket(t *testing.T) {
 
 func testTimeout(t *testing.T) {
 	port, packets := open(t), queries(0, 5)
-	ignored(&packets[1], time.Microsecond) // rounds up, or the kernel would say nothing
+	// This timeout must be rounded up to 1 ms, because the kernel reports no loss for a timeout of 0.
+	ignored(&packets[1], time.Microsecond)
 	ignored(&packets[3], 50*time.Millisecond)
 	send(t, port, packets)
 	answered, lost := receive(t, port, 5)

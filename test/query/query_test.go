@@ -27,7 +27,7 @@ func lastImageNumber(output string) string {
 
 func TestBothClientsFindThePlantedFaults(t *testing.T) {
 	c := start(t)
-	// Both look at one frozen image, so their figures must be equal.
+	// Both tools look at one frozen image, so their figures must be equal.
 	image := lastImageNumber(c.opapaquery("-o freezeImage -n 0"))
 
 	for _, focus := range []struct {

@@ -250,7 +250,7 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 		assert.NotContains(t, action, "%i")
 	}
 
-	// The user's action echoes, and is the one that may run here.
+	// Only the user action, which just echoes, is safe to run in a test.
 	p := s.startPmie("modify global email_action no", "modify global pcplog_action no")
 	hostile.SetRate(mad.SymbolErrors, 5)
 	p.awaitAlerts(map[string]string{"fabric.symbol_errors": key(hostile) + " x"})

@@ -60,7 +60,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	check := s.command("promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(page)
 	remarks, _ := check.CombinedOutput()
-	// It parses. What is left is advice on names, such as _total for counters.
+	// The page must parse. The only remarks allowed are advice on names, such as _total for counters.
 	for line := range strings.Lines(string(remarks)) {
 		assert.Regexp(t, `^infiniband_\w+ .* should (not )?(have "_\w+" suffix|include type)`, line)
 	}

@@ -101,7 +101,7 @@ func (s *site) command(tool string, args ...string) *exec.Cmd {
 // run returns the output and error output of a program that must succeed.
 func (s *site) run(tool string, args ...string) string {
 	s.t.Helper()
-	// pmchart reports an error in a dialog, and waits. timeout ends that too.
+	// After an error pmchart waits in a dialog, so every program runs under timeout.
 	limited := append([]string{fmt.Sprint(testenv.Patience.Seconds()), testenv.Tool(s.t, tool)}, args...)
 	output, err := s.command("timeout", limited...).CombinedOutput()
 	require.NoError(s.t, err, "%s %q:\n%s", tool, args, output)

@@ -55,8 +55,8 @@ type stage struct {
 // Run gives the tour, and removes what it started. The end of ctx cuts it short,
 // which is no error.
 func Run(ctx context.Context, options Options, out io.Writer) (err error) {
-	// The kernel stops a child when the thread that started it ends. That is how
-	// none outlives a kill -9, and why this thread must outlive them.
+	// Each child is set to die with the thread that started it, so that none
+	// survives a kill -9 of the demo. This thread must therefore outlive them.
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 
@@ -64,7 +64,8 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 		return fmt.Errorf("%s (%w)", installAdvice, err)
 	}
 	s := &stage{Options: options, out: out}
-	if s.self, err = os.Executable(); err != nil {
+	s.self, err = os.Executable()
+	if err != nil {
 		return err
 	}
 	dir, err := os.MkdirTemp("", "pmdaib-demo-")
@@ -80,11 +81,13 @@ func Run(ctx context.Context, options Options, out io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, simulator.Close()) }()
 
-	if s.pmcd, err = pmcd.New(dir); err != nil {
+	s.pmcd, err = pmcd.New(dir)
+	if err != nil {
 		return fmt.Errorf("%w; the demo's folder is made in TMPDIR", err)
 	}
 	defer s.pmcd.Stop()
-	if err = s.startAgent(ctx); err == nil {
+	err = s.startAgent(ctx)
+	if err == nil {
 		err = s.tour(ctx)
 	}
 	if ctx.Err() != nil {
@@ -100,7 +103,7 @@ func findPCP() error {
 	} else if err != nil {
 		return err
 	}
-	// A library package alone also brings pcp.conf.
+	// pcp.conf also comes with PCP's libraries, so it does not prove that the programs are installed.
 	for _, program := range []string{filepath.Join(pcp.Get("PCP_BINADM_DIR"), "pmcd"), "pminfo", "pmval"} {
 		if _, err := exec.LookPath(program); err != nil {
 			return fmt.Errorf("%s is missing", program)
@@ -113,7 +116,8 @@ func (s *stage) startFabric() (server *ibsim.Server, err error) {
 	s.fabric = sim.Small()
 	s.fabric.SetRoundTrip(roundTrip)
 	s.fabric.SetVariedLoad(meanLoad, seed)
-	if s.planted, err = s.fabric.Plant(seed); err != nil {
+	s.planted, err = s.fabric.Plant(seed)
+	if err != nil {
 		return nil, err
 	}
 	return ibsim.Listen(s.socket, s.fabric)

@@ -29,7 +29,7 @@ The fabric has %d nodes and %d cables from QDR to HDR, with three planted troubl
 `, s.pmcd.Address(), len(s.fabric.Nodes()), len(s.fabric.LinkedPorts())/2,
 		describe(s.planted.Hot), describe(s.planted.Bad), describe(s.planted.Congested))
 
-	// The page is all that the demo leaves, and it gets a name that nothing else has.
+	// The page is the only file that the demo leaves behind. Its name is new, so it overwrites nothing.
 	report, err := os.CreateTemp("", "pmdaib-demo-*.html")
 	if err != nil {
 		return err
@@ -95,7 +95,7 @@ func (s *stage) show(ctx context.Context, step step) error {
 	}
 	command := s.pmcd.Command(ctx, program, step.command[1:]...)
 	command.Stdout, command.Stderr = s.out, s.out
-	// Ctrl-C is for the demo, which then stops the command without calling that a failure.
+	// Ctrl-C must reach only the demo, which then stops the command and reports no failure.
 	command.SysProcAttr.Setpgid = true
 	if err := command.Run(); err != nil {
 		return fmt.Errorf("%s: %w", typed, err)

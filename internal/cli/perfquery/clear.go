@@ -47,7 +47,7 @@ func (r *run) selections() []selection {
 	case layout == mad.PortCounters:
 		return bothWidths(narrow)
 	case layout == mad.PortCountersExtended:
-		// Traffic is printed whatever the node claims, and so it is cleared too.
+		// The traffic counters are printed even if the node does not claim them, so they are cleared too.
 		return []selection{selectionOf(layout, layout.Supported(r.capabilities|mad.PMAExtendedNoIETF))}
 	default:
 		return []selection{{layout, layout.CounterSelect.Max()}}

@@ -64,7 +64,7 @@ func (r *run) appendText(out []byte, port reading) []byte {
 		if layout.CounterSelect2.Width > 0 && mad.Counter(i) == select2Before {
 			out = appendHex(out, "CounterSelect2", port.counterSelect2, layout.CounterSelect2)
 		}
-		// Scripts count on every line of the basic report, so this one keeps its place.
+		// Scripts expect every line of the basic report, so an unsupported XmitWait is printed as 0.
 		if layout == mad.PortCounters && mad.Counter(i) == mad.XmitWait && !c.supported {
 			c.value = 0
 		}

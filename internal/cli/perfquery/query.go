@@ -100,7 +100,8 @@ func (q *Query) SetArguments(args []string, byGUID bool) error {
 	}
 
 	var err error
-	if q.destination = args[0]; byGUID {
+	q.destination = args[0]
+	if byGUID {
 		q.GUID, err = parseGUID(args[0])
 	} else {
 		q.LID, err = ParseLID(args[0])

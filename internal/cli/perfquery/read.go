@@ -13,7 +13,7 @@ import (
 type reading struct {
 	port   uint8
 	layout *mad.Layout
-	// The node's own copies of what was asked, which the text repeats.
+	// These are the select fields of the node's reply, which the text report prints.
 	portSelect, counterSelect, counterSelect2 uint64
 	// counters is indexed like layout.Fields.
 	counters []counter

@@ -120,7 +120,7 @@ func TestSameResetsOnOurSimulator(t *testing.T) {
 	}
 }
 
-// Our simulator shares our offsets. Random bytes owe nothing to them.
+// Our simulator would repeat a wrong offset of ours, so both tools are given random bytes instead.
 func TestRandomRepliesReadAsInTheRealTool(t *testing.T) {
 	testenv.Slow(t)
 	for seed, capabilities := range []mad.PMACapabilities{

@@ -59,7 +59,7 @@ func (q Query) Run(ctx context.Context, local Local, out io.Writer, warn func(me
 	return r.clear(ctx)
 }
 
-// resolve settles the LID, and the port if the query names none.
+// resolve finds the LID, and chooses the port if the query names none.
 func (r *run) resolve(ctx context.Context, local Local) error {
 	switch {
 	case r.GUID != 0:
@@ -94,7 +94,7 @@ func (r *run) choosePorts(ctx context.Context) error {
 	everyPort := r.Ports[0] == mad.AllPorts
 	loop := r.Loop && (r.All || everyPort)
 
-	// A loop's ports are counted while the capabilities are on their way.
+	// To save a round trip, the ports for -l are counted while the capabilities are being read.
 	var capabilitiesErr, portsErr error
 	batch := r.client.NewBatch()
 	batch.Go(r.onPath(mad.PMAGet(r.LID, mad.AttrClassPortInfo, r.Ports[0])), func(reply *mad.Reply, err error) {
@@ -132,16 +132,19 @@ func (r *run) listPorts(batch *mad.Batch, failure *error) {
 		}
 	}
 	onSwitchInfo := func(reply *mad.Reply, err error) {
-		if *failure = err; err == nil && (*mad.SwitchInfo)(reply.Data).EnhancedPort0() {
+		*failure = err
+		if err == nil && (*mad.SwitchInfo)(reply.Data).EnhancedPort0() {
 			setPorts(0)
 		}
 	}
 	batch.Go(mad.SMPGet(r.LID, mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
-		if *failure = err; err != nil {
+		*failure = err
+		if err != nil {
 			return
 		}
 		r.node = new(mad.NodeInfo(reply.Data))
-		if setPorts(1); r.Ports == nil {
+		setPorts(1)
+		if r.Ports == nil {
 			*failure = errors.New("the node claims to have no ports")
 		} else if r.node.Type() == mad.NodeSwitch {
 			batch.Go(mad.SMPGet(r.LID, mad.AttrSwitchInfo, 0), onSwitchInfo)
@@ -166,7 +169,8 @@ func (r *run) exchange(ctx context.Context, requests []mad.Request) ([][]byte, e
 		answered int // requests, counted from the first
 	)
 	keep := func(reply *mad.Reply, err error) {
-		if failures[reply.Tag] = err; err == nil {
+		failures[reply.Tag] = err
+		if err == nil {
 			storage = append(storage, reply.Data...)
 			data[reply.Tag] = storage[len(storage)-len(reply.Data):]
 		}

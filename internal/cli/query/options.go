@@ -69,14 +69,16 @@ func Options() []Option {
 }
 
 func parseName(text string, name *string) error {
-	if *name = text; text == "" || len(text) >= len(fe.Name{}) {
+	*name = text
+	if text == "" || len(text) >= len(fe.Name{}) {
 		return fmt.Errorf("a name has 1 to %d bytes", len(fe.Name{})-1)
 	}
 	return nil
 }
 
 func parseSwitch(text string, on *bool) (err error) {
-	if *on, err = strconv.ParseBool(text); err != nil {
+	*on, err = strconv.ParseBool(text)
+	if err != nil {
 		return fmt.Errorf("%q is neither 0 nor 1", text)
 	}
 	return nil

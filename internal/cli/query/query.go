@@ -64,8 +64,9 @@ type Query struct {
 	parameters
 }
 
-// exampleOption returns the option that the examples in opafequery's manual
-// mean by a letter which its list of options gives to another.
+// exampleOption returns the option that is meant by name. The examples in
+// opafequery's manual use some letters that its list of options gives to other
+// options, and both uses work here.
 func (t Type) exampleOption(name string) string {
 	switch t.Name + " " + name {
 	case "portCounters desc":

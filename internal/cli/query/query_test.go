@@ -54,7 +54,7 @@ func startCollector(t *testing.T, security *tls.Config) *collector {
 	return c
 }
 
-// prepare reads such as "groupInfo groupName=All".
+// prepare parses a query written like "groupInfo groupName=All".
 func prepare(t *testing.T, line string) (*query.Query, error) {
 	words := strings.Fields(line)
 	options := map[string]string{}

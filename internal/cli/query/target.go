@@ -80,7 +80,8 @@ func (t Target) security(host string) (*tls.Config, error) {
 	var fromFile fe.Credentials
 	if t.ParametersFile != "" {
 		var err error
-		if fromFile, wanted, err = readParameters(t.ParametersFile); err != nil {
+		fromFile, wanted, err = readParameters(t.ParametersFile)
+		if err != nil {
 			return nil, err
 		}
 	}

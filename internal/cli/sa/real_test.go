@@ -80,14 +80,16 @@ func (s stitched) Do(ctx context.Context, request mad.Request) (*mad.Reply, erro
 		}
 		ports := []byte{1}
 		if request.Attribute == vlArbitration {
-			ports = []byte{1, 2, 3, 4} // its blocks
+			// This record is asked for by block rather than by port.
+			ports = []byte{1, 2, 3, 4}
 		} else if perPort && lid < 10 {
 			ports = []byte{0, 1, 2, 3, 4, 5, 6, 7, 8}
 		}
 		for _, port := range ports {
 			part := request
 			part.Data, part.ComponentMask = slices.Clone(request.Data), request.ComponentMask|mad.ByLID
-			if part.Data[1] = lid; perPort {
+			part.Data[1] = lid
+			if perPort {
 				part.Data[portPlace.offset] = port
 				part.ComponentMask |= 1 << portPlace.component
 			}

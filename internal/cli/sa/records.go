@@ -27,7 +27,7 @@ type record struct {
 	fields    []field
 	// matches says where the value of each filter goes, by the option's name.
 	matches map[string]match
-	// always is part of every request.
+	// always holds the filters that are part of every request.
 	always []filter
 	// keyed records differ for a requester that holds the SM_Key.
 	keyed bool
@@ -195,7 +195,7 @@ func pkeyTableRecord() record {
 }
 
 func vlArbitrationRecord() record {
-	// An entry with no weight is skipped by the port too.
+	// An entry with no weight is left out, because the port skips it too.
 	part := func(shift, mask uint64) entryDecoder {
 		return func(_ []byte, index int, entry uint64) (string, rows.Value) {
 			if entry&0xFF == 0 {
@@ -262,7 +262,7 @@ func serviceRecord() record {
 	}
 }
 
-// Where a multicast group keeps the traits that vfinfo borrows.
+// groupTraits returns the fields of a multicast group that vfinfo shows for its partition.
 func groupTraits() (pkey, sl, mtu, rate mad.Field) {
 	return bits(320, 16), bits(352, 4), bits(306, 6), bits(338, 6)
 }

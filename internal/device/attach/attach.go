@@ -39,14 +39,14 @@ type backend interface {
 	close() error
 }
 
-// A link is a transport, and what SMPs it can send.
+// A link is a transport, with a description of the SMPs that it can send.
 type link struct {
 	mad.Transport
 	hasSMI   bool
 	firstHop uint8
 }
 
-// NewSource returns a source. It heeds IB_STATSPATH and SIM_HOST.
+// NewSource returns a source that obeys IB_STATSPATH and SIM_HOST.
 func NewSource(options Options) *Source {
 	h := host.New(os.Getenv(host.RootVariable), options.Include)
 	s := &Source{host: h, backend: kernel{h}, options: options}

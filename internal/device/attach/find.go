@@ -9,7 +9,7 @@ import (
 	"pmdaib/mad"
 )
 
-// ErrNoDevices is a machine without RDMA hardware, or without its driver.
+// ErrNoDevices reports a machine without RDMA hardware, or without its driver.
 var ErrNoDevices = errors.New("no RDMA device")
 
 // Find picks a port, where "" is any device and 0 is any port. It prefers the

@@ -7,13 +7,13 @@ import (
 	"pmdaib/mad"
 )
 
-// managementPKey stands in a packet for wherever that P_Key is at the moment.
+// managementPKey is a placeholder for the index that the management P_Key has when a packet is sent.
 // No table is long enough to have such an index.
 const managementPKey = 0xFFFF
 
 // pkeyFollower keeps a long-lived client working when the subnet manager
 // rewrites the P_Key table, as it does after the agent has started at boot.
-// The table is costly to read, so only a loss puts it in doubt.
+// The table is costly to read, so it is read again only after a packet is lost.
 type pkeyFollower struct {
 	mad.Transport
 	table *host.Subnet

@@ -15,7 +15,7 @@ import (
 const SimulatedDevice = "ibsim0"
 
 // simulator is the backend of an ibsim socket. ibsim has just ten slots for
-// clients, so the slot that answers for the device also goes to its first open.
+// clients, so the first port that is opened shares the slot that describes the device.
 type simulator struct {
 	host    *host.Host
 	options Options
@@ -35,7 +35,8 @@ func (s *simulator) devices() ([]*host.Device, error) {
 		s.device.Ports[0].State.Want()
 		s.host.Read()
 		if s.gone.Load() {
-			_ = s.close() // it can only fail the same way
+			// The simulator has gone, so an error from closing says nothing new.
+			_ = s.close()
 		}
 	}
 	if s.conn == nil {
@@ -88,7 +89,8 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 		Firmware: fmt.Sprintf("%x", vendor.Firmware), Revision: fmt.Sprintf("%x", vendor.Revision),
 	}
 	description := mad.DirectedGet("", mad.AttrNodeDescription, 0)
-	description.Tries = 2 // each one that an M_Key refuses is a violation
+	// A node with an M_Key counts each refused try as a violation, so there are few.
+	description.Tries = 2
 	batch := client.NewBatch()
 	batch.Go(mad.DirectedGet("", mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
 		if err == nil {
@@ -103,7 +105,8 @@ func (s *simulator) open(port *host.Port) (link, error) {
 	conn := s.conn
 	if conn == nil || s.lent {
 		var err error
-		if conn, err = ibsim.Dial(s.options.Ibsim, s.node); err != nil {
+		conn, err = ibsim.Dial(s.options.Ibsim, s.node)
+		if err != nil {
 			return link{}, err
 		}
 	}

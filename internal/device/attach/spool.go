@@ -13,8 +13,8 @@ const spoolSize = 64
 //
 // The kernel answers an SMP for the local port inside the write, by a firmware
 // command. Where firmware hangs, that takes a minute. Where the command fails,
-// so does the write, with EINVAL. Through a spool both are plain silence, as
-// they would be from any other node.
+// so does the write, with EINVAL. The spool turns both into an unanswered
+// query, which is how any other node's failure looks.
 type spool struct {
 	mad.Transport
 	queue        chan spooled
@@ -53,7 +53,8 @@ func (s *spool) drain() {
 	for {
 		select {
 		case next = <-s.queue:
-			if time.Now().After(next.expires) { // or the end of a hang would release a burst
+			// Expired packets are dropped, so that the end of a hang does not release a burst.
+			if time.Now().After(next.expires) {
 				continue
 			}
 			packets[0] = next.packet

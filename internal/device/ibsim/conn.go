@@ -57,7 +57,8 @@ func Dial(name, node string) (*Conn, error) {
 		return nil, fmt.Errorf("ibsim socket %q: %w", name, err)
 	}
 	c := &Conn{attachment: attached, name: name, data: os.NewFile(uintptr(fd), "ibsim")}
-	if c.socket, err = c.data.SyscallConn(); err != nil {
+	c.socket, err = c.data.SyscallConn()
+	if err != nil {
 		return nil, errors.Join(err, c.Close())
 	}
 	c.out.batch, c.out.write = newBatch(), c.write
@@ -104,7 +105,7 @@ func (c *Conn) Send(packets []mad.Packet) (int, error) {
 	return len(packets), nil
 }
 
-// endangersSM reports whether a MAD is a counter query that real ibsim lacks.
+// endangersSM reports whether a MAD is a counter query that real ibsim does not implement.
 // It passes those to any subnet manager at the destination, and OpenSM's shim
 // crashes on a class that OpenSM has not registered for.
 func endangersSM(request []byte) bool {
@@ -150,7 +151,8 @@ func (c *Conn) accept(packet *Packet) {
 	if in.missing > 0 {
 		part := packet.MAD()[:min(in.missing, mad.Size)]
 		in.long.Data = append(in.long.Data, part...)
-		if in.missing -= len(part); in.missing == 0 {
+		in.missing -= len(part)
+		if in.missing == 0 {
 			in.received, in.long = append(in.received, in.long), mad.Packet{}
 		}
 		return

@@ -32,7 +32,8 @@ func openSession(name string, slot uint32, hello greeting, handler Handler) (*se
 		return nil, err
 	}
 	s := &session{slot: slot, clientID: hello.id, fd: fd, native: hello.tables == wholeTablesWanted, outgoing: newBatch()}
-	if err = s.dial(name); err == nil {
+	err = s.dial(name)
+	if err == nil {
 		s.endpoint, err = handler.Accept(Client{Node: hello.node, Native: s.native}, &s.replies)
 	}
 	if err != nil {

@@ -17,7 +17,8 @@ func bindSocket(local *unix.SockaddrUnix) (int, error) {
 	if err != nil {
 		return -1, err
 	}
-	if err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, sendBuffer); err == nil {
+	err = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, sendBuffer)
+	if err == nil {
 		err = unix.Bind(fd, local)
 	}
 	if err != nil {

@@ -14,7 +14,7 @@ import (
 	"pmdaib/internal/pcp/mmv/noconf"
 )
 
-// This runs after both imports have initialised.
+// This runs after speed and noconf have both initialised.
 func init() { noconf.Restore() }
 
 // NewClient returns a client whose file is in the mmv folder of tmpDir, which

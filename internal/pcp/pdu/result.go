@@ -75,7 +75,8 @@ func (s *ValueSet) Value(i int, t speed.MetricType) (Value, error) {
 	}
 	if s.format != Inline {
 		var err error
-		if data, err = s.block(binary.BigEndian.Uint32(data), t); err != nil {
+		data, err = s.block(binary.BigEndian.Uint32(data), t)
+		if err != nil {
 			return v, err
 		}
 	}

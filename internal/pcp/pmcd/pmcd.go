@@ -59,13 +59,15 @@ func New(dir string) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{pcp: pcp}
-	if s.dir, err = filepath.Abs(dir); err != nil {
+	s.dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, err
 	}
 	if len(s.Socket()) > maxSocketPath || strings.ContainsAny(s.dir, " \t\n#\"") {
 		return nil, fmt.Errorf("pmcd cannot run in %q: it needs a short path without spaces, quotes or '#'", s.dir)
 	}
-	if s.port, err = FreePort(); err != nil {
+	s.port, err = FreePort()
+	if err != nil {
 		return nil, err
 	}
 	s.env = []string{"PMCD_PORT=" + strconv.Itoa(s.port)}
@@ -165,7 +167,8 @@ func (s *Server) greets() bool {
 		return false
 	}
 	defer conn.Close()
-	if err = conn.SetDeadline(time.Now().Add(time.Second)); err == nil {
+	err = conn.SetDeadline(time.Now().Add(time.Second))
+	if err == nil {
 		_, err = conn.Read(make([]byte, 64))
 	}
 	return err == nil

@@ -40,7 +40,8 @@ func (a *arguments) check(ok bool, message string) {
 func (a *arguments) more() bool { return len(a.words) > 0 }
 
 func (a *arguments) word() (word string) {
-	if a.check(a.more(), "an argument is missing"); a.more() {
+	a.check(a.more(), "an argument is missing")
+	if a.more() {
 		word, a.words = a.words[0], a.words[1:]
 	}
 	return word

@@ -108,7 +108,7 @@ type relayed struct {
 var _ ibsim.Proxy = (*relayed)(nil)
 
 func (e *relayed) Serve(requests []ibsim.Packet, now time.Time) {
-	// If the target has gone, the client sees what it would of a dead fabric.
+	// If the target has gone, the requests go unanswered, as on a dead fabric.
 	_ = e.Send(requests)
 
 	e.relay.mu.Lock()
@@ -136,7 +136,7 @@ func (e *relayed) Collect(now time.Time) {
 	for i := range packets {
 		reply := e.replies.Add(due)
 		reply.Packet = packets[i]
-		// A subnet manager also gets requests, which end no exchange of its own.
+		// A subnet manager also receives requests, and those must not be counted as replies.
 		if header, _ := mad.ParseHeader(packets[i].MAD()[:]); header.Method.IsResponse() || packets[i].TimedOut() {
 			reply.Tag = int(header.Class)
 		}

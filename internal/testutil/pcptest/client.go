@@ -103,7 +103,8 @@ func (c *Client) describe(name string) (Metric, error) {
 	}
 	d.Bytes(8) // status and count
 	c.begin(pdu.DescRequest, d.Uint32())
-	if d, err = c.exchange(pdu.Desc); err != nil {
+	d, err = c.exchange(pdu.Desc)
+	if err != nil {
 		return Metric{}, err
 	}
 	metric := Metric{Name: name, ID: pmda.PMID(d.Uint32()), Type: speed.MetricType(d.Int32()), InDom: pmda.InDom(d.Uint32())}
