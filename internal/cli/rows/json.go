@@ -22,6 +22,8 @@ func appendValue(out []byte, v *Value) []byte {
 		return append(out, "null"...)
 	case textKind:
 		return appendString(out, v.text)
+	case hexKind:
+		return appendPlain(out, v.text)
 	case listKind:
 		return append(appendParts(append(out, '['), v), ']')
 	case objectKind:
@@ -57,5 +59,7 @@ func appendString(out []byte, s string) []byte {
 			return append(out, quoted...)
 		}
 	}
-	return append(append(append(out, '"'), s...), '"')
+	return appendPlain(out, s)
 }
+
+func appendPlain(out []byte, s string) []byte { return append(append(append(out, '"'), s...), '"') }

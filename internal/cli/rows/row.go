@@ -45,6 +45,7 @@ const (
 	absentKind kind = iota
 	noneKind
 	textKind
+	hexKind
 	numberKind
 	percentKind
 	boolKind
@@ -92,7 +93,7 @@ func Hex(n uint64, digits int) Value {
 	hex.Encode(text[len(prefix):], binary.BigEndian.AppendUint64(make([]byte, 0, 8), n))
 	start := most - min(most, max(1, digits, (bits.Len64(n)+3)/4))
 	copy(text[start:], prefix)
-	return Value{kind: textKind, text: string(text[start:])}
+	return Value{kind: hexKind, text: string(text[start:])}
 }
 
 // Bool is "yes" or "no", except in JSON.
