@@ -39,7 +39,8 @@ func newDiscoverCommand() *cobra.Command {
 ibnetdiscover's report, or write them to the file OUTPUT. Nodes that do not
 answer are named on standard error, and the rest is still reported.
 
-A saved topology is a report or a cache, from this command or from ibnetdiscover.`,
+A saved topology is a report or a cache, from this command or from ibnetdiscover,
+or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
 		Example: `  pmdaib discover good.topo
   pmdaib discover --diff good.topo --exit-code
   pmdaib discover --diff monday.topo --load-cache tuesday.topo`,

@@ -62,6 +62,7 @@ func BenchmarkScale(b *testing.B) {
 		run("load-cache", func(b *testing.B) { parse(b, binary) })
 		run("write-report", func(b *testing.B) { require.NoError(b, topology.WriteReport(io.Discard, fabric.Style{}, time.Time{})) })
 		run("write-cache", func(b *testing.B) { require.NoError(b, topology.WriteCache(io.Discard)) })
+		run("write-json", func(b *testing.B) { require.NoError(b, topology.WriteJSON(io.Discard, fabric.Style{})) })
 		run("diff-same", func(b *testing.B) { require.Empty(b, fabric.Diff(topology, topology, fabric.AllChecks, nil)) })
 		run("diff-all", func(b *testing.B) { require.NotEmpty(b, fabric.Diff(topology, slower, fabric.AllChecks, nil)) })
 	}

@@ -108,7 +108,17 @@ func (b *builder) addUnknownPorts(cause Cause) {
 	}
 }
 
-// finish puts the topology in its stable order, with one gap a port at most.
+// addOriginGap makes a gap of an origin that went unread, or whose link is down.
+func (b *builder) addOriginGap() {
+	switch origin := b.topology.Origin; {
+	case origin.State == 0:
+		b.addGap(origin, Unread)
+	case origin.State == mad.StateDown && !origin.Node.IsSwitch():
+		b.addGap(origin, Unplugged)
+	}
+}
+
+// finish sorts the topology into its stable order, and keeps only the first gap of each port.
 func (b *builder) finish() *Topology {
 	t := b.topology
 	slices.SortFunc(t.Nodes, compareNodes)

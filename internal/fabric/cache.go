@@ -22,11 +22,17 @@ const (
 	cachePortSize   = 95
 )
 
-// The cache has no field for FDR10, so it goes in the padding after each node's
-// SwitchInfo, which ibnetdiscover carries along unread: whether the
-// description went unread, the omissions, a mark, and then one bit for each port.
+// What the cache has no field for goes in the padding after each node's
+// SwitchInfo, which ibnetdiscover carries along unread: whether the node has
+// labels, whether its description went unread, the omissions, a mark, and then a
+// bit for each port that runs FDR10.
+//
+// Labels follow the last port, where ibnetdiscover stops reading. For each node
+// that has any, each port from 1 up has a byte of length and then the text.
+//
 // Baselines on users' disks depend on this layout.
 const (
+	labelledOffset  = 21
 	extensionMark   = "pmdaib/1"
 	unnamedOffset   = 22
 	omissionsOffset = 23
@@ -71,7 +77,18 @@ func (t *Topology) WriteCache(w io.Writer) error {
 			_, _ = out.Write(record)
 		}
 	}
+	for _, node := range t.Nodes {
+		record = appendLabels(record[:0], node)
+		_, _ = out.Write(record)
+	}
 	return out.Flush()
+}
+
+func appendLabels(record []byte, node *Node) []byte {
+	for i := 1; i < len(node.labels); i++ {
+		record = append(append(record, uint8(len(node.labels[i]))), node.labels[i]...)
+	}
+	return record
 }
 
 func appendFlag(record []byte, flag bool) []byte {
@@ -89,6 +106,9 @@ func (t *Topology) appendNode(record []byte, node *Node, unnamed bool) []byte {
 	var switchInfo, description [mad.SMPDataSize]byte
 	if node.EnhancedPort0 {
 		mad.SwitchEnhancedPort0.Set(switchInfo[:], 1)
+	}
+	if node.labels != nil {
+		switchInfo[labelledOffset] = 1
 	}
 	if unnamed {
 		switchInfo[unnamedOffset] = 1
@@ -114,7 +134,7 @@ func (t *Topology) appendNode(record []byte, node *Node, unnamed bool) []byte {
 	record = append(record, uint8(node.Type), uint8(node.PortCount()))
 	record = append(record, entry.Info()[:]...)
 	record = append(record, description[:]...)
-	ports = ports[:min(len(ports), math.MaxUint8)] // a switch with 255 has one more than a byte counts
+	ports = ports[:min(len(ports), math.MaxUint8)] // With port 0, a switch of 255 ports has 256, and the count is a byte.
 	record = append(record, uint8(len(ports)))
 	for _, port := range ports {
 		record = appendKey(record, port)

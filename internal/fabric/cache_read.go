@@ -48,7 +48,10 @@ type cacheReader struct {
 	byEnds    map[cableKey]*Port
 	cached    []cachedPort
 	unnamed   []*Node
+	labelled  []*Node
 }
+
+func isCache(head []byte) bool { return len(head) >= 4 && little.Uint32(head) == cacheMagic }
 
 func readCache(in io.Reader) (*Topology, error) {
 	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}, byEnds: map[cableKey]*Port{}}
@@ -63,12 +66,7 @@ func readCache(in io.Reader) (*Topology, error) {
 	for _, node := range c.unnamed {
 		c.addGap(node.portWithGUID(0), Unread)
 	}
-	switch origin := c.topology.Origin; {
-	case origin.State == 0:
-		c.addGap(origin, Unread)
-	case origin.State == mad.StateDown && !origin.Node.IsSwitch():
-		c.addGap(origin, Unplugged)
-	}
+	c.addOriginGap()
 	return c.finish(), nil
 }
 
@@ -103,6 +101,11 @@ func (c *cacheReader) readRecords() error {
 			return err
 		}
 	}
+	for _, node := range c.labelled {
+		if err := c.readLabels(node); err != nil {
+			return err
+		}
+	}
 	if _, err := c.next(1); err == nil {
 		return errors.New("the cache goes on after its last port")
 	}
@@ -127,7 +130,8 @@ func (c *cacheReader) readNode(origin mad.GUID) error {
 	}
 	node.EnhancedPort0, node.Description = enhanced, mad.Description(r.take(mad.SMPDataSize))
 	if node.GUID == origin {
-		if c.topology.Origin = node.Port(info.LocalPort()); node.IsSwitch() {
+		c.topology.Origin = node.Port(info.LocalPort())
+		if node.IsSwitch() {
 			c.topology.Origin = &node.Ports[0]
 		}
 	}
@@ -135,6 +139,9 @@ func (c *cacheReader) readNode(origin mad.GUID) error {
 		c.topology.lacks |= fdr10 | exactNames
 	} else {
 		c.topology.lacks |= omissions(switchInfo[omissionsOffset])
+		if switchInfo[labelledOffset] != 0 {
+			c.labelled = append(c.labelled, node)
+		}
 		if switchInfo[unnamedOffset] != 0 {
 			c.unnamed = append(c.unnamed, node)
 		}
@@ -157,7 +164,8 @@ func (c *cacheReader) readPort() error {
 	r.take(4) // the number on a chassis, and the LID and LMC, which PortInfo repeats
 	cached := cachedPort{info: mad.PortInfo(r.take(mad.SMPDataSize))}
 	place := Place{r.guid(), key.number}
-	switch cached.port = c.topology.Port(place); {
+	cached.port = c.topology.Port(place)
+	switch {
 	case cached.port == nil:
 		return fmt.Errorf("port %v belongs to no node in the cache", place)
 	case key.number != 0 && len(c.cached) == c.ports:
@@ -176,7 +184,23 @@ func (c *cacheReader) readPort() error {
 	return nil
 }
 
-// joinPorts runs once every switch's port 0 is known.
+func (c *cacheReader) readLabels(node *Node) error {
+	for i := 1; i < len(node.Ports); i++ {
+		length, err := c.next(1)
+		if err != nil {
+			return err
+		}
+		label, err := c.next(int(length.uint8()))
+		if err != nil {
+			return err
+		}
+		node.Ports[i].setLabel(string(label))
+	}
+	return nil
+}
+
+// joinPorts decodes the ports and connects their cables. It runs last, because a
+// switch's port 0 says how to decode its other ports.
 func (c *cacheReader) joinPorts() error {
 	for i := range c.cached {
 		cached := &c.cached[i]

@@ -134,14 +134,16 @@ func newComparison(before, after *Topology, checks Checks, names Names) *compari
 		if c.unreachable[node] || c.after.node(node) != nil {
 			continue
 		}
-		if c.unreachable[node] = true; node.IsSwitch() {
+		c.unreachable[node] = true
+		if node.IsSwitch() {
 			front = slices.AppendSeq(front, node.LinkedPorts())
 		}
 	}
 	return c
 }
 
-// unseen reports whether a cable that after lacks may well still be there.
+// unseen reports whether a cable is missing from the later topology only because
+// discovery could not reach either of its ends.
 func (c *comparison) unseen(old *Port) bool {
 	mayBeThere := func(end *Port) bool {
 		port := c.after.port(end)

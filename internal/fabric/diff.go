@@ -39,6 +39,8 @@ type Difference struct {
 	// Place is the port concerned, or port 0 for a whole node. No two differences
 	// of one comparison share both Kind and Place.
 	Place Place
+	// Label is that port's, or "".
+	Label string
 	// Text is one printable line that says all of it.
 	Text string
 }
@@ -74,7 +76,13 @@ type differ struct {
 }
 
 func (d *differ) add(kind Kind, place Place, format string, args ...any) {
-	d.found = append(d.found, Difference{kind, place, fmt.Sprintf(format, args...)})
+	difference := Difference{Kind: kind, Place: place, Text: fmt.Sprintf(format, args...)}
+	for _, port := range []*Port{d.after.Port(place), d.before.Port(place)} {
+		if port != nil && difference.Label == "" {
+			difference.Label = port.Label()
+		}
+	}
+	d.found = append(d.found, difference)
 }
 
 func (d *differ) describeNode(node *Node) string {
@@ -163,14 +171,14 @@ func (d *differ) listedUnreachable(node *Node) bool {
 	return d.unreachable[node] && d.checks.covers(node)
 }
 
-// newGaps returns the gaps at checked ports that before did not have, each
-// naming what before had there.
+// newGaps returns the gaps at checked ports that the earlier topology did not
+// have. Each names the port that its cable led to in that topology.
 func (c *comparison) newGaps() []Gap {
 	var gaps []Gap
 	for _, gap := range c.after.Gaps {
 		if _, had := c.before.gaps[gap.Port.Place()]; !had && c.checks.has(CheckPorts) && c.checks.covers(gap.Port.Node) {
 			if old := c.before.port(gap.Port); old != nil && old.Peer != nil && gap.Behind.Node == 0 {
-				gap.Behind, gap.Description = old.Peer.Place(), old.Peer.Node.Description
+				gap.Behind, gap.Description, gap.behindLabel = old.Peer.Place(), old.Peer.Node.Description, old.Peer.Label()
 			}
 			gaps = append(gaps, gap)
 		}
@@ -178,7 +186,8 @@ func (c *comparison) newGaps() []Gap {
 	return gaps
 }
 
-// addMove reports whether an end of a vanished cable now has another.
+// addMove records a move if this end of a vanished cable now has another cable,
+// and reports whether it did.
 func (d *differ) addMove(old *Port) bool {
 	now := d.after.port(old)
 	if now == nil || now.Peer == nil || d.moved[now] {
@@ -193,7 +202,8 @@ func (d *differ) addMove(old *Port) bool {
 func (d *differ) compareLink(old, now *Port) {
 	if !d.linkChanged(old, now) || !d.checks.covers(old.Node) {
 		// The ends of a cable can disagree in a file.
-		if old, now = old.Peer, now.Peer; !d.linkChanged(old, now) || !d.checks.covers(old.Node) {
+		old, now = old.Peer, now.Peer
+		if !d.linkChanged(old, now) || !d.checks.covers(old.Node) {
 			return
 		}
 	}

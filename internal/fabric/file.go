@@ -2,6 +2,7 @@ package fabric
 
 import (
 	"bufio"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -17,8 +18,11 @@ const MaxTextSize = 256 << 20
 
 const writeBufferSize = 64 << 10
 
-// Load reads a topology file: ibnetdiscover's report or cache, or a net file in
-// ibsim's form. A fault in the content is a [*textfile.Error].
+// headSize is how much of a file is looked at to tell its form.
+const headSize = 16 << 10
+
+// Load reads a topology file: ibnetdiscover's report or cache, ibdiagnet's
+// report or db_csv, or a net file in ibsim's form. A fault in the content is a [*textfile.Error].
 func Load(path string) (*Topology, error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -30,13 +34,19 @@ func Load(path string) (*Topology, error) {
 
 // Read is [Load] for a stream, which name stands for in errors.
 func Read(name string, r io.Reader) (*Topology, error) {
-	in := bufio.NewReader(r)
-	if magic, err := in.Peek(4); err == nil && little.Uint32(magic) == cacheMagic {
+	in := bufio.NewReaderSize(r, headSize)
+	head, err := in.Peek(headSize)
+	switch {
+	case err != nil && !errors.Is(err, io.EOF):
+		return nil, &textfile.Error{File: name, Cause: err}
+	case isCache(head):
 		topology, err := readCache(in)
 		if err != nil {
 			return nil, &textfile.Error{File: name, Cause: err}
 		}
 		return topology, nil
+	case isDBCSV(head):
+		return readDBCSV(name, in, r)
 	}
 	text, err := textfile.Read(name, in, MaxTextSize)
 	if err != nil {

@@ -69,6 +69,14 @@ func TestWriteFileDestroysNothing(t *testing.T) {
 	assert.Len(t, left, 3)
 }
 
+func TestJSONOfEmptyListsHasNoNull(t *testing.T) {
+	var topology, differences strings.Builder
+	require.NoError(t, mixed(t).WriteJSON(&topology, fabric.Style{}))
+	require.NoError(t, fabric.WriteDifferencesJSON(&differences, nil))
+	assert.Contains(t, topology.String(), `{"source":"file","complete":true,"origin":{"node":"0x0002c90300001100","port":1},"unreachable":[],"nodes":[{`)
+	assert.JSONEq(t, `{"differences": []}`, differences.String())
+}
+
 func TestDescriptionsStayTextInEveryForm(t *testing.T) {
 	topology := mixed(t, "leaf1", "\x1b]0;x\a\"];\\N&lt;")
 	var asJSON, graph, ports bytes.Buffer
@@ -92,43 +100,4 @@ func TestDescriptionsStayTextInEveryForm(t *testing.T) {
 	assert.Equal(t, []string{"rack 2", "leaf2"}, []string{parsed.Nodes[1].Name, parsed.Nodes[1].Description})
 	assert.JSONEq(t, `{"port": 2, "guid": "0x0002c9030000a100", "lid": 1, "lmc": 0, "state": "Active", "physical_state": "Link Up",
 		"lanes": 2, "speed": "HDR", "gbps": 100, "peer": {"node": "0x0002c90300001200", "port": 1}}`, string(parsed.Nodes[0].Ports[2]))
-}
-
-func loadNames(t testing.TB, text string) (fabric.Names, error) {
-	t.Helper()
-	path := filepath.Join(t.TempDir(), "names")
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return fabric.LoadNames(path)
-}
-
-func TestNodeNameMap(t *testing.T) {
-	names, err := loadNames(t, "\ufeff# racks\r\n\r\n  0X0A \"rack #1\" # top\r\n0xa \"again\"\n11\tbare name # note\n000000000000000c “c”\n")
-	require.NoError(t, err)
-	assert.Equal(t, fabric.Names{10: "rack #1", 11: "bare name", 12: "c"}, names)
-
-	names, err = loadNames(t, "Node names, hall B\n==========\n$ cat names\n0x1 a\n")
-	require.NoError(t, err)
-	assert.Equal(t, fabric.Names{1: "a"}, names)
-
-	for text, want := range map[string]string{
-		"leaf 0x2\n0x1 a":     "names:1: want a node GUID",
-		"only a title":        "names:1: want a node GUID",
-		"0x1 a\nleaf 0x2":     "names:2: want a node GUID",
-		"0002:c903:0:1 a":     "names:1: want a node GUID",
-		"0x1 \"unclosed":      "names:1: the name of 0x1 has no closing quote",
-		"\n0x1 # forgot name": "names:2: 0x1 has no name",
-	} {
-		_, err := loadNames(t, text)
-		assert.ErrorContains(t, err, want)
-	}
-}
-
-func FuzzLoadNames(f *testing.F) {
-	f.Add("# note\n0x1 \"a\"\n2 b # c\n")
-	f.Fuzz(func(t *testing.T, text string) {
-		names, _ := loadNames(t, text)
-		for _, name := range names {
-			require.NotEmpty(t, name)
-		}
-	})
 }

@@ -45,6 +45,8 @@ type Gap struct {
 	// They come from an earlier topology, and are zero if there is none to tell.
 	Behind      Place
 	Description string
+
+	behindLabel string
 }
 
 // String is [Gap.Describe] with no node name map.
@@ -59,14 +61,24 @@ func (g Gap) Describe(names Names) string {
 	case g.Behind.Node == 0:
 		return fmt.Sprintf("%v behind %s", g.Cause, near)
 	}
-	return fmt.Sprintf("%v: %s, behind %s", g.Cause, describe(g.Behind, names.lookUp(g.Behind.Node, g.Description)), near)
+	return fmt.Sprintf("%v: %s, behind %s", g.Cause, describe(g.Behind, g.behindLabel, names.lookUp(g.Behind.Node, g.Description)), near)
 }
 
-func describe(place Place, name string) string {
-	return fmt.Sprintf(`%v "%s"`, place, safetext.Terminal(name))
+func describe(place Place, label, name string) string {
+	return fmt.Sprintf(`%s "%s"`, withLabel(place.String(), label), safetext.Terminal(name))
 }
 
-func describePort(port *Port, names Names) string { return describe(port.Place(), names.Of(port.Node)) }
+// withLabel adds a port's label, if it has one, to some other name for the port.
+func withLabel(port, label string) string {
+	if label == "" {
+		return port
+	}
+	return port + " (" + label + ")"
+}
+
+func describePort(port *Port, names Names) string {
+	return describe(port.Place(), port.Label(), names.Of(port.Node))
+}
 
 // gapHeading starts the comment that carries a gap in a report.
 const gapHeading = "Unreachable:"

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
@@ -35,9 +36,28 @@ func at(node mad.GUID, port uint8) fabric.Place { return fabric.Place{Node: node
 // mixedText returns testdata/fabrics/mixed.topo with some text replaced.
 func mixedText(t testing.TB, oldNew ...string) string {
 	t.Helper()
-	text, err := os.ReadFile(testenv.Data("fabrics/mixed.topo"))
+	return fixture(t, "mixed.topo", oldNew...)
+}
+
+// fixture returns a file of testdata/fabrics with some text replaced.
+func fixture(t testing.TB, name string, oldNew ...string) string {
+	t.Helper()
+	text, err := os.ReadFile(testenv.Data("fabrics/" + name))
 	require.NoError(t, err)
 	return strings.NewReplacer(oldNew...).Replace(string(text))
+}
+
+// labelled returns the fabric of mixed.topo from its db_csv, which has labels for leaf1 and node2.
+func labelled(t testing.TB, oldNew ...string) *fabric.Topology {
+	t.Helper()
+	return parse(t, fixture(t, "mixed.db_csv", oldNew...))
+}
+
+func writeTemporary(t testing.TB, text string) (path string) {
+	t.Helper()
+	path = filepath.Join(t.TempDir(), "saved")
+	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+	return path
 }
 
 func mixed(t testing.TB, oldNew ...string) *fabric.Topology {

@@ -25,7 +25,8 @@ func (n Names) lookUp(guid mad.GUID, description string) string {
 }
 
 // LoadNames reads a node name map: lines of a node GUID and a name, which may
-// be quoted. The first line for a GUID wins.
+// be quoted. The first name for a GUID wins. As in infiniband-diags, a line with
+// no name is passed over.
 func LoadNames(path string) (Names, error) {
 	file, err := textfile.ReadFile(path, maxNamesSize)
 	if err != nil {
@@ -36,13 +37,13 @@ func LoadNames(path string) (Names, error) {
 
 func parseNames(file *textfile.File) (Names, error) {
 	names := Names{}
-	var banner error // the first line of it, in case no entry follows
+	var banner error // The first line of a title is the error if no entry follows it.
 	for number, text := range file.Lines() {
 		line := cursor{plainPunctuation(text)}
 		if line.atEnd() || line.accept("#") {
 			continue
 		}
-		word := line.span(func(b byte) bool { return b > ' ' && b != '"' })
+		word := line.span(func(b byte) bool { return b > ' ' && b != '"' && b != '#' })
 		guid, ok := parseMapGUID(word)
 		if !ok {
 			err := file.Errorf(number, "want a node GUID, such as 0x0002c90300001234, and then a name; got %.40q", text)
@@ -54,25 +55,24 @@ func parseNames(file *textfile.File) (Names, error) {
 			}
 			continue
 		}
-		name, quoted := line.enclosed(`"`, `"`)
-		if !quoted {
-			if line.accept(`"`) {
-				return nil, file.Errorf(number, "the name of %s has no closing quote", word)
-			}
-			bare, _, _ := strings.Cut(line.rest, "#")
-			name.rest = strings.TrimSpace(bare)
-		}
-		if name.rest == "" {
-			return nil, file.Errorf(number, "%s has no name", word)
-		}
-		if _, seen := names[guid]; !seen {
-			names[guid] = strings.Clone(name.rest)
+		if name := parseMapName(line); name != "" && names[guid] == "" {
+			names[guid] = strings.Clone(name)
 		}
 	}
 	if len(names) == 0 && banner != nil {
 		return nil, banner
 	}
 	return names, nil
+}
+
+// parseMapName returns the name after a GUID, or "". Like infiniband-diags, it
+// takes a name whose quotes are doubled, or not closed.
+func parseMapName(line cursor) string {
+	name, _, _ := strings.Cut(line.rest, "#")
+	if quoted, closed := line.enclosed(`"`, `"`); closed && quoted.rest != "" {
+		return quoted.rest
+	}
+	return strings.TrimSpace(strings.Trim(strings.TrimSpace(name), `"`))
 }
 
 // mayBeEntry tells a mistyped first entry from a title or a prompt above the map.

@@ -1,8 +1,10 @@
 package fabric
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"pmdaib/internal/text/textfile"
@@ -54,7 +56,7 @@ type parser struct {
 	line int
 
 	preamble preamble
-	node     *Node // whose cables are being listed
+	node     *Node // the node whose cables are being listed
 	byName   map[string]*Node
 	headings map[*Node]int // line numbers
 	ends     []cableEnd
@@ -68,7 +70,7 @@ type parser struct {
 	enabled  enabledLink
 }
 
-// parseText reads ibnetdiscover's report, or a net file in ibsim's form.
+// parseText reads the report of ibnetdiscover or ibdiagnet, or a net file in ibsim's form.
 func parseText(file *textfile.File) (*Topology, error) {
 	p := parser{
 		builder:  newBuilder(FromFile),
@@ -79,21 +81,34 @@ func parseText(file *textfile.File) (*Topology, error) {
 		enabled:  enabledLink{widths: uint8(mad.Width4x), speeds: 1},
 	}
 	p.topology.lacks = exactNames
-	for number, text := range file.Lines() {
-		p.line = number
-		if err := p.parseLine(cursor{plainPunctuation(text)}); err != nil {
-			return nil, file.Errorf(number, "%w", err)
-		}
-	}
-	if err := p.resolve(); err != nil {
+	switch err := p.parseLines(); {
+	case err == nil:
+		return p.finish(), nil
+	case len(p.topology.Nodes) == 0:
+		return nil, cmp.Or(explainOtherForm(file), err)
+	default:
 		return nil, err
 	}
-	return p.finish(), nil
 }
 
+func (p *parser) parseLines() error {
+	for number, text := range p.file.Lines() {
+		p.line = number
+		if err := p.parseLine(cursor{plainPunctuation(text)}); err != nil {
+			return p.file.Errorf(number, "%w", err)
+		}
+	}
+	return p.resolve()
+}
+
+var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+
 // plainPunctuation undoes what mail programs and word processors do to spaces
-// and quotes.
+// and quotes, and drops the colours that a terminal's log may hold.
 func plainPunctuation(line string) string {
+	if strings.Contains(line, "\x1b") {
+		line = colourCode.ReplaceAllString(line, "")
+	}
 	line = strings.ReplaceAll(line, "\u00a0", " ")
 	if strings.Contains(line, `"`) {
 		return line
@@ -144,6 +159,8 @@ func (p *parser) parseComment(line cursor) error {
 		p.origin, p.originPort, p.originLine = mad.GUID(node), mad.GUID(port), p.line
 	case line.accept(gapHeading):
 		p.parseGap(line)
+	default:
+		p.parseFreePort(line)
 	}
 	return nil
 }
@@ -239,7 +256,7 @@ func (p *parser) parseHeading(nodeType mad.NodeType, line cursor) error {
 func initSwitchPorts(node *Node, portGUID mad.GUID) {
 	for i := range node.Ports {
 		node.Ports[i].GUID = portGUID
-		node.Ports[i].State, node.Ports[i].Physical = mad.StateDown, mad.PhysicalPolling
+		node.Ports[i].setDown()
 	}
 	node.Ports[0].setUp()
 	node.spreadPort0()
@@ -262,7 +279,7 @@ func (p *parser) guidFor(ref nodeRef, nodeType mad.NodeType, ports int) (mad.GUI
 	return guid, nil
 }
 
-// splitAtName parts a comment around a quoted description. The description is
+// splitAtName splits a comment around a quoted description. The description is
 // not escaped, so it runs from the first quote to the last.
 func splitAtName(comment string) (before cursor, name string, after cursor, ok bool) {
 	first, last := strings.IndexByte(comment, '"'), strings.LastIndexByte(comment, '"')

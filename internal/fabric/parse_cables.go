@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
@@ -45,11 +46,14 @@ func (e enabledLink) offer() mad.Offer {
 //
 //	[23]	"H-ec0d9a03007d7d0a"[1](ec0d9a03007d7d0a)	# "name" lid 9 4xEDR
 //	[1](ec0d9a03007d7d0a)	"S-b8599f0300fc6de4"[23]	# lid 9 lmc 0 "name" lid 13 4xEDR
+//
+// ibdiagnet adds the port's label after its number, as in [3](1/2/1).
 func (p *parser) parseCable(number int, line cursor) error {
+	label := parseLeadingLabel(&line, p.node != nil && p.node.IsSwitch())
 	guid := parsePortGUID(&line)
 	id, ok := line.enclosed(`"`, `"`)
 	switch {
-	case !ok && guid == 0 && !line.atEnd() && !line.accept(`"`) && !line.accept("("):
+	case !ok && guid == 0 && label == "" && !line.atEnd() && !line.accept(`"`) && !line.accept("("):
 		return nil // such as a shell's "[1]+ Done"
 	case !ok || id.rest == "":
 		return errors.New("want the quoted ID of the node at the far end; is the line cut short?")
@@ -63,15 +67,15 @@ func (p *parser) parseCable(number int, line cursor) error {
 		return fmt.Errorf("port %d is listed twice; is a Switch, Ca or Rt line missing?", number)
 	}
 	port.setUp()
+	port.setLabel(label)
 	if !p.node.IsSwitch() {
-		if port.GUID = guid; guid == 0 {
-			port.GUID = p.node.GUID + mad.GUID(number)
-		}
+		port.GUID = cmp.Or(guid, p.node.GUID+mad.GUID(number))
 	}
 
 	end := cableEnd{port: port, peer: parseNodeRef(id.rest), line: p.line}
 	inReport := end.peer.name == ""
-	if end.peerPort, ok = line.portNumber(); !ok {
+	end.peerPort, ok = line.portNumber()
+	if !ok {
 		if inReport || line.accept("[") {
 			return errors.New("want the far end's port number in brackets; is the line cut short?")
 		}
@@ -124,7 +128,8 @@ func parseCableComment(port *Port, comment string) error {
 		return nil // early releases give no rate
 	}
 	var err error
-	if port.Link, err = parseLink(far.span(func(b byte) bool { return b > ' ' })); err != nil {
+	port.Link, err = parseLink(far.span(func(b byte) bool { return b > ' ' }))
+	if err != nil {
 		return err
 	}
 	if baseSpeed, _ := far.numberAfter("s=", 3); port.Link.Speed >= mad.FDR {
@@ -133,6 +138,7 @@ func parseCableComment(port *Port, comment string) error {
 	far.numberAfter("w=", 8)
 	vlCap, _ := far.numberAfter("v=", 4)
 	port.VLCap = uint8(vlCap)
+	port.setLabel(parseTrailingLabel(&far))
 	return nil
 }
 
@@ -142,11 +148,13 @@ func parseLink(text string) (link mad.Link, err error) {
 	line := cursor{text}
 	if !line.accept("??") {
 		lanes, _ := line.decimal(8)
-		if link.Width = mad.WidthOf(int(lanes)); link.Width == 0 || !line.accept("x") {
+		link.Width = mad.WidthOf(int(lanes))
+		if link.Width == 0 || !line.accept("x") {
 			return link, fmt.Errorf("%.20q is not a width and speed such as 4xHDR", text)
 		}
 	}
-	if link.Speed = mad.ParseSpeed(line.rest); link.Speed == 0 && line.rest != "???" {
+	link.Speed = mad.ParseSpeed(line.rest)
+	if link.Speed == 0 && line.rest != "???" {
 		return link, fmt.Errorf("%.20q does not end in a speed from SDR to XDR; is the line cut short?", text)
 	}
 	return link, nil
@@ -158,7 +166,7 @@ func (p *parser) resolve() error {
 	case p.preamble.line != 0:
 		return p.file.Errorf(p.preamble.line, "the file ends before this node's Switch, Ca or Rt line; is it cut short?")
 	case len(p.topology.Nodes) == 0:
-		return p.file.Errorf(0, "no Switch, Ca or Rt line: this is neither a report nor a cache of ibnetdiscover")
+		return p.file.Errorf(0, "no Switch, Ca or Rt line: this is no report or cache of ibnetdiscover, and no db_csv of ibdiagnet")
 	}
 	for _, end := range p.ends {
 		if err := p.findPeer(end); err != nil {
@@ -206,8 +214,8 @@ func (p *parser) findPeer(end cableEnd) error {
 	return nil
 }
 
-// checkEnding catches the cuts that leave no cable dangling: within the last
-// line, and before the first cable.
+// checkEnding catches a file that is cut short although every cable has both
+// ends. That happens if the cut is within the last line, or before the first cable.
 func (p *parser) checkEnding() error {
 	if len(p.ends) == 0 {
 		if len(p.gaps) > 0 {
@@ -237,7 +245,8 @@ func (p *parser) findOrigin() error {
 	t := p.topology
 	node := t.Nodes[0]
 	if p.origin != 0 {
-		if node = t.Node(p.origin); node == nil {
+		node = t.Node(p.origin)
+		if node == nil {
 			return p.file.Errorf(p.originLine, "the file does not describe node %v, where discovery began; is it cut short?", p.origin)
 		}
 	}

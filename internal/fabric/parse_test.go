@@ -25,7 +25,8 @@ func TestReportIsReadInFull(t *testing.T) {
 
 	var order, aggregators []mad.GUID
 	for _, node := range topology.Nodes {
-		if order = append(order, node.GUID); node.IsAggregationNode() {
+		order = append(order, node.GUID)
+		if node.IsAggregationNode() {
 			aggregators = append(aggregators, node.GUID)
 		}
 	}
@@ -77,6 +78,9 @@ func TestReportAsPeopleSaveIt(t *testing.T) {
 		"capitals":       regexp.MustCompile(`(?m)^[^#]*|lid|lmc|enhanced port|\dx`).ReplaceAllStringFunc(clean, strings.ToUpper),
 		"terminal":       "Switch 3 was replaced\n[root@head ~]# ibnetdiscover\n" + clean + "[1]+  Done\n[root@head ~]# \n",
 		"warnings":       replace(`(?m)^\[2\]`, "ibwarn: [4211] mad_rpc: _do_madrpc failed; dport (DR path slid 0; dlid 0; 0,1)\n[2]"),
+		"coloured":       replace(`(?m)^(Switch|Ca)`, "\x1b[01;31m\x1b[K$1\x1b[m\x1b[K"),
+		"old header":     "# Max of 3 hops discovered\n\nNon-Chassis Nodes\n \n" + replace(`\n\nvendid`, "\nvendid"),
+		"warning above":  "src/query_smp.c:1; umad (DR path slid 0; dlid 0; 0,1 Attr 0x11:0) bad status 110\n" + clean,
 		"chassis": strings.NewReplacer("[7]", "[7][ext 12]", "\nvendid", "\nChassis 1 (guid 0x8f1)\n# Spine Nodes\nvendid",
 			"a300\nswitchguid", "a300\t\t# Chassis 1\nswitchguid", "a300)\n", "a300)\t# ISR9288 Spine 1 Chip 1\n").Replace(clean),
 	} {
@@ -94,7 +98,7 @@ func TestDescriptionsStayWhole(t *testing.T) {
 }
 
 func TestEveryCutIsRefused(t *testing.T) {
-	for _, text := range []string{strings.TrimSpace(report(t, mixed(t, "4xSDR", "4xFDR10"))), cache(t, mixed(t))} {
+	for _, text := range []string{strings.TrimSpace(report(t, mixed(t, "4xSDR", "4xFDR10"))), cache(t, mixed(t)), cache(t, labelled(t))} {
 		for size := range len(text) {
 			_, err := fabric.Read("saved", strings.NewReader(text[:size]))
 			_, located := errors.AsType[*textfile.Error](err)
@@ -124,6 +128,29 @@ func TestFaultsNameTheirLine(t *testing.T) {
 		mixedText(t, "2xHDR", "3xHDR"):            `saved:21: "3xHDR" is not a width and speed`,
 		mixedText(t, " lid 16 2x", "\nlid 16 2x"): "saved:21: the line is cut short or wrapped",
 		mixedText(t) + mixedText(t):               "a second report starts here",
+	} {
+		_, err := fabric.Read("saved", strings.NewReader(text))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+func TestAReportOfOldHardwareNeedsNoSystemGUIDs(t *testing.T) {
+	topology := parse(t, regexp.MustCompile(`sysimgguid=.*\n`).ReplaceAllString(mixedText(t), ""))
+	assert.Zero(t, topology.Node(leaf1).SystemGUID)
+	assert.NotContains(t, report(t, topology), "sysimgguid")
+	assert.Empty(t, kinds(mixed(t), topology, fabric.AllChecks))
+}
+
+func TestOtherOutputsAreNamed(t *testing.T) {
+	var ports, nodes strings.Builder
+	require.NoError(t, mixed(t, "node1 mlx5_0", `node "1"`).WritePorts(&ports, fabric.Style{}))
+	require.NoError(t, mixed(t).WriteNodes(&nodes, fabric.Style{}, mad.NodeCA))
+	for text, want := range map[string]string{
+		fixture(t, "ports-report.txt"):          "saved:1: this list of ports was saved with -p",
+		"$ ibnetdiscover -p\n" + ports.String(): "saved:2: this list of ports was saved with -p",
+		nodes.String():                          "saved:1: this list of nodes was saved with -l",
+		"{ SW Ports:08 SystemGUID:0002c9030000a100 NodeGUID:0002c9030000a100": "saved:1: this is the .lst file",
+		"Switch: 0x0002c9030000a100 leaf1:\n    1    1[  ] ==( 4X":            "saved:1: this is the output of iblinkinfo",
 	} {
 		_, err := fabric.Read("saved", strings.NewReader(text))
 		assert.ErrorContains(t, err, want)
@@ -161,9 +188,14 @@ func TestTooManyPortsAreRefused(t *testing.T) {
 // then the same topology again.
 func FuzzRead(f *testing.F) {
 	pair := netFile(2, cable{"h", 1, "s", 1})
-	for _, seed := range []string{mixedText(f), pair, report(f, parse(f, pair)), cache(f, parse(f, pair))} {
+	for _, seed := range []string{mixedText(f), pair, report(f, parse(f, pair)), cache(f, parse(f, pair)), fixture(f, "labelled.topo")} {
 		f.Add(seed)
 	}
+	fuzzRead(f)
+}
+
+func fuzzRead(f *testing.F) {
+	pair := netFile(2, cable{"h", 1, "s", 1})
 	f.Fuzz(func(t *testing.T, text string) {
 		topology, err := fabric.Read("saved", strings.NewReader(text))
 		if err != nil {
@@ -178,6 +210,8 @@ func FuzzRead(f *testing.F) {
 		require.NoError(t, fabric.WriteDiff(io.Discard, parse(t, pair), topology, fabric.AllChecks, fabric.Style{}))
 		require.NotEmpty(t, report(t, topology))
 		require.Empty(t, kinds(topology, topology, fabric.AllChecks))
-		require.Empty(t, kinds(topology, parse(t, cache(t, topology)), fabric.AllChecks))
+		cached := parse(t, cache(t, topology))
+		require.Empty(t, kinds(topology, cached, fabric.AllChecks))
+		require.Equal(t, labels(topology), labels(cached))
 	})
 }

@@ -29,8 +29,10 @@ type Style struct {
 	Full bool
 }
 
-// printer writes the lines of ibnetdiscover's formats, to the letter. Errors
-// wait for Flush.
+func (s Style) name(node *Node) string { return safetext.Terminal(s.Names.Of(node)) }
+
+// printer writes the lines of ibnetdiscover's formats, to the letter. Write
+// errors are kept until Flush returns them.
 type printer struct {
 	*bufio.Writer
 	Style
@@ -42,8 +44,6 @@ func newPrinter(w io.Writer, style Style) printer {
 
 func (p printer) printf(format string, args ...any) { _, _ = fmt.Fprintf(p.Writer, format, args...) }
 
-func (p printer) name(node *Node) string { return safetext.Terminal(p.Names.Of(node)) }
-
 // WriteReport writes ibnetdiscover's report, dated now. Each gap is a comment.
 func (t *Topology) WriteReport(w io.Writer, style Style, now time.Time) error {
 	p := newPrinter(w, style)
@@ -52,6 +52,7 @@ func (t *Topology) WriteReport(w io.Writer, style Style, now time.Time) error {
 	p.gaps(t.Gaps)
 	for _, node := range t.Nodes {
 		p.block("", node)
+		p.freePorts(node)
 	}
 	return p.Flush()
 }
@@ -68,6 +69,27 @@ func (p printer) block(prefix string, node *Node) {
 	for port := range node.LinkedPorts() {
 		p.cable(prefix, port)
 	}
+}
+
+// freePorts keeps the labels of ports that have no cable, and so no line.
+func (p printer) freePorts(node *Node) {
+	for i := range node.labels {
+		if port := &node.Ports[i]; port.Peer == nil && port.Label() != "" {
+			p.printf("# [%d]", port.Number)
+			p.endLine(port)
+		}
+	}
+}
+
+// endLine ends the line of a port with its label and its peer's, if they have any.
+func (p printer) endLine(port *Port) {
+	if label := port.Label(); label != "" {
+		p.printf(" %s%s)", ownLabelMark, label)
+	}
+	if port.Peer != nil && port.Peer.Label() != "" {
+		p.printf(" %s%s)", peerLabelMark, port.Peer.Label())
+	}
+	p.printf("\n")
 }
 
 func (p printer) preamble(prefix string, node *Node) {
@@ -118,7 +140,7 @@ func (p printer) cable(prefix string, port *Port) {
 	if p.Full {
 		p.printf(" s=%d w=%d v=%d", port.portInfo().Get(mad.PortSpeedActive), uint8(port.Link.Width), port.VLCap)
 	}
-	p.printf("\n")
+	p.endLine(port)
 }
 
 // WriteNodes writes a line for each node of the given types, as ibnetdiscover's -l does.
@@ -149,12 +171,13 @@ func (t *Topology) WritePorts(w io.Writer, style Style) error {
 			address(port)
 			p.printf(" %v %v", port.Link.Width, port.Link.Speed)
 			if port.Peer == nil {
-				p.printf("%36s'%s'\n", "", p.name(node))
-				continue
+				p.printf("%36s'%s'", "", p.name(node))
+			} else {
+				p.printf(" - ")
+				address(port.Peer)
+				p.printf(" ( '%s' - '%s' )", p.name(node), p.name(port.Peer.Node))
 			}
-			p.printf(" - ")
-			address(port.Peer)
-			p.printf(" ( '%s' - '%s' )\n", p.name(node), p.name(port.Peer.Node))
+			p.endLine(port)
 		}
 	}
 	return p.Flush()

@@ -2,6 +2,7 @@ package fabric_test
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"testing"
 
@@ -77,6 +78,136 @@ func TestACutTableNeverPassesForWhole(t *testing.T) {
 			})
 		}
 	}
+}
+
+// editedTables replaces each record of the SA's tables with those that edit returns.
+type editedTables struct {
+	mad.Transport
+	edit func(table mad.Attribute, record []byte) [][]byte
+}
+
+func (e editedTables) Receive() ([]mad.Packet, error) {
+	packets, err := e.Transport.Receive()
+	for i, packet := range packets {
+		header, _ := mad.ParseHeader(packet.Data)
+		table := slices.Clone(packet.Data[:mad.SADataOffset])
+		for record := range slices.Chunk(packet.Data[mad.SADataOffset:], 8*int(mad.SAStride.Get(packet.Data))) {
+			table = append(table, slices.Concat(e.edit(header.Attribute, slices.Clone(record))...)...)
+		}
+		packets[i].Data = table
+	}
+	return packets, err
+}
+
+// fromEditedSA discovers the mixed fabric through an SA whose records are edited.
+func fromEditedSA(t *testing.T, edit func(table mad.Attribute, record []byte) [][]byte) (topology *fabric.Topology) {
+	onSubnet(t, sim.New(mixed(t)), func(t *testing.T, s *subnet) {
+		origin := s.Origin()
+		client := mad.NewClient(editedTables{origin.Attach(), edit}, mad.Options{Manager: func() (mad.LID, uint8) { return origin.LID(), 0 }})
+		defer client.Close()
+		var err error
+		topology, err = fabric.Discover(t.Context(), client, fabric.Options{UseSA: true, LocalPort: origin.GUID})
+		require.NoError(t, err)
+	})
+	return topology
+}
+
+// moveLID gives the records of one LID another, and reports whether this one was its own.
+func moveLID(table mad.Attribute, record []byte, from, to uint64) bool {
+	if table == mad.AttrLinkRecord && mad.LinkToLID.Get(record) == from {
+		mad.LinkToLID.Set(record, to)
+	}
+	if mad.RecordLID.Get(record) != from {
+		return false
+	}
+	mad.RecordLID.Set(record, to)
+	if table == mad.AttrPortInfoRecord {
+		mad.InRecord(mad.PortLID).Set(record, to)
+	}
+	return true
+}
+
+// The LIDs of the two ports of node1, and that of node2.
+const node1LID, node1SecondLID, node2LID = 12, 14, 16
+
+func TestPlanesThatShareALIDEachKeepTheirCable(t *testing.T) {
+	for _, nodeRecordForEach := range []bool{true, false} {
+		topology := fromEditedSA(t, func(table mad.Attribute, record []byte) [][]byte {
+			if moveLID(table, record, node1SecondLID, node1LID) && table == mad.AttrNodeRecord {
+				if !nodeRecordForEach {
+					return nil
+				}
+				mad.InRecord(mad.NodePortGUID).Set(record, uint64(node1+1))
+			}
+			return [][]byte{record}
+		})
+		want := mixed(t, "4xFDR10", "4xQDR", "lid 14 ", "lid 12 ", "2c90300001102", "2c90300001101")
+		assert.Equal(t, report(t, want), report(t, topology))
+		assert.Equal(t, at(node1, 1), topology.Origin.Place())
+	}
+}
+
+func TestPlanesThatShareAPortKeepOneCable(t *testing.T) {
+	topology := fromEditedSA(t, func(table mad.Attribute, record []byte) [][]byte {
+		if table == mad.AttrLinkRecord && mad.LinkToLID.Get(record) == node1SecondLID {
+			mad.LinkToPort.Set(record, 1)
+		}
+		switch moved := moveLID(table, record, node1SecondLID, node1LID); {
+		case moved && table == mad.AttrNodeRecord:
+			return nil
+		case moved:
+			mad.RecordPort.Set(record, 1)
+		}
+		return [][]byte{record}
+	})
+	assert.Equal(t, at(leaf1, 1), topology.Origin.Peer.Place())
+	assert.Equal(t, []string{is(fabric.Hidden, at(leaf2, 3))}, gaps(topology))
+}
+
+func TestRepeatedRecordsChangeNothing(t *testing.T) {
+	topology := fromEditedSA(t, func(table mad.Attribute, record []byte) [][]byte {
+		repeat := slices.Clone(record)
+		if table == mad.AttrPortInfoRecord && mad.RecordLID.Get(record) == node2LID { // One plane is down.
+			mad.InRecord(mad.PortPhysicalState).Set(repeat, uint64(mad.PhysicalPolling))
+		}
+		return [][]byte{repeat, record, repeat}
+	})
+	assert.Equal(t, report(t, mixed(t, "4xFDR10", "4xQDR")), report(t, topology))
+}
+
+func TestNodesThatClaimOneLIDBecomeGaps(t *testing.T) {
+	const node5LID = 24
+	topology := fromEditedSA(t, func(table mad.Attribute, record []byte) [][]byte {
+		moveLID(table, record, node5LID, node2LID)
+		return [][]byte{record}
+	})
+	assert.Equal(t, []string{is(fabric.Hidden, at(leaf1, 2)), is(fabric.Hidden, at(oldSwitch, 3))}, gaps(topology))
+	assert.Len(t, topology.Nodes, len(mixed(t).Nodes)-2)
+}
+
+// An unmanaged Quantum-2 switch leaves both states of its port 0 at zero.
+func TestABasePort0NeedsNoState(t *testing.T) {
+	clearStates := func(portInfo []byte) {
+		mad.PortStateField.Set(portInfo, 0)
+		mad.PortPhysicalState.Set(portInfo, 0)
+	}
+	bySA := fromEditedSA(t, func(table mad.Attribute, record []byte) [][]byte {
+		if table == mad.AttrPortInfoRecord && mad.RecordPort.Get(record) == 0 {
+			clearStates(record[mad.RecordInfoOffset:])
+		}
+		return [][]byte{record}
+	})
+	assert.Empty(t, gaps(bySA))
+
+	onSubnet(t, sim.New(mixed(t)), func(t *testing.T, s *subnet) {
+		s.meddle = func(attribute mad.Attribute, route mad.Route, port uint32, data []byte) bool {
+			if attribute == mad.AttrPortInfo && port == 0 && route != "" {
+				clearStates(data)
+			}
+			return true
+		}
+		assert.Equal(t, report(t, mixed(t)), report(t, parse(t, cache(t, s.discover(fabric.Options{})))))
+	})
 }
 
 // tablesByRecord gets round ibsim's lack of RMPP: it answers each request for a

@@ -1,5 +1,6 @@
 // Package fabric finds out how an InfiniBand subnet is cabled, reads and writes
-// that in the formats of ibnetdiscover, and compares two such topologies.
+// that in the formats of ibnetdiscover, reads it from ibdiagnet's files, and
+// compares two such topologies.
 //
 // Nothing changes a [Topology] once it is returned, so any number of goroutines
 // may read one. Callers must not change it either.
@@ -49,14 +50,14 @@ type Topology struct {
 	lacks  omissions
 }
 
-// omissions is what a source does not tell, and so must not show up as a
-// difference. Caches store the values.
+// omissions lists what a source does not record, which therefore must not show
+// up as a difference. Caches store these values, so they can never change.
 type omissions uint8
 
 const (
 	exactNames omissions = 1 << iota // unprintable characters were replaced
-	fdr10                            // it shows as QDR
-	lids                             // a net file need not give any
+	fdr10                            // FDR10 shows as QDR
+	lids                             // a net file may give no LIDs
 )
 
 // Node returns the node with that GUID, or nil.
@@ -112,6 +113,8 @@ type Node struct {
 	DeviceID      uint16
 	Type          mad.NodeType
 	EnhancedPort0 bool // a switch's port 0 has counters
+
+	labels []string // by port number, or nil if no port has one; see [Port.Label]
 }
 
 // IsSwitch reports whether the node forwards packets within the subnet.
@@ -163,7 +166,7 @@ func (n *Node) knownPorts() iter.Seq[*Port] {
 	}
 }
 
-// spreadPort0 gives a switch's ports what only its port 0 knows.
+// spreadPort0 copies the GUID, LID, LMC and capabilities of a switch's port 0 to its other ports.
 func (n *Node) spreadPort0() {
 	port0 := &n.Ports[0]
 	for i := range n.Ports {
@@ -172,7 +175,7 @@ func (n *Node) spreadPort0() {
 	}
 }
 
-// Place names a port for life.
+// Place identifies a port by what never changes: its node's GUID and its number.
 type Place struct {
 	Node mad.GUID
 	Port uint8
@@ -180,8 +183,8 @@ type Place struct {
 
 func (p Place) String() string { return fmt.Sprintf("%v:%d", p.Node, p.Port) }
 
-// Port is one port of a node. A zero field is not known; so it is with all of
-// an adapter's port that no cable of this subnet leads to.
+// Port is one port of a node. A zero field is not known. Nothing is known of an
+// adapter's port that no cable of this subnet leads to.
 type Port struct {
 	Node *Node
 	Peer *Port // the other end of the cable, or nil
@@ -209,7 +212,7 @@ type Port struct {
 // Place returns the port's node GUID and number.
 func (p *Port) Place() Place { return Place{p.Node.GUID, p.Number} }
 
-// LinkUp reports whether a trained link leads somewhere, be it to a [Gap].
+// LinkUp reports whether the link is trained. It may still lead to a [Gap].
 func (p *Port) LinkUp() bool { return p.Physical == mad.PhysicalLinkUp }
 
 // Route returns the directed route at whose end an SMP about this port is
@@ -223,7 +226,7 @@ func (p *Port) Route() mad.Route {
 }
 
 // Degraded reports whether the link is narrower or slower than both of its ends
-// have enabled. known is false if there is no link, or no telling.
+// have enabled. known is false if there is no link, or too little is known of its ends.
 func (p *Port) Degraded() (degraded, known bool) {
 	if p.Peer == nil || !p.Link.Known() {
 		return false, false
@@ -242,6 +245,8 @@ func (p *Port) atItsBest() bool {
 
 func (p *Port) setUp() { p.State, p.Physical = mad.StateActive, mad.PhysicalLinkUp }
 
+func (p *Port) setDown() { p.State, p.Physical = mad.StateDown, mad.PhysicalPolling }
+
 // setInfo takes in a PortInfo. A switch's port 0 must come before its others.
 func (p *Port) setInfo(info *mad.PortInfo) {
 	if !p.Node.IsSwitch() || p.Number == 0 {
@@ -251,8 +256,12 @@ func (p *Port) setInfo(info *mad.PortInfo) {
 		p.Node.spreadPort0()
 	}
 	p.State, p.Physical, p.VLCap = info.State(), info.PhysicalState(), uint8(info.Get(mad.PortVLCap))
+	if p.Number == 0 && p.State == 0 {
+		p.setUp() // A base port 0 may report no state, which here would mean that it is unread.
+	}
 	p.Link, p.Offer = info.Link(p.Capabilities), info.Enabled(p.Capabilities)
-	if p.baseSpeed, p.vendorRead = 0, false; p.Link.Speed >= mad.FDR {
+	p.baseSpeed, p.vendorRead = 0, false
+	if p.Link.Speed >= mad.FDR {
 		p.baseSpeed = uint8(info.Get(mad.PortSpeedActive))
 	}
 }

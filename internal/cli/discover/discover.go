@@ -74,6 +74,10 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 	if err != nil {
 		return false, err
 	}
+	if before != nil { // Each takes the other's labels, and the newer ones win.
+		before = before.WithLabels(topology)
+		topology = topology.WithLabels(before)
+	}
 	c.warnOfGaps(topology, names)
 	if c.CachePath != "" {
 		if err := topology.Save(c.CachePath); err != nil {
