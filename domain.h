@@ -1,2 +1,2 @@
-/* Generated from the metric table in internal/agent by `make generate`. Do not edit. */
+/* Generated from the metric table in internal/metrics by `make generate`. Do not edit. */
 #define IB 91

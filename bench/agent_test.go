@@ -114,6 +114,11 @@ func peakMegabytes(pmcd *pcptest.PMCD) float64 {
 	return float64(pmcd.AgentStatus("VmHWM")) * 1024 / megabyte
 }
 
+// privateMegabytes leaves out the pages of files, which the kernel can drop or share.
+func privateMegabytes(pmcd *pcptest.PMCD) float64 {
+	return float64(pmcd.AgentStatus("RssAnon")) * 1024 / megabyte
+}
+
 // report gives the figures of a benchmark that measures for itself.
 func report(b *testing.B, figures map[string]float64) {
 	b.ReportMetric(0, "ns/op")

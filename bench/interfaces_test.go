@@ -135,7 +135,8 @@ func BenchmarkSilentSwitches(b *testing.B) {
 	switches := 0
 	for _, node := range simulated.Nodes() {
 		if node.IsSwitch() {
-			if switches++; switches%10 == 0 {
+			switches++
+			if switches%10 == 0 {
 				node.SetSilence(sim.Silent)
 			}
 		}

@@ -40,6 +40,7 @@ func BenchmarkLocalPort(b *testing.B) {
 				"pmdaib-ms": milliseconds(median(ourTimes)), "stock-ms": milliseconds(median(stockTimes)),
 				"times-faster": float64(median(stockTimes)) / float64(median(ourTimes)),
 				"pmdaib-MB":    peakMegabytes(ours), "stock-MB": peakMegabytes(stock), "metrics": float64(len(names)),
+				"pmdaib-private-MB": privateMegabytes(ours), "stock-private-MB": privateMegabytes(stock),
 			})
 		})
 	}

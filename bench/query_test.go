@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/config"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/internal/testutil/testenv"
@@ -98,7 +99,7 @@ func BenchmarkQuery(b *testing.B) {
 			return float64(c.AgentRSS()) / 1e6
 		}
 		for b.Loop() {
-			full := residentMB(analysis.DefaultHistory, analysis.MaxFrozen)
+			full := residentMB(config.Default().Images, analysis.MaxFrozen)
 			b.ReportMetric(full, "resident-MB")
 			b.ReportMetric(full-residentMB(1, 0), "MB-over-one-image")
 		}

@@ -44,7 +44,8 @@ func BenchmarkRates(b *testing.B) {
 				require.NoError(b, err)
 				held = max(held, time.Since(asked))
 				now := sample.Uints(0)
-				if values += len(now); len(now) == 0 {
+				values += len(now)
+				if len(now) == 0 {
 					gaps++
 				}
 				for instance, bytes := range now {

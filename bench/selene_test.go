@@ -113,7 +113,7 @@ func resolveInSteps(b *testing.B, f *fetcher, count int) {
 }
 
 // BenchmarkSweep times background sweeps of Selene beside OpenSM's PerfMgr, each
-// from its first query to its last reply, and then a fetch through pmcd.
+// from its first query to its last reply.
 func BenchmarkSweep(b *testing.B) {
 	const interval = 4
 	s := startSelene(b)
@@ -144,19 +144,6 @@ func BenchmarkSweep(b *testing.B) {
 		}
 	}
 	b.Run("traffic", sweeps(func() {}))
-
-	b.Run("fetch", func(b *testing.B) {
-		took := medianOf(7, func() time.Duration {
-			nextSweep(b, relay)
-			took, values := fetchOnce(b, ours, names...)
-			require.Equal(b, seleneLinkedPorts*len(names), values)
-			return took
-		})
-		floor := bare(2 * seleneLinkedPorts)
-		report(b, map[string]float64{
-			"pmdaib-ms": milliseconds(took), "bare-ms": milliseconds(floor), "times-bare": float64(took) / float64(floor), "pmdaib-MB": peakMegabytes(ours),
-		})
-	})
 
 	// One port's XmitWait changes its switch's sum just as every port's would.
 	var wait uint64

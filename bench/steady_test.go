@@ -7,14 +7,12 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 
-	"pmdaib/internal/collector"
-	"pmdaib/internal/config"
-	"pmdaib/internal/port"
-	"pmdaib/internal/port/porttest"
+	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/readtest"
+	"pmdaib/mad"
 )
 
 // BenchmarkSteadySweep runs a collector in this process, to count what a sweep
@@ -26,18 +24,18 @@ func BenchmarkSteadySweep(b *testing.B) {
 			require.NoError(b, err)
 			simulated.SetVariedLoad(0.3, 1)
 			simulated.SetRoundTrip(yardstick)
-			uplink := porttest.UplinkThrough(simulated.Origin(), ibtest.Serve(b, simulated).Client())
+			served := ibtest.Serve(b, simulated)
 			before := liveHeap()
 
 			swept := make(chan time.Duration, 1000)
-			cfg := config.Default()
-			cfg.Sweep = time.Second
-			c := collector.New(collector.Options{
-				Policy: port.NewPolicy(), Numbers: &porttest.Numbers{}, Claims: &collector.Claims{}, StateDir: b.TempDir(),
-				Swept: func(took time.Duration) { swept <- took }, Log: zap.NewNop(),
-			}, cfg)
-			defer c.Close()
-			c.Attach(uplink)
+			machine := readtest.NewMachine(b, simulated.Origin())
+			machine.Transport = func(*sim.Port) mad.Transport {
+				conn, err := ibsim.Dial(served.Name, "")
+				require.NoError(b, err)
+				return conn
+			}
+			machine.Swept = func(took time.Duration) { swept <- took }
+			cfg := machine.Start("sweep = 1s", machine.FabricLine(0)).Collectors()[0].Snapshot().Config
 			for range cfg.Images + 2 {
 				<-swept
 			}

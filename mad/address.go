@@ -21,7 +21,8 @@ func (g GUID) Colons() string {
 func ParseGUID(text string) (GUID, error) {
 	digits := strings.TrimPrefix(strings.ToLower(text), "0x")
 	if strings.Contains(digits, ":") {
-		if digits = strings.ReplaceAll(digits, ":", ""); len(digits) != 16 {
+		digits = strings.ReplaceAll(digits, ":", "")
+		if len(digits) != 16 {
 			return 0, fmt.Errorf("%q is not a GUID: with colons it needs all 16 digits", text)
 		}
 	}

@@ -3,7 +3,6 @@ package mad
 import (
 	"context"
 	"slices"
-	"time"
 )
 
 // Callback receives the outcome of a request. The reply is never nil, and is
@@ -19,7 +18,7 @@ type Callback func(reply *Reply, err error)
 type Batch struct {
 	client    *Client
 	added     []addition
-	open      int // requests and timers that are admitted and unfinished
+	open      int // requests that are admitted and unfinished
 	abandoned bool
 	idle      chan struct{}
 }
@@ -37,22 +36,6 @@ func (c *Client) NewBatch() *Batch {
 // Go adds a request. Requests of one kind are sent in the order added.
 func (b *Batch) Go(request Request, done Callback) {
 	b.added = append(b.added, addition{request, done})
-}
-
-// After runs f like a callback once the delay has passed, and keeps Wait from
-// returning before then. Only a callback may call it.
-func (b *Batch) After(delay time.Duration, f func()) {
-	b.open++
-	time.AfterFunc(delay, func() {
-		c := b.client
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if !b.abandoned {
-			f()
-			b.finishOne()
-			c.pump()
-		}
-	})
 }
 
 // Wait sends the requests and returns nil once each has had its callback. If
@@ -90,7 +73,8 @@ func (b *Batch) admitAdded() {
 // finishOne follows every callback.
 func (b *Batch) finishOne() {
 	b.admitAdded()
-	if b.open--; b.open == 0 {
+	b.open--
+	if b.open == 0 {
 		b.idle <- struct{}{}
 	}
 }

@@ -15,7 +15,7 @@ const (
 	QueriesInFlight     = 128
 	QueriesPerNode      = 4
 	DefaultTimeout      = time.Second
-	DefaultTries        = 5
+	DefaultTries        = 4
 
 	saInFlight   = 4
 	maxRedirects = 3
@@ -58,9 +58,9 @@ type Client struct {
 
 	mu               sync.Mutex
 	smp, queries, sa lane
-	nodes            map[LID]*node
+	nodes            map[nodeKey]*node
 	byTID            map[uint32]*call
-	started          []*call // sent and not yet finished
+	started          []*call // those that hold a place in their lane
 	refused          queue   // to fail without being sent
 	spare            queue
 	nextTID          uint32
@@ -80,10 +80,10 @@ func NewClient(transport Transport, options Options) *Client {
 		transport: transport,
 		options:   options,
 		stopped:   make(chan struct{}),
-		smp:       newLane(options.SMPsInFlight),
-		queries:   newLane(QueriesInFlight),
-		sa:        newLane(saInFlight),
-		nodes:     map[LID]*node{},
+		smp:       newLane(options.SMPsInFlight, options.SMPsInFlight/2),
+		queries:   newLane(QueriesInFlight, QueriesInFlight/4),
+		sa:        newLane(saInFlight, saInFlight-1),
+		nodes:     map[nodeKey]*node{},
 		byTID:     map[uint32]*call{},
 		nextTID:   rand.Uint32(),
 	}
@@ -113,13 +113,6 @@ func (c *Client) Stats() Stats {
 	return c.stats
 }
 
-// RoundTrip returns the smoothed round trip of counter queries, or 0 before the first.
-func (c *Client) RoundTrip() time.Duration {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.queries.roundTrip.mean
-}
-
 func (c *Client) receive() {
 	defer close(c.stopped)
 	for {
@@ -143,6 +136,7 @@ func (c *Client) fail(err error) {
 	defer c.mu.Unlock()
 	c.broken = cmp.Or(c.broken, err)
 	for len(c.started) > 0 {
+		c.started[0].landTriesUpTo(time.Now())
 		c.finishWithError(c.started[0], c.broken)
 	}
 	c.pump()
@@ -170,10 +164,12 @@ func (c *Client) handle(packet *Packet, now time.Time) {
 		status &^= StatusReturning
 	}
 	switch {
+	case call.finished || try < call.firstValid:
+		c.recount(call)
 	case status&StatusBusy != 0:
 		c.waitOutBusy(call, now)
 	case status&StatusRedirect != 0 && !call.Class.IsSMP():
-		c.redirect(call, packet.Data, now)
+		c.redirect(call, packet.Data)
 	case status == StatusNoRecords && call.wantsTable():
 		c.reply = call.replyTo(try, now)
 		c.finish(call, nil)
@@ -189,11 +185,12 @@ func (c *Client) handle(packet *Packet, now time.Time) {
 
 // redirect resends a call where the ClassPortInfo in the reply points, and
 // remembers the place for the node's later queries.
-func (c *Client) redirect(call *call, mad []byte, now time.Time) {
+func (c *Client) redirect(call *call, mad []byte) {
 	if call.node != nil {
 		call.node.redirect = Address{}
 	}
-	if call.redirects++; call.redirects > maxRedirects || len(mad) < Size || call.batch.abandoned {
+	call.redirects++
+	if call.redirects > maxRedirects || len(mad) < Size || call.batch.abandoned {
 		c.finishWithError(call, StatusRedirect)
 		return
 	}
@@ -218,8 +215,8 @@ func (c *Client) redirect(call *call, mad []byte, now time.Time) {
 	if call.node != nil {
 		call.node.redirect = to
 	}
-	c.forgetTries(call)
-	c.send(call, now)
+	c.startAfresh(call)
+	c.resendWhenRoom(call)
 }
 
 // ForgetRedirects drops what the client has learnt about each LID's
@@ -233,28 +230,30 @@ func (c *Client) ForgetRedirects() {
 }
 
 func (c *Client) finishWithError(call *call, err error) {
+	if call.finished {
+		c.recount(call)
+		return
+	}
 	if errors.Is(err, ErrTimeout) {
 		c.stats.Timeouts++
 		if call.node != nil {
 			call.node.redirect = Address{}
 		}
 	}
-	c.reply = Reply{Request: call.Request}
+	c.reply = Reply{Request: call.Request, Sends: len(call.tries)}
 	c.finish(call, err)
 }
 
-// finish frees a call and hands c.reply to its callback.
+// finish hands c.reply to a call's callback.
 func (c *Client) finish(call *call, err error) {
-	c.release(call)
-	c.forgetTries(call)
-	if call.position >= 0 {
-		last := c.started[len(c.started)-1]
-		c.started[call.position], last.position = last, call.position
-		c.started = c.started[:len(c.started)-1]
-	}
 	batch, done := call.batch, call.done
-	call.reset()
-	c.spare.pushUpTo(call, maxSpareCalls)
+	call.finished = true
+	if call.position < 0 {
+		c.recycle(call)
+	} else {
+		c.cancelResend(call)
+		c.holdPlaces(call)
+	}
 	if !batch.abandoned {
 		done(&c.reply, err)
 		batch.finishOne()

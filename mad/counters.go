@@ -131,6 +131,9 @@ func SetOf(counters ...Counter) CounterSet {
 // Has reports whether c is a member.
 func (s CounterSet) Has(c Counter) bool { return s&(1<<c) != 0 }
 
+// Len returns the number of members.
+func (s CounterSet) Len() int { return bits.OnesCount32(uint32(s)) }
+
 // All yields the members in order.
 func (s CounterSet) All() iter.Seq[Counter] {
 	return func(yield func(Counter) bool) {

@@ -14,7 +14,8 @@ const (
 // PartitionName returns "Default", or else the key in hexadecimal, since the
 // names in a subnet manager's config never reach the wire.
 func PartitionName(key uint16) string {
-	if key &^= FullMember; key != DefaultPartition {
+	key &^= FullMember
+	if key != DefaultPartition {
 		return fmt.Sprintf("0x%04x", key)
 	}
 	return "Default"
@@ -36,4 +37,25 @@ func (r RateCode) Gbps() float64 {
 		return 0
 	}
 	return gbpsOfRateCode[r]
+}
+
+// Fields of a PathRecord.
+var (
+	PathDestinationLID = Field{320, 16}
+	PathSourceLID      = Field{336, 16}
+	PathPKey           = Field{400, 16}
+	PathSL             = Field{428, 4}
+)
+
+// PathRecordSize is the size of a PathRecord.
+const PathRecordSize = 64
+
+// PathBetween returns the request for the PathRecord between two LIDs in a partition.
+func PathBetween(source, destination LID, key uint16) Request {
+	const byLIDsAndPKey = 1<<4 | 1<<5 | 1<<13
+	template := make([]byte, PathRecordSize)
+	PathSourceLID.Set(template, uint64(source))
+	PathDestinationLID.Set(template, uint64(destination))
+	PathPKey.Set(template, uint64(key))
+	return SAGet(AttrPathRecord, byLIDsAndPKey, template)
 }

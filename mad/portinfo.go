@@ -128,6 +128,9 @@ func (p *PortInfo) Capabilities() PortCapabilities {
 	return capabilities
 }
 
+// ActiveMTU returns the code of the MTU in use on the link.
+func (p *PortInfo) ActiveMTU() uint8 { return uint8(min(p.Get(PortMTUCap), p.Get(PortNeighbourMTU))) }
+
 // MTUBytes turns an MTU code into bytes, and an invalid one into 0.
 func MTUBytes(code uint64) int {
 	if code < 1 || code > 5 {

@@ -25,8 +25,11 @@ type Request struct {
 	SL        uint8
 	// Tries bounds how often the request is sent. 0 means DefaultTries.
 	Tries uint8
-	// Urgent puts an SMP or SA request ahead of the others, for a caller that a client is waiting on.
-	Urgent   bool
+	// Urgent puts the request ahead of others. Once a client has seen an urgent
+	// SMP, it keeps a quarter of its places for SMPs free for such.
+	Urgent bool
+	// Slow marks a request that takes a node much longer than a round trip.
+	Slow     bool
 	Modifier uint32
 	Route    Route
 	// Data starts the attribute; the rest is zeros. It must not change until
@@ -113,8 +116,8 @@ type Reply struct {
 	Stride int
 	// Sent and Received enclose the moment at which the node read its state.
 	Sent, Received time.Time
-	// Retried is set if the first try did not get this answer.
-	Retried bool
+	// Sends is how often the request was sent. It is set after an error too.
+	Sends int
 }
 
 // Records yields a table's records, or the one record of an SA Get. It yields

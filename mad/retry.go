@@ -2,6 +2,7 @@ package mad
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -11,16 +12,13 @@ import (
 const (
 	minQuickRetry = 3 * time.Millisecond
 	slowRetry     = 40 * time.Millisecond
-	lossMemory    = 30 * time.Second
+	// lossMemory is how long one lost packet counts as evidence of further losses.
+	lossMemory = 30 * time.Second
 
 	// The SA does real work for each query, and shares a processor with the SM.
 	saRetry        = 200 * time.Millisecond
 	saTableRetry   = 10 * time.Second
 	saTableTimeout = 25 * time.Second
-
-	// Recent kernels let 128 SMPs await a reply, and hold back any more. Repeats
-	// to dead nodes must not take those places from the SMPs to live ones.
-	repeatedSMPLife = 100 * time.Millisecond
 
 	firstBusyWait = 2 * time.Millisecond
 	// stall is how late the alarm must ring to show that this process did not run.
@@ -49,35 +47,37 @@ type lossDetector struct {
 	lossyUntil     time.Time
 }
 
-func (d *lossDetector) suspects(sent, now time.Time) bool {
-	return d.newestAnswered.After(sent) || now.Before(d.lossyUntil)
-}
+func (d *lossDetector) lossy(now time.Time) bool { return now.Before(d.lossyUntil) }
 
 // noteReply learns from a reply to one of a call's tries.
 func (c *Client) noteReply(call *call, try int, now time.Time) {
 	sent := call.tries[try].sent
-	call.lane.roundTrip.add(now.Sub(sent))
 	call.lane.grow()
+	if !call.Slow {
+		call.lane.roundTrip.add(now.Sub(sent))
+	}
 	if call.node != nil {
 		call.node.roundTrip.add(now.Sub(sent))
+		call.node.newestAnswered = latest(call.node.newestAnswered, sent)
 	}
-	if sent.After(c.loss.newestAnswered) {
-		c.loss.newestAnswered = sent
-	}
-	if try > 0 && call.lane != &c.sa {
+	c.loss.newestAnswered = latest(c.loss.newestAnswered, sent)
+	// The node is alive and an earlier try got no answer, so the fabric dropped it.
+	if try > call.firstValid && !call.finished && call.lane != &c.sa {
 		c.loss.lossyUntil = now.Add(lossMemory)
+		if call.lane == &c.smp {
+			c.smp.shrink()
+		}
 	}
-	if try > 0 && call.lane == &c.smp { // the node is alive, so the fabric dropped an SMP
-		c.smp.shrink(2)
+	for i := range call.tries[:try+1] {
+		call.tries[i].inFlight = false
 	}
 }
 
-// noteLoss sends fewer SMPs at once, but no fewer than half: the cause may be a
-// dead node, and the waits for several of those should overlap.
-func (c *Client) noteLoss(call *call) {
-	if call.lane == &c.smp {
-		c.smp.shrink(c.smp.limit / 2)
+func latest(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
 	}
+	return b
 }
 
 func (c *Client) timeoutOf(call *call) time.Duration {
@@ -89,7 +89,7 @@ func (c *Client) timeoutOf(call *call) time.Duration {
 
 // backOff spaces the tries 1, 1, 2, 4, 4, ... times the first wait apart.
 func (c *call) backOff(first time.Duration) time.Duration {
-	return first << min(max(len(c.tries)-2, 0), 2)
+	return first << min(max(c.validTries()-2, 0), 2)
 }
 
 // quickRetry returns how long after its latest try a call may be sent again.
@@ -103,77 +103,130 @@ func (c *Client) quickRetry(call *call) time.Duration {
 	case call.node != nil:
 		wait = max(wait, call.node.roundTrip.limit())
 	}
-	return call.backOff(wait)
-}
-
-// lifeOfTry returns how long the transport is to await a reply to the latest
-// try. The first has all the time that is left, for the sake of a slow node.
-func (c *Client) lifeOfTry(call *call, now time.Time) time.Duration {
-	life := max(call.deadline.Sub(now), time.Millisecond)
-	if call.lane == &c.smp && len(call.tries) > 1 {
-		return min(life, max(repeatedSMPLife, c.quickRetry(call)))
+	if call.Slow && !c.loss.lossy(time.Now()) {
+		wait = max(wait, slowRetry)
 	}
-	return life
-}
-
-func (c *call) outOfTries() bool { return len(c.tries) >= int(cmp.Or(c.Tries, DefaultTries)) }
-
-func (c *Client) retry(call *call, now time.Time) {
-	c.stats.Retries++
-	c.send(call, now)
+	return call.backOff(wait)
 }
 
 // handleLost acts on the transport's word that a try will get no reply.
 func (c *Client) handleLost(call *call, try int, now time.Time) {
-	if call.tries[try].lost = true; try != len(call.tries)-1 {
-		return
-	}
-	c.noteLoss(call)
+	call.tries[try].inFlight = false
 	switch {
-	case !call.outOfTries() && !call.batch.abandoned && now.Before(call.deadline):
-		c.retry(call, now)
-	case call.tries[0].lost:
+	case call.finished || call.triesInFlight() > 0 || call.validTries() == 0:
+		c.recount(call)
+	case call.outOfTries() || call.batch.abandoned || !now.Before(call.deadline):
 		c.finishWithError(call, ErrTimeout)
+	default:
+		c.resendWhenRoom(call)
 	}
 }
 
 // waitOutBusy schedules a fresh set of tries, further apart each time.
 func (c *Client) waitOutBusy(call *call, now time.Time) {
 	again := now.Add(firstBusyWait << min(call.busies, 6))
-	if call.busies++; !again.Before(call.deadline) || !call.inLane {
+	call.busies++
+	if !again.Before(call.deadline) {
 		c.finishWithError(call, StatusBusy)
 		return
 	}
-	c.forgetTries(call)
+	c.startAfresh(call)
 	c.checkLater(call, again)
+}
+
+// startAfresh makes the answers to a call's tries so far count for nothing.
+func (c *Client) startAfresh(call *call) {
+	call.firstValid = len(call.tries)
+	c.cancelResend(call)
+	c.recount(call)
 }
 
 // check decides what becomes of a call whose reply is overdue.
 func (c *Client) check(call *call, now time.Time) {
+	call.landTriesUpTo(now.Add(-c.timeoutOf(call)))
 	switch {
-	case call.batch.abandoned && !call.inLane:
-		c.finishWithError(call, ErrClosed)
+	case call.finished:
+		c.holdPlaces(call)
 	case !now.Before(call.deadline):
 		c.finishWithError(call, ErrTimeout)
-	case len(call.tries) == 0 && !call.batch.abandoned: // the node was busy
-		c.retry(call, now)
-	case len(call.tries) > 0 && !c.presumedLost(call, now):
+	case call.batch.abandoned:
+		c.finishWithError(call, ErrClosed)
+	case call.validTries() > 0 && !c.presumedLost(call, now):
 		c.checkLater(call, now.Add(c.quickRetry(call)))
-	default:
-		c.noteLoss(call)
-		if !call.outOfTries() && !call.batch.abandoned {
-			c.retry(call, now)
-			return
-		}
-		// A late reply still counts, but others need not wait for it.
-		c.release(call)
+	case call.outOfTries():
 		c.checkLater(call, call.deadline)
+	default:
+		c.resendWhenRoom(call)
 	}
 }
 
 func (c *Client) presumedLost(call *call, now time.Time) bool {
 	sent := call.tries[len(call.tries)-1].sent
-	return c.loss.suspects(sent, now) || now.Sub(sent) >= slowRetry
+	return c.loss.newestAnswered.After(sent) || c.loss.lossy(now) || now.Sub(sent) >= slowRetry
+}
+
+// holdPlaces keeps a finished call until its last try has landed or timed out.
+func (c *Client) holdPlaces(call *call) {
+	first := slices.IndexFunc(call.tries, func(t try) bool { return t.inFlight })
+	if first >= 0 {
+		call.checkAt = call.tries[first].sent.Add(c.timeoutOf(call))
+		c.setAlarm(call.checkAt)
+	}
+	c.recount(call)
+}
+
+func (c *Client) resendWhenRoom(call *call) {
+	c.recount(call)
+	c.checkLater(call, call.deadline)
+	if !call.wantsResend {
+		call.wantsResend = true
+		call.lane.resends = append(call.lane.resends, call)
+	}
+}
+
+func (c *Client) cancelResend(cancelled *call) {
+	if cancelled.wantsResend {
+		cancelled.wantsResend = false
+		cancelled.lane.resends = slices.DeleteFunc(cancelled.lane.resends, func(other *call) bool { return other == cancelled })
+	}
+}
+
+func (c *Client) sendResends(lane *lane, now time.Time) {
+	waiting := lane.resends[:0]
+	for _, call := range lane.resends {
+		if !c.mayResend(call, now) {
+			waiting = append(waiting, call)
+			continue
+		}
+		call.wantsResend = false
+		c.stats.Retries++
+		c.send(call, now)
+	}
+	lane.resends = waiting
+}
+
+// deservesResend is false after two silences where nothing else gets lost and
+// others wait for a place, since the node is then taken to be dead.
+func (c *Client) deservesResend(call *call, now time.Time) bool {
+	return !call.outOfTries() && (call.validTries() < 2 || call.lane.waiting.empty() || c.loss.lossy(now))
+}
+
+// mayResend reports whether there is a place for one more try of a call.
+func (c *Client) mayResend(call *call, now time.Time) bool {
+	lane, node := call.lane, call.node
+	if node != nil { // A node answers in order, so whatever it has passed over is lost.
+		call.landTriesUpTo(node.newestAnswered.Add(-time.Nanosecond))
+	}
+	switch {
+	case call.batch.abandoned:
+		return false
+	case call.triesInFlight() < call.places:
+		return true
+	case !c.deservesResend(call, now):
+		return false
+	default:
+		return lane.inFlight < lane.ceiling(call.Urgent) && lane.extra < lane.maxExtra && node.hasRoom()
+	}
 }
 
 // alarm is the client's one timer, set for the earliest checkAt.
@@ -195,7 +248,8 @@ func (c *Client) setAlarm(at time.Time) {
 	if !a.at.IsZero() && !at.Before(a.at) {
 		return
 	}
-	if a.at = at; a.timer == nil {
+	a.at = at
+	if a.timer == nil {
 		a.timer = time.AfterFunc(time.Until(at), c.ring)
 	} else {
 		a.timer.Reset(time.Until(at))
@@ -203,7 +257,8 @@ func (c *Client) setAlarm(at time.Time) {
 }
 
 func (c *Client) checkLater(call *call, at time.Time) {
-	if call.checkAt = at; call.deadline.Before(at) {
+	call.checkAt = at
+	if call.deadline.Before(at) {
 		call.checkAt = call.deadline
 	}
 	c.setAlarm(call.checkAt)
@@ -218,7 +273,8 @@ func (c *Client) ring() {
 	}
 	c.alarm.at = time.Time{}
 	// After a stall the replies are likely to be waiting, unread.
-	if c.alarm.deferred = !c.alarm.deferred && now.Sub(due) > stall; c.alarm.deferred {
+	c.alarm.deferred = !c.alarm.deferred && now.Sub(due) > stall
+	if c.alarm.deferred {
 		c.setAlarm(now.Add(minQuickRetry))
 		return
 	}

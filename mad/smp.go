@@ -133,5 +133,20 @@ func RunsRSFEC(portInfoExtended []byte) bool {
 	return ExtendedHasFECMode.Get(portInfoExtended) != 0 && (mode == 2 || mode == 4)
 }
 
+// LaneLayout returns the layout of the lane counters in the FEC mode that a
+// PortInfoExtended shows, or nil for a mode whose layout is not published.
+// Unlike perfquery's rule, [RunsRSFEC], it counts low-latency RS-FEC as RS-FEC.
+func LaneLayout(portInfoExtended []byte) *Layout {
+	const firecode, lastRS = 1, 4
+	switch mode := ExtendedFECMode.Get(portInfoExtended); {
+	case ExtendedHasFECMode.Get(portInfoExtended) == 0 || mode <= firecode:
+		return ExtendedSpeeds
+	case mode <= lastRS:
+		return ExtendedSpeedsRSFEC
+	default:
+		return nil
+	}
+}
+
 // RunsFDR10 reports whether the vendor's PortInfo shows FDR10 as active.
 func RunsFDR10(vendorPortInfo []byte) bool { return VendorSpeedActive.Get(vendorPortInfo)&1 != 0 }

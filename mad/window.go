@@ -2,127 +2,101 @@ package mad
 
 import "time"
 
-// maxSpareCalls bounds the memory that one large batch leaves behind.
-const maxSpareCalls = 1024
-
-// call is a request on its way through the client. It waits for a place at its
-// node, then for one in its lane, and is then sent until answered.
-type call struct {
-	Request
-	batch *Batch
-	done  Callback
-	next  *call // in whichever queue holds it
-	lane  *lane
-	node  *node // of a counter query
-	to    Address
-
-	atNode, inLane bool // holds a place there
-	position       int  // in Client.started, or -1
-	refusal        error
-
-	tries     []try // those whose reply would be accepted
-	redirects uint8
-	busies    uint8
-	checkAt   time.Time // when to consider sending again
-	deadline  time.Time
-}
-
-type try struct {
-	tid  uint32
-	sent time.Time
-	lost bool // says the transport
-}
-
-func (c *call) reset() { *c = call{tries: c.tries[:0], position: -1} }
-
-func (c *call) tryOf(tid uint32) int {
-	for i, try := range c.tries {
-		if try.tid == tid {
-			return i
-		}
-	}
-	panic("mad: transaction id filed under the wrong call")
-}
-
-func (c *call) replyTo(try int, now time.Time) Reply {
-	return Reply{Request: c.Request, Sent: c.tries[try].sent, Received: now, Retried: try > 0 || c.busies > 0}
-}
-
-// queue is a first-in, first-out list of calls.
-type queue struct {
-	head, tail *call
-	length     int
-}
-
-func (q *queue) push(c *call) {
-	if q.length++; q.head == nil {
-		q.head = c
-	} else {
-		q.tail.next = c
-	}
-	q.tail = c
-}
-
-func (q *queue) pushUpTo(c *call, limit int) {
-	if q.length < limit {
-		q.push(c)
-	}
-}
-
-func (q *queue) pop() *call {
-	c := q.head
-	if c != nil {
-		q.head, c.next = c.next, nil
-		q.length--
-	}
-	return c
-}
+// The limits count packets, resends too. From here a lost packet looks like one
+// that a slow node has yet to answer. So a packet keeps its place until it is
+// answered, until a later one to the same node is, or until its time is up.
 
 // lane limits one kind of MAD.
 type lane struct {
-	waiting, urgent queue
-	inFlight        int
-	window          int // at most limit, and less after a loss
-	limit           int
-	answered        int // since the window last changed
-	roundTrip       roundTrip
+	waiting backlog
+	resends []*call // overdue, and waiting for one more place
+
+	limit    int
+	window   int // for first tries: at most limit, and less after a loss
+	answered int // since the window last changed
+	inFlight int
+	// extra counts the places that resends hold beside their first tries. It
+	// stays within maxExtra, or a few dead nodes would fill the lane.
+	extra, maxExtra int
+	// reserve is the places kept for urgent calls, once there have been any.
+	reserve   int
+	roundTrip roundTrip
 }
 
-func newLane(limit int) lane { return lane{window: limit, limit: limit} }
+func newLane(limit, maxExtra int) lane { return lane{window: limit, limit: limit, maxExtra: maxExtra} }
 
-// shrink halves the window, but not below floor.
-func (l *lane) shrink(floor int) { l.window, l.answered = max(l.window/2, min(l.window, floor), 1), 0 }
+// shrink halves the window, which then grows back by one for each window of replies.
+func (l *lane) shrink() {
+	const smallest = 2
+	l.window, l.answered = max(l.window/2, min(l.window, smallest)), 0
+}
 
-// urgentPlaces is how far urgent calls may exceed a shrunken window, which the
-// waits for dead nodes can fill for seconds on end.
-const urgentPlaces = 2
+func (l *lane) grow() {
+	if l.window == l.limit {
+		return
+	}
+	l.answered++
+	if l.answered >= l.window {
+		l.window, l.answered = l.window+1, 0
+	}
+}
 
-// next returns the call to send, or nil if there is none or no room.
-func (l *lane) next() *call {
+// ceiling returns how many packets may be in flight for a call to be resent.
+func (l *lane) ceiling(urgent bool) int {
+	if urgent {
+		return l.limit
+	}
+	return l.limit - l.reserve
+}
+
+// next returns the call to send, or nil if there is none or no room. It leaves
+// a place free for each late call.
+func (l *lane) next(late lateCalls) *call {
 	switch {
-	case l.urgent.length > 0 && l.inFlight < min(l.window+urgentPlaces, l.limit):
-		return l.urgent.pop()
-	case l.inFlight < l.window:
-		return l.waiting.pop()
+	case l.waiting.urgent.length > 0 && l.inFlight < min(l.window+l.reserve, l.ceiling(true)-late.urgent):
+		return l.waiting.urgent.pop()
+	case l.inFlight < min(l.window, l.ceiling(false)-late.all):
+		return l.waiting.others.pop()
 	default:
 		return nil
 	}
 }
 
-func (l *lane) grow() {
-	if l.window < l.limit {
-		if l.answered++; l.answered >= l.window {
-			l.window, l.answered = l.window+1, 0
-		}
-	}
+// node limits the packets of one class to one LID, whose management processor may be slow.
+type node struct {
+	waiting backlog
+	// admitted counts its packets in flight, and its calls that wait in the lane.
+	admitted       int
+	roundTrip      roundTrip
+	newestAnswered time.Time // when the latest answered try was sent
+	redirect       Address   // LID 0 if none
 }
 
-// node limits the counter queries to one LID, whose management processor may be slow.
-type node struct {
-	waiting   queue
-	admitted  int
-	roundTrip roundTrip
-	redirect  Address // LID 0 if none
+type nodeKey struct {
+	lid   LID
+	class Class
+}
+
+func (c *Client) nodeOf(call *call) *node {
+	key := nodeKey{call.LID, call.Class}
+	n := c.nodes[key]
+	if n == nil {
+		n = &node{}
+		c.nodes[key] = n
+	}
+	return n
+}
+
+// hasRoom reports whether one more packet may go to a node, which is nil if it has no limit.
+func (n *node) hasRoom() bool { return n == nil || n.admitted < QueriesPerNode }
+
+// promote moves the node's next calls on to their lane, as far as the node has room.
+func (n *node) promote() {
+	for n.hasRoom() && !n.waiting.empty() {
+		call := n.waiting.pop()
+		n.admitted++
+		call.lane.waiting.push(call)
+	}
 }
 
 // admit queues a request. It runs no callback, since it is called from them.
@@ -151,58 +125,64 @@ func (c *Client) admit(batch *Batch, added *addition) {
 	case ClassDirectedSMP:
 		call.lane, call.to = &c.smp, Address{LID: PermissiveLID}
 	case ClassSMP:
-		call.lane, call.to = &c.smp, Address{LID: call.LID}
+		call.lane, call.node, call.to = &c.smp, c.nodeOf(call), Address{LID: call.LID}
 	case ClassSA:
 		call.lane = &c.sa
 	default:
-		call.lane, call.node = &c.queries, c.nodeAt(call.LID)
-		call.node.waiting.push(call)
-		call.node.promote()
+		call.lane, call.node = &c.queries, c.nodeOf(call)
+	}
+	if call.Urgent && call.lane != &c.sa {
+		const mostReserved = 8
+		call.lane.reserve = min(call.lane.limit/4, mostReserved)
+	}
+	if call.node == nil {
+		call.lane.waiting.push(call)
 		return
 	}
-	if call.Urgent {
-		call.lane.urgent.push(call)
-	} else {
-		call.lane.waiting.push(call)
-	}
+	call.node.waiting.push(call)
+	call.node.promote()
 }
-
-func newCall() *call { return &call{position: -1} }
 
 func (c *Client) refuse(call *call, err error) {
 	call.refusal = err
 	c.refused.push(call)
 }
 
-func (c *Client) nodeAt(lid LID) *node {
-	n := c.nodes[lid]
-	if n == nil {
-		n = &node{}
-		c.nodes[lid] = n
+// recount brings a started call's places in line with its tries, and recycles
+// a finished call that holds none.
+func (c *Client) recount(call *call) {
+	places := call.triesInFlight()
+	if !call.finished {
+		places = max(places, 1)
 	}
-	return n
-}
-
-// promote moves the node's next call on to its lane, if the node has room.
-func (n *node) promote() {
-	if n.admitted < QueriesPerNode && n.waiting.length > 0 {
-		call := n.waiting.pop()
-		n.admitted++
-		call.atNode = true
-		call.lane.waiting.push(call)
-	}
-}
-
-// release gives up a call's places.
-func (c *Client) release(call *call) {
-	if call.inLane {
-		call.inLane = false
-		call.lane.inFlight--
-	}
-	if call.atNode {
-		call.atNode = false
-		call.node.admitted--
+	extra := max(places-1, 0)
+	call.lane.inFlight += places - call.places
+	call.lane.extra += extra - call.extra
+	if call.node != nil {
+		call.node.admitted += places - call.places
 		call.node.promote()
+		// Most nodes get one SMP in a long while, and a quick one has nothing to be remembered for.
+		if call.Class == ClassSMP && call.node.admitted == 0 && call.node.roundTrip.limit() < minQuickRetry {
+			delete(c.nodes, nodeKey{call.LID, call.Class})
+		}
+	}
+	call.places, call.extra = places, extra
+	if places > 0 {
+		return
+	}
+	last := c.started[len(c.started)-1]
+	c.started[call.position], last.position = last, call.position
+	c.started = c.started[:len(c.started)-1]
+	for _, try := range call.tries {
+		delete(c.byTID, try.tid)
+	}
+	c.recycle(call)
+}
+
+func (c *Client) recycle(call *call) {
+	call.reset()
+	if c.spare.length < maxSpareCalls {
+		c.spare.push(call)
 	}
 }
 
@@ -215,7 +195,9 @@ func (c *Client) pump() {
 			c.finishWithError(call, call.refusal)
 		}
 		for _, lane := range [...]*lane{&c.smp, &c.queries, &c.sa} {
-			for call := lane.next(); call != nil; call = lane.next() {
+			c.sendResends(lane, now)
+			late := c.lateCalls(lane, now)
+			for call := lane.next(late); call != nil; call = lane.next(late) {
 				c.start(call, now)
 				progress = true
 			}
@@ -227,15 +209,36 @@ func (c *Client) pump() {
 	}
 }
 
+// lateCalls counts those that may soon need a place for a resend.
+type lateCalls struct{ urgent, all int }
+
+// lateCalls is for the narrow lanes, which lost packets could fill before the
+// first of them is sent again. It counts up to half of the lane.
+func (c *Client) lateCalls(lane *lane, now time.Time) (late lateCalls) {
+	if lane == &c.queries || lane.waiting.empty() {
+		return late
+	}
+	due := now.Add(-lane.roundTrip.limit())
+	for _, call := range c.started {
+		if call.lane == lane && !call.finished && call.tries[0].sent.Before(due) && c.deservesResend(call, now) && call.node.hasRoom() {
+			late.all++
+			if call.Urgent {
+				late.urgent++
+			}
+		}
+	}
+	return lateCalls{min(late.urgent, lane.limit/2), min(late.all, lane.limit/2)}
+}
+
 func (c *Client) start(call *call, now time.Time) {
+	call.places = 1 // promote has counted it at the node
+	call.lane.inFlight++
+	call.position = len(c.started)
+	c.started = append(c.started, call)
 	if call.batch.abandoned || c.broken != nil {
 		c.finishWithError(call, c.broken)
 		return
 	}
-	call.inLane = true
-	call.lane.inFlight++
-	call.position = len(c.started)
-	c.started = append(c.started, call)
 	call.deadline = now.Add(c.timeoutOf(call))
 	if call.node != nil && call.node.redirect.LID != 0 {
 		call.to = call.node.redirect
@@ -254,7 +257,10 @@ type outbox struct {
 func (c *Client) send(call *call, now time.Time) {
 	c.nextTID++
 	c.byTID[c.nextTID] = call
-	call.tries = append(call.tries, try{tid: c.nextTID, sent: now})
+	call.tries = append(call.tries, try{tid: c.nextTID, sent: now, inFlight: true})
+	if len(call.tries) > 1 {
+		c.recount(call)
+	}
 	c.checkLater(call, now.Add(c.quickRetry(call)))
 
 	out := &c.outbox
@@ -263,7 +269,7 @@ func (c *Client) send(call *call, now time.Time) {
 	}
 	buffer := out.buffers[len(out.packets)]
 	call.encode(buffer, c.nextTID, c.options.MKey)
-	out.packets = append(out.packets, Packet{Address: call.to, Data: buffer[:], Timeout: c.lifeOfTry(call, now)})
+	out.packets = append(out.packets, Packet{Address: call.to, Data: buffer[:], Timeout: c.timeoutOf(call)})
 	c.stats.Sent++
 	if call.lane == &c.smp {
 		c.stats.SMPs++
@@ -279,6 +285,7 @@ func (c *Client) flush() (failed bool) {
 		}
 		header, _ := ParseHeader(rest[sent].Data)
 		if call := c.byTID[uint32(header.TID)]; call != nil {
+			call.tries[call.tryOf(uint32(header.TID))].inFlight = false
 			c.finishWithError(call, err)
 			failed = true
 		}
@@ -286,11 +293,4 @@ func (c *Client) flush() (failed bool) {
 	}
 	c.outbox.packets = c.outbox.packets[:0]
 	return failed
-}
-
-func (c *Client) forgetTries(call *call) {
-	for _, try := range call.tries {
-		delete(c.byTID, try.tid)
-	}
-	call.tries = call.tries[:0]
 }

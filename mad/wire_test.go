@@ -53,9 +53,11 @@ func scripted(t *testing.T, options Options, script func(sent), test func(*testi
 		assert.Empty(t, client.byTID)
 		assert.Empty(t, client.started)
 		assert.Zero(t, client.smp.inFlight+client.queries.inFlight+client.sa.inFlight)
+		assert.Zero(t, client.smp.extra+client.queries.extra+client.sa.extra)
 		assert.Zero(t, client.alarm.at)
 		for _, node := range client.nodes {
-			assert.Zero(t, node.admitted+node.waiting.length)
+			assert.Zero(t, node.admitted)
+			assert.True(t, node.waiting.empty())
 		}
 	})
 }

@@ -28,7 +28,7 @@ mkdir "$bundle/agent/pcp"
 [ ! -d pcp ] || find pcp -name testdata -prune -o -type f -path 'pcp/*/*' ! -name '*.go' -print |
 	while read -r file; do put "$file" "agent/$file"; done
 
-find LICENSE README.md docs -type f 2>/dev/null |
+find LICENSE README.md CHANGELOG.md docs -type f 2>/dev/null |
 	while read -r file; do put "$file" "share/doc/pmdaib/$file"; done
 put LICENSE share/doc/pmdaib/copyright
 put packaging/selinux/pmdaib.cil share/selinux/packages/pmdaib.cil

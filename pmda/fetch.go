@@ -3,6 +3,7 @@ package pmda
 import (
 	"encoding/binary"
 	"math"
+	"slices"
 
 	"github.com/performancecopilot/speed/v4"
 
@@ -47,6 +48,7 @@ const (
 	resultHeaderSize = pdu.HeaderSize + 12 // time and number of sets
 	emptySetSize     = 8                   // PMID and count
 	setHeaderSize    = 12                  // PMID, count and format
+	wideBlockSize    = 12                  // header and value
 	pairSize         = 8                   // instance, and value or offset
 )
 
@@ -92,6 +94,12 @@ func (r *Result) Begin(id PMID) {
 			return
 		}
 	}
+}
+
+// Reserve makes room for so many more 64-bit values. It only spares a large
+// reply the copying, and the memory, of growing step by step.
+func (r *Result) Reserve(values int) {
+	r.reply.head, r.reply.tail = slices.Grow(r.reply.head, values*pairSize+len(r.pending)*setHeaderSize), slices.Grow(r.reply.tail, values*wideBlockSize)
 }
 
 // Fail gives the client an error in place of the current metric's values.
@@ -142,7 +150,7 @@ func (r *Result) String(instance int32, value string) {
 
 func (r *Result) wide(t speed.MetricType, instance int32, bits uint64) {
 	if r.pointToTail(t, instance) {
-		block := r.reply.tail.Extend(12)
+		block := r.reply.tail.Extend(wideBlockSize)
 		binary.BigEndian.PutUint32(block, pdu.BlockHeader(t, 8))
 		binary.BigEndian.PutUint64(block[4:], bits)
 	}

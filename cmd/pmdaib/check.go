@@ -26,6 +26,6 @@ the agent runs. The exit status is 1 if there is a problem.`,
 	}
 	flags := command.Flags()
 	flags.StringVarP(&options.ConfigPath, "config", "c", "", "check this config `file` (default: that of the registered agent)")
-	flags.StringVar(&options.Ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
+	flags.StringVar(&options.Ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST (default: that of the registered agent)")
 	return command
 }

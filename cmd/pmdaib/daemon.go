@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"pmdaib/internal/agent"
 	"pmdaib/internal/daemon"
+	"pmdaib/internal/metrics"
 )
 
 func newDaemonCommand() *cobra.Command {
@@ -29,7 +29,7 @@ func newDaemonCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.BoolP("help", "?", false, "show this help") // the stock agent's letter; pflag also takes -h
 	flags.StringVarP(&options.ConfigPath, "config", "c", "", "read the config from this `file` (default $PCP_PMDAS_DIR/infiniband/config)")
-	flags.Uint32VarP(&options.Domain, "domain", "d", agent.DefaultDomain, "PCP domain `number`")
+	flags.Uint32VarP(&options.Domain, "domain", "d", metrics.DefaultDomain, "PCP domain `number`")
 	flags.StringVarP(&options.LogPath, "log", "l", "", "log to this `file`, or to standard error for - (default $PCP_LOG_DIR/pmcd/infiniband.log)")
 	flags.StringVarP(&options.Debug, "debug", "D", "", "log in more detail; any of PCP's debug `options` will do")
 	flags.BoolVarP(&writeConfig, "write-config", "w", false, "write a config that names the local ports, and exit")

@@ -26,7 +26,7 @@ func TestManShowsEveryCommandAndFlag(t *testing.T) {
 	assert.Empty(t, warnings.String())
 
 	page := string(output)
-	assert.Contains(t, page, "clear = none|ports|all")
+	assert.Contains(t, page, "clear = none|ports|auto|all")
 	for _, command := range append(root.Commands(), root) {
 		if command.Hidden {
 			continue

@@ -14,13 +14,13 @@ import (
 
 func BenchmarkRecord(b *testing.B) {
 	f := patest.Busy(testenv.SeleneLinkedPorts)
-	f.Sweep(analysis.DefaultHistory + 3)
+	f.Sweep(f.Snapshot().Config.Images + 3)
 	b.ReportAllocs()
 	for b.Loop() {
 		b.StopTimer()
 		f.Advance()
 		b.StartTimer()
-		f.RecordNow()
+		f.Record()
 	}
 }
 
@@ -75,17 +75,16 @@ func BenchmarkHistoryMemory(b *testing.B) {
 				require.NoError(b, err)
 				_, err = image.Scores()
 				require.NoError(b, err)
-				image.Close()
 			}
 		}
-		sweep(analysis.DefaultHistory + 2)
+		sweep(f.Snapshot().Config.Images + 2)
 		b.ReportMetric(liveMB()-before, "MB")
 
 		for n := range int32(analysis.MaxFrozen) {
 			_, err := f.Freeze(analysis.ImageID{Offset: -n})
 			require.NoError(b, err)
 		}
-		sweep(analysis.DefaultHistory + 2)
+		sweep(f.Snapshot().Config.Images + 2)
 		newest(b, f).ClearAll(mad.AllCounters)
 		b.ReportMetric(liveMB()-before, "worst-MB")
 		runtime.KeepAlive(f)

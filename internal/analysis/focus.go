@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 	"slices"
+
+	"pmdaib/internal/snapshot"
 )
 
 // Focus is a way to list links: ranked by a measure, or else those with an end
@@ -36,7 +38,7 @@ func (f Focus) Ranks() bool { return f.Status == Answered }
 
 // End is one end of a listed link.
 type End struct {
-	Port  *Port // nil if the end is not described
+	Port  *snapshot.Port // nil if the end is not described
 	Score Score
 }
 
@@ -78,11 +80,12 @@ func (i *Image) Focus(selection *Selection, focus Focus, start, count int) ([]Ro
 	if count <= 0 || start < 0 {
 		return nil, fmt.Errorf("%w: the range must be at least 1", ErrInvalid)
 	}
-	scores, err := i.scores()
+	all, err := i.Scores()
 	if err != nil {
 		return nil, err
 	}
-	links := i.topology.links
+	scores := all.byEnd
+	links := i.links
 	wanted := min(start, len(links)) + min(count, len(links))
 
 	// A key is a link's rank and then its index. Candidates pile up to twice
@@ -94,10 +97,11 @@ func (i *Image) Focus(selection *Selection, focus Focus, start, count int) ([]Ro
 		if rank >= bar || !selection.reads(l.near) && !selection.reads(l.far) {
 			continue
 		}
-		if i.topology.down(l) && (!focus.Ranks() || focus.Measure >= NumCategories || rank == rankOfZero) {
+		if i.down(l) && (!focus.Ranks() || focus.Measure >= NumCategories || rank == rankOfZero) {
 			continue
 		}
-		if keys = append(keys, uint64(rank)<<32|uint64(n)); len(keys) == 2*wanted {
+		keys = append(keys, uint64(rank)<<32|uint64(n))
+		if len(keys) == 2*wanted {
 			slices.Sort(keys)
 			keys = keys[:wanted]
 			bar = uint32(keys[wanted-1] >> 32)
@@ -112,7 +116,7 @@ func (i *Image) Focus(selection *Selection, focus Focus, start, count int) ([]Ro
 		if !selection.reads(l.near) || selection.reads(l.far) && focus.rank(&scores[l.far]) < focus.rank(&scores[l.near]) {
 			l.near, l.far = l.far, l.near
 		}
-		rows[n] = Row{End{i.topology.port(l.near), scores[l.near]}, End{i.topology.port(l.far), scores[l.far]}}
+		rows[n] = Row{End{i.ports.At(l.near), scores[l.near]}, End{i.ports.At(l.far), scores[l.far]}}
 	}
 	return rows, nil
 }

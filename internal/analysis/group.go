@@ -3,10 +3,9 @@ package analysis
 import (
 	"fmt"
 	"strings"
-	"sync/atomic"
 
-	"pmdaib/internal/config"
-	"pmdaib/mad"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 )
 
 // AllGroup names the group of every port.
@@ -14,41 +13,26 @@ const AllGroup = "All"
 
 type group struct {
 	name    string
-	matches func(*Port) bool
-	latest  atomic.Pointer[Selection] // for the topology last asked about
+	matches func(*snapshot.Node) bool
 }
 
-// SetGroups replaces the groups that follow All, HFIs and SWs. They apply to
-// every image, old ones too.
-func (a *Administrator) SetGroups(configured []config.Group) {
-	groups := []*group{
-		{name: AllGroup, matches: func(*Port) bool { return true }},
-		{name: "HFIs", matches: func(p *Port) bool { return p.role() == config.CA }},
-		{name: "SWs", matches: func(p *Port) bool { return p.role() == config.Switch }},
+// groupsOf returns All, HFIs, SWs and the config's groups. They apply to every image, old ones too.
+func groupsOf(f *snapshot.Fabric) []group {
+	groups := []group{
+		{AllGroup, func(*snapshot.Node) bool { return true }},
+		{"HFIs", func(n *snapshot.Node) bool { return n.Role == fabric.CA }},
+		{"SWs", func(n *snapshot.Node) bool { return n.Role == fabric.Switch }},
 	}
-	for _, g := range configured {
-		matches := func(p *Port) bool { return g.Selector.Match(p.role(), p.Name, p.GUID) }
-		groups = append(groups, &group{name: g.Name, matches: matches})
+	for _, g := range f.Config.Groups {
+		groups = append(groups, group{g.Name, func(n *snapshot.Node) bool { return g.Selector.Match(n.Role, n.Name, n.GUID) }})
 	}
-	a.groups.Store(&groups)
+	return groups
 }
 
-func (p *Port) role() config.NodeType {
-	switch {
-	case p.Aggregation:
-		return config.Aggregation
-	case p.Type == mad.NodeSwitch:
-		return config.Switch
-	case p.Type == mad.NodeRouter:
-		return config.Router
-	}
-	return config.CA
-}
-
-// Groups returns the names of the groups.
-func (a *Administrator) Groups() []string {
+// GroupNames returns the names of a fabric's groups.
+func GroupNames(f *snapshot.Fabric) []string {
 	var names []string
-	for _, g := range *a.groups.Load() {
+	for _, g := range groupsOf(f) {
 		names = append(names, g.name)
 	}
 	return names
@@ -60,42 +44,52 @@ type Selection struct {
 	// Undecided counts the ports whose membership could not be read.
 	Undecided int
 
-	topology *topology
-	has      []bool // indexed like the links' ends
+	index *index
+	has   []bool // indexed like the links' ends
+}
+
+func (i *Image) newSelection(name string) *Selection {
+	return &Selection{Name: name, index: i.index, has: make([]bool, i.ends)}
 }
 
 // Group returns the ports of a group, whose name may be in any letter case.
 func (i *Image) Group(name string) (*Selection, error) {
-	for _, g := range *i.admin.groups.Load() {
+	for _, g := range groupsOf(i.fabric) {
 		if !strings.EqualFold(g.name, name) {
 			continue
 		}
-		selection := g.latest.Load()
-		if selection == nil || selection.topology != i.topology {
-			selection = &Selection{Name: g.name, topology: i.topology, has: make([]bool, i.topology.ends)}
-			for index := range int32(i.topology.size) {
-				selection.has[index] = g.matches(i.topology.port(index))
+		selection := i.newSelection(g.name)
+		var (
+			node    *snapshot.Node
+			matches bool
+		)
+		for _, slot := range i.byAddress {
+			if next := i.ports.At(slot).Node; next != node { // A node's ports are neighbours, and a glob is slow.
+				node, matches = next, g.matches(next)
 			}
-			g.latest.Store(selection)
+			selection.has[slot] = matches
 		}
 		return selection, nil
 	}
-	return nil, fmt.Errorf("%w: %q; there are %s", ErrNoGroup, name, strings.Join(i.admin.Groups(), ", "))
+	return nil, fmt.Errorf("%w: %q; there are %s", ErrNoGroup, name, strings.Join(GroupNames(i.fabric), ", "))
 }
 
+// Has reports whether the port in a slot is selected.
+func (s *Selection) Has(slot int32) bool { return s.has[slot] }
+
 // reads reports whether an end is selected and is this collector's to read.
-func (s *Selection) reads(end int32) bool { return s.has[end] && !s.topology.port(end).Skipped }
+func (s *Selection) reads(end int32) bool { return s.has[end] && !s.index.ports.At(end).Foreign }
 
 // counts reports whether an end is a member: read, and with its link up.
-func (s *Selection) counts(end int32) bool { return s.reads(end) && !s.topology.port(end).Down }
+func (s *Selection) counts(end int32) bool { return s.reads(end) && s.index.ports.At(end).Live() }
 
 // Members returns the selected ports that are up and that this collector
 // reads, in order of LID and port number.
-func (s *Selection) Members() []*Port {
-	var members []*Port
-	for _, index := range s.topology.byAddress {
-		if s.counts(index) {
-			members = append(members, s.topology.port(index))
+func (s *Selection) Members() []*snapshot.Port {
+	var members []*snapshot.Port
+	for _, slot := range s.index.byAddress {
+		if s.counts(slot) {
+			members = append(members, s.index.ports.At(slot))
 		}
 	}
 	return members

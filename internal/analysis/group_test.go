@@ -7,12 +7,15 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/config"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
@@ -44,14 +47,14 @@ func top(t *testing.T, f *patest.Fabric, groupName, focusName string, start, cou
 	require.NoError(t, err)
 	listed := []string{}
 	for _, row := range rows {
-		listed = append(listed, fmt.Sprintf("%s/%d=%d", row.Port.Port.Name, row.Port.Port.Number, valueOf(row.Port.Score, focus.Measure)))
+		listed = append(listed, fmt.Sprintf("%s/%d=%d", row.Port.Port.Node.Name, row.Port.Port.Number, valueOf(row.Port.Score, focus.Measure)))
 	}
 	return listed
 }
 
-func addresses(ports []*analysis.Port) (list []string) {
+func addresses(ports []*snapshot.Port) (list []string) {
 	for _, port := range ports {
-		list = append(list, fmt.Sprintf("%s/%d", port.Name, port.Number))
+		list = append(list, fmt.Sprintf("%s/%d", port.Node.Name, port.Number))
 	}
 	return list
 }
@@ -61,12 +64,12 @@ func TestGroupsFollowTheConfig(t *testing.T) {
 	settings, problems, err := config.Parse("config", strings.NewReader("group left = name:*1 guid:0x2c90300001200\n"))
 	require.NoError(t, err)
 	require.Empty(t, problems)
-	f.SetGroups(settings.Groups)
-	f.Port(14, 1).Aggregation = true
+	f.Configure(func(c *config.Config) { c.Groups = settings.Groups })
+	f.Port(14, 1).Role = fabric.Aggregation
 	f.Sweep(1)
 
 	image := newest(t, f)
-	assert.Equal(t, []string{"All", "HFIs", "SWs", "left"}, f.Groups())
+	assert.Equal(t, []string{"All", "HFIs", "SWs", "left"}, analysis.GroupNames(f.Snapshot()))
 	assert.Equal(t, []string{"leaf1/1", "leaf1/2", "leaf1/7", "leaf1/8", "node1/1", "node2/1"}, addresses(group(t, image, "LEFT").Members()))
 	assert.Equal(t, []string{"node1/1", "node2/1", "node3/1"}, addresses(group(t, image, "HFIs").Members()))
 	_, err = image.Group("right")
@@ -135,18 +138,38 @@ func TestSilentAndDeadLinksAreNotIdle(t *testing.T) {
 	all := statistics(t, f, "All")
 	assert.Equal(t, []int{10, 8, 2}, []int{all.Internal.Ports, all.Within.Data.Ports, all.Within.Unanswered})
 	summary := newest(t, f).Summary()
-	summary.Sweep = analysis.Sweep{}
 	assert.Equal(t, analysis.Summary{
+		Start: f.Now, Duration: 250 * time.Millisecond, Manager: f.Snapshot().Manager,
 		Interval: patest.Interval, Switches: 2, SwitchPorts: 7, AdapterPorts: 3, Links: 5,
 		UnansweredNodes: 2, UnansweredPorts: 2, ClearedPorts: 1,
 	}, summary)
+}
+
+func TestASenderWithAFullCounterCountsAsUnanswered(t *testing.T) {
+	f := patest.Troubled()
+	sender, receiver := f.Port(1, 7), f.Port(2, 7)
+	within := func() []int {
+		f.Sweep(1)
+		traffic := statistics(t, f, "SWs").Within
+		return []int{traffic.Data.Ports, int(traffic.Data.Total), traffic.Unanswered}
+	}
+	sender.Reading.Saturated = mad.SetOf(mad.XmitData)
+	assert.Equal(t, []int{4, 22500, 0}, within(), "the receiver has counted what was sent")
+	receiver.Reading.Saturated = mad.SetOf(mad.RcvData)
+	assert.Equal(t, []int{3, 0, 1}, within())
+	sender.Reading.Saturated, receiver.Reading.Saturated = 0, 0
+	assert.Equal(t, []int{3, 0, 1}, within(), "the first rise after a clear is only a lower bound")
+	assert.Equal(t, []int{4, 22500, 0}, within())
+
+	sender.Reading.Lost, receiver.Reading.Lost = mad.DataCounters, mad.DataCounters
+	assert.Equal(t, []int{2, 0, 2}, within(), "they filled and were cleared between two sweeps")
 }
 
 func TestAShareOfThePortsStillShowsBothDirections(t *testing.T) {
 	for name, leaveOut := range map[string]func(*patest.Fabric){
 		"skipped": func(f *patest.Fabric) {
 			for _, port := range f.Ports {
-				port.Skipped = port.Name != "leaf2"
+				port.Foreign = port.Name != "leaf2"
 			}
 		},
 		"not described": func(f *patest.Fabric) {
@@ -161,7 +184,7 @@ func TestAShareOfThePortsStillShowsBothDirections(t *testing.T) {
 		rows, err := image.Focus(group(t, image, "All"), focusNamed("utilhigh"), 0, 9)
 		require.NoError(t, err)
 		require.Len(t, rows, 4, name)
-		assert.Equal(t, []string{"leaf2/7"}, addresses([]*analysis.Port{rows[0].Port.Port}), name)
+		assert.Equal(t, []string{"leaf2/7"}, addresses([]*snapshot.Port{rows[0].Port.Port}), name)
 		assert.EqualValues(t, 900, valueOf(rows[0].Neighbour.Score, analysis.Utilisation), name)
 	}
 }

@@ -3,8 +3,12 @@ package analysis
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
+
+	"pmdaib/internal/snapshot"
 )
 
 // ImageID names an image: Offset sweeps after the one with that Number.
@@ -29,71 +33,108 @@ const (
 
 func isFreeze(number uint64) bool { return number != ByTime && uint16(number>>freezeShift) != 0 }
 
-// image is one sweep.
-type image struct {
-	sequence uint32
-	sweep    Sweep
-	interval time.Duration // since the previous sweep began
-	topology *topology
-	// A delta is the difference of two blocks, each shared with a neighbouring image.
-	before, after *block
-	moves         []int32 // where each port stands in before; nil if none has moved
+// Limits of the history.
+const (
+	MaxFrozen       = 5  // images
+	HoldersPerImage = 64 // freezes of one image
+	Lease           = time.Minute
+)
 
-	holds int // by the ring, freezes and open Images; guarded by the administrator's lock
+// Administrator answers queries about one fabric. It is safe for concurrent use.
+type Administrator struct {
+	// Snapshot returns the fabric's newest.
+	Snapshot func() *snapshot.Fabric
+
+	// What a query needs is worked out on demand, and kept for one image of each kind.
+	newest, older derived
+	user          baselines
+	// epoch keeps an image number from an earlier run, or from another fabric,
+	// from naming one of these images.
+	epoch uint64
+
+	mu          sync.Mutex
+	freezes     map[uint64]*freeze
+	freezeCount uint16
+}
+
+type derived struct {
+	index  memo[*snapshot.Ports, index]
+	scores memo[*snapshot.Sweep, Scores]
 }
 
 type freeze struct {
-	image   *image
+	image   image
 	expires time.Time
 }
 
-// Image is one sweep, held open for queries.
-type Image struct {
-	*image
-	admin  *Administrator
-	number uint64
-	newest bool
+// New returns the administrator of a fabric.
+func New(newest func() *snapshot.Fabric) *Administrator {
+	return &Administrator{Snapshot: newest, epoch: uint64(1+rand.IntN(0x7FFF)) << epochShift, freezes: map[uint64]*freeze{}}
 }
 
-// Open returns an image, which the caller must Close. Using the number of a
-// freeze renews its lease.
-func (a *Administrator) Open(id ImageID) (*Image, error) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	found, err := a.find(id)
+// Open returns an image. Using the number of a freeze renews its lease.
+func (a *Administrator) Open(id ImageID) (*Image, error) { return a.OpenIn(a.Snapshot(), id) }
+
+// OpenIn is Open for a caller that already has a snapshot, and wants an image to match.
+func (a *Administrator) OpenIn(f *snapshot.Fabric, id ImageID) (*Image, error) {
+	found, err := a.lockAndFind(f, id)
 	if err != nil {
 		return nil, err
 	}
-	found.holds++
-	number := a.epoch | uint64(found.sequence)
+	opened := &Image{image: found, fabric: f, admin: a, number: a.epoch | uint64(found.sequence()), newest: found.sweep == f.LastSweep()}
 	if isFreeze(id.Number) && id.Offset == 0 {
-		number = id.Number
+		opened.number = id.Number
 	}
-	return &Image{image: found, admin: a, number: number, newest: found == a.ring[len(a.ring)-1]}, nil
+	opened.index = opened.derived().index.get(found.sweep.Ports, func() *index { return newIndex(found.sweep.Ports) })
+	return opened, nil
 }
 
-// Close lets the image's memory be used again.
-func (i *Image) Close() {
-	i.admin.mu.Lock()
-	defer i.admin.mu.Unlock()
-	i.admin.release(i.image)
+// lockAndFind defers the unlocking, so that a query which panics does not lock out all the others.
+func (a *Administrator) lockAndFind(f *snapshot.Fabric, id ImageID) (image, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.find(f, id)
 }
 
-// ID returns the image's lasting name, and the start of its sweep.
-func (i *Image) ID() ImageID { return ImageID{Number: i.number, Time: i.sweep.Start} }
+func (i *Image) derived() *derived {
+	if i.newest {
+		return &i.admin.newest
+	}
+	return &i.admin.older
+}
 
-// Stale reports whether several sweeps should have followed this one by now,
-// given the time that is meant to lie between two.
-func (i *Image) Stale(interval time.Duration) bool {
-	const missed, slack = 3, 5 * time.Second
-	return time.Since(i.sweep.Start) > missed*max(interval, 2*i.sweep.Duration)+slack
+// Bytes returns the memory that the images' counters take.
+func (a *Administrator) Bytes() (bytes int) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	counted := map[*snapshot.Sweep]bool{nil: true}
+	for _, held := range a.heldImages(history(a.Snapshot())) {
+		for _, sweep := range [...]*snapshot.Sweep{held.before, held.sweep} {
+			if !counted[sweep] {
+				counted[sweep], bytes = true, bytes+sweep.Bytes()
+			}
+		}
+	}
+	return bytes
+}
+
+// history returns the images that the config asks to keep, the oldest first.
+func history(f *snapshot.Fabric) []image {
+	var (
+		images []image
+		before *snapshot.Sweep
+	)
+	for _, sweep := range f.Sweeps {
+		images, before = append(images, image{before, sweep}), sweep
+	}
+	return images[max(0, len(images)-f.Config.Images):]
 }
 
 // Freeze keeps an image, under a new number, for as long as its lease is renewed.
 func (a *Administrator) Freeze(id ImageID) (ImageID, error) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	found, err := a.find(id)
+	found, err := a.find(a.Snapshot(), id)
 	if err != nil {
 		return ImageID{}, err
 	}
@@ -115,7 +156,7 @@ func (a *Administrator) Release(id ImageID) error {
 	if _, err := a.findFreeze(id); err != nil {
 		return err
 	}
-	a.thaw(id.Number)
+	delete(a.freezes, id.Number)
 	return nil
 }
 
@@ -127,57 +168,63 @@ func (a *Administrator) MoveFreeze(from, to ImageID) (ImageID, error) {
 	if err != nil {
 		return ImageID{}, err
 	}
-	found, err := a.find(to)
+	found, err := a.find(a.Snapshot(), to)
 	if err != nil {
 		return ImageID{}, err
 	}
 	id, err := a.freeze(found, old)
 	if err == nil {
-		a.thaw(from.Number)
+		delete(a.freezes, from.Number)
 	}
 	return id, err
 }
 
 // The rest of this file runs under the administrator's lock.
 
-func (a *Administrator) find(id ImageID) (*image, error) {
-	if len(a.ring) == 0 {
-		return nil, fmt.Errorf("%w: the first sweep of the fabric has not finished; if that lasts, `pmdaib check` says why", ErrNotReady)
+func (a *Administrator) find(f *snapshot.Fabric, id ImageID) (image, error) {
+	ring := history(f)
+	if len(ring) == 0 {
+		return image{}, fmt.Errorf("%w: the first sweep of the fabric has not finished; if that lasts, `pmdaib check` says why", ErrNotReady)
 	}
 	a.expireFreezes()
-	oldest, newest := a.ring[0], a.ring[len(a.ring)-1]
+	oldest, newest := ring[0], ring[len(ring)-1]
 	sequence := uint32(id.Number)
 	switch {
 	case id.Number == Newest:
-		sequence = newest.sequence
+		sequence = newest.sequence()
 	case id.Number == ByTime:
 		// Clients give times in whole seconds.
-		after := slices.IndexFunc(a.ring, func(i *image) bool { return i.sweep.Start.Unix() > id.Time.Unix() })
+		after := slices.IndexFunc(ring, func(i image) bool { return i.sweep.Start.Unix() > id.Time.Unix() })
 		if after == 0 {
-			return nil, fmt.Errorf("%w: the history begins at %s", ErrNoImage, oldest.sweep.Start.Format(time.RFC3339))
+			return image{}, fmt.Errorf("%w: the history begins at %s", ErrNoImage, oldest.sweep.Start.Format(time.RFC3339))
 		}
-		if sequence = newest.sequence; after > 0 {
-			sequence = a.ring[after-1].sequence
+		sequence = newest.sequence()
+		if after > 0 {
+			sequence = ring[after-1].sequence()
 		}
 	case id.Number>>epochShift != a.epoch>>epochShift:
-		return nil, fmt.Errorf("%w: %#x is not from this run of the collector", ErrNoImage, id.Number)
+		return image{}, fmt.Errorf("%w: %#x is not from this run of the collector", ErrNoImage, id.Number)
 	case isFreeze(id.Number):
-		if _, err := a.findFreeze(ImageID{Number: id.Number}); err != nil {
-			return nil, err
+		frozen, err := a.findFreeze(ImageID{Number: id.Number})
+		if err != nil {
+			return image{}, err
+		}
+		if id.Offset == 0 { // The ring may hold the same sweep without the one before it.
+			return frozen.image, nil
 		}
 	}
-	for _, held := range a.heldImages() {
-		if int64(held.sequence) == int64(sequence)+int64(id.Offset) {
+	for _, held := range a.heldImages(ring) {
+		if int64(held.sequence()) == int64(sequence)+int64(id.Offset) {
 			return held, nil
 		}
 	}
-	return nil, fmt.Errorf("%w: number %#x with offset %d is outside the history, %#x to %#x",
-		ErrNoImage, id.Number, id.Offset, a.epoch|uint64(oldest.sequence), a.epoch|uint64(newest.sequence))
+	return image{}, fmt.Errorf("%w: number %#x with offset %d is outside the history, %#x to %#x",
+		ErrNoImage, id.Number, id.Offset, a.epoch|uint64(oldest.sequence()), a.epoch|uint64(newest.sequence()))
 }
 
 // heldImages returns the ring, and the frozen images that have left it.
-func (a *Administrator) heldImages() []*image {
-	held := slices.Clip(a.ring)
+func (a *Administrator) heldImages(ring []image) []image {
+	held := slices.Clip(ring)
 	for _, f := range a.freezes {
 		if !slices.Contains(held, f.image) {
 			held = append(held, f.image)
@@ -201,8 +248,8 @@ func (a *Administrator) findFreeze(id ImageID) (*freeze, error) {
 }
 
 // freeze adds a holder to target, counting the limits as if leaving were gone.
-func (a *Administrator) freeze(target *image, leaving *freeze) (ImageID, error) {
-	holders := map[*image]int{target: 1}
+func (a *Administrator) freeze(target image, leaving *freeze) (ImageID, error) {
+	holders := map[image]int{target: 1}
 	for _, f := range a.freezes {
 		if f != leaving {
 			holders[f.image]++
@@ -215,9 +262,8 @@ func (a *Administrator) freeze(target *image, leaving *freeze) (ImageID, error) 
 	var number uint64
 	for !isFreeze(number) || a.freezes[number] != nil {
 		a.freezeCount++
-		number = a.epoch | uint64(a.freezeCount)<<freezeShift | uint64(target.sequence)
+		number = a.epoch | uint64(a.freezeCount)<<freezeShift | uint64(target.sequence())
 	}
-	target.holds++
 	a.freezes[number] = &freeze{image: target, expires: time.Now().Add(Lease)}
 	return ImageID{Number: number, Time: target.sweep.Start}, nil
 }
@@ -226,23 +272,7 @@ func (a *Administrator) expireFreezes() {
 	now := time.Now()
 	for number, f := range a.freezes {
 		if now.After(f.expires) {
-			a.thaw(number)
-		}
-	}
-}
-
-func (a *Administrator) thaw(number uint64) {
-	a.release(a.freezes[number].image)
-	delete(a.freezes, number)
-}
-
-func (a *Administrator) release(held *image) {
-	if held.holds--; held.holds > 0 {
-		return
-	}
-	for _, b := range [...]*block{held.before, held.after} {
-		if b.holds--; b.holds == 0 {
-			a.spare = b
+			delete(a.freezes, number)
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/config"
 	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
@@ -22,7 +23,6 @@ func sweepOf(f *patest.Fabric, id analysis.ImageID) (uint64, error) {
 	if err != nil {
 		return 0, err
 	}
-	defer image.Close()
 	c, err := image.Counters(2, 8, analysis.Totals)
 	if err != nil {
 		return 0, err
@@ -97,6 +97,18 @@ func TestAFreezeLastsWhileItsLeaseIsRenewed(t *testing.T) {
 	})
 }
 
+func TestAFreezeKeepsItsRatesWhenTheHistoryGrows(t *testing.T) {
+	f := patest.Troubled()
+	f.Configure(func(c *config.Config) { c.Images = 2 })
+	frozen, err := f.Freeze(analysis.ImageID{})
+	require.NoError(t, err)
+	f.Sweep(2)
+	// The frozen sweep is now the oldest image, and the snapshot lacks the one before it.
+	f.Configure(func(c *config.Config) { c.Images = 10 })
+	_, err = open(t, f, frozen).Scores()
+	require.NoError(t, err)
+}
+
 func TestFreezesAreLimitedAndMoveAtomically(t *testing.T) {
 	f := patest.Troubled()
 	f.Sweep(7)
@@ -144,7 +156,6 @@ func TestAnOpenImageNeverChanges(t *testing.T) {
 				assert.Equal(t, first, again)
 				_, err = image.Scores()
 				assert.NoError(t, err)
-				image.Close()
 			}
 		})
 	}
@@ -160,7 +171,7 @@ func TestImagesKeepAnyCounterExactly(t *testing.T) {
 	f := patest.Busy(200)
 	f.Sweep(1)
 	for _, port := range f.Ports {
-		port.Reading.Valid = mad.CounterSet(random.Uint32())&mad.AllCounters | 1
+		port.Reading.Answers = mad.CounterSet(random.Uint32())&mad.AllCounters | 1
 		for counter := range analysis.Counters.All() {
 			port.Counts[counter] = random.Uint64() >> (1 + random.UintN(64))
 		}
@@ -172,7 +183,7 @@ func TestImagesKeepAnyCounterExactly(t *testing.T) {
 		require.NoError(t, err)
 		deltas, err := image.Counters(port.LID, port.Number, analysis.Deltas)
 		require.NoError(t, err)
-		require.Equal(t, port.Reading.Valid&analysis.Counters, totals.Valid)
+		require.Equal(t, port.Reading.Answers&analysis.Counters, totals.Valid)
 		for counter := range totals.Valid.All() {
 			require.Equal(t, port.Reading.Totals[counter], totals.Values[counter])
 			require.Equal(t, port.Counts[counter], deltas.Values[counter])
@@ -214,8 +225,8 @@ func TestAnImageGoesStaleAfterThreeMissedSweeps(t *testing.T) {
 		f.Now = time.Now().Add(-patest.Interval)
 		f.Sweep(1)
 		time.Sleep(3 * patest.Interval)
-		assert.False(t, newest(t, f).Stale(patest.Interval))
+		assert.False(t, newest(t, f).Stale())
 		time.Sleep(patest.Interval)
-		assert.True(t, newest(t, f).Stale(patest.Interval))
+		assert.True(t, newest(t, f).Stale())
 	})
 }

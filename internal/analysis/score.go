@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"math"
 
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -101,12 +103,16 @@ func (s Status) String() string {
 // Score holds the measures of one port.
 type Score struct {
 	values           [numMeasures]uint32
-	known, saturated uint16 // a bit for each Measure
+	load             float32 // Utilisation from 0 to 1, before rounding
+	known, saturated uint16  // a bit for each Measure
 	Status           Status
 }
 
 // Value returns a measure, or false if the readings that it needs are missing.
 func (s *Score) Value(m Measure) (uint32, bool) { return s.values[m], s.known&(1<<m) != 0 }
+
+// Load returns the share of the link's capacity that the port used to send, from 0 to 1.
+func (s *Score) Load() (float32, bool) { return s.load, s.known&(1<<Utilisation) != 0 }
 
 // Saturated reports whether a stuck counter stands behind a category's score,
 // which may then be too low, or may recall errors that have long stopped.
@@ -126,13 +132,13 @@ func (s *Score) addSaturated(m Measure, amount float64) {
 
 // scorePort works out the measures of one end of a link. The port is nil if
 // that end is not described.
-func scorePort(port *Port, capacity float64, own, peer *sample) Score {
+func scorePort(port *snapshot.Port, capacity float64, own, peer *sample) Score {
 	s := Score{Status: statusOf(port, own)}
-	s.addErrors(own, peer, port != nil && port.Down)
+	s.addErrors(own, peer, port != nil && !port.Live())
 	if port != nil && port.LanesDown() > 0 {
 		s.add(Integrity, float64(LaneDownWeight*port.LanesDown()))
 	}
-	if port != nil && port.slowed() {
+	if port != nil && port.Link.Known() && port.Link.Speed < port.Best.Speed {
 		s.add(Integrity, LaneDownWeight)
 	}
 	s.addWait(own, capacity)
@@ -140,7 +146,8 @@ func scorePort(port *Port, capacity float64, own, peer *sample) Score {
 	if bytes, known := sentPerSecond(own, mad.XmitData, peer, mad.RcvData); known {
 		s.add(DataRate, math.Round(bytes/1e6))
 		if capacity > 0 {
-			s.add(Utilisation, min(1000, math.Round(1000*bytes/capacity)))
+			s.load = float32(min(bytes/capacity, 1))
+			s.add(Utilisation, math.Round(1000*min(bytes/capacity, 1)))
 		}
 	}
 	if packets, known := sentPerSecond(own, mad.XmitPkts, peer, mad.RcvPkts); known {
@@ -153,11 +160,11 @@ func scorePort(port *Port, capacity float64, own, peer *sample) Score {
 	return s
 }
 
-func statusOf(port *Port, own *sample) Status {
+func statusOf(port *snapshot.Port, own *sample) Status {
 	switch {
 	case port == nil:
 		return Undescribed
-	case port.Skipped:
+	case port.Foreign:
 		return Skipped
 	case !own.answered():
 		return Unanswered
@@ -190,6 +197,8 @@ func (s *Score) addWait(own *sample, capacity float64) {
 	var share float64
 	wait := float64(own.deltas[mad.XmitWait])
 	if wait > 0 {
+		// One of the two may have missed a sweep, so the wait is scaled to the traffic's interval.
+		wait *= float64(own.interval) / float64(own.waitInterval)
 		sending := wait + float64(own.deltas[mad.XmitData])/FlitSize
 		// Rounded up, so that a port that waited ranks above one that did not.
 		share = math.Ceil(WaitWeight * 10000 * wait / max(sending, idleShare*capacity*own.interval.Seconds()/FlitSize))
@@ -218,72 +227,54 @@ func sentPerSecond(own *sample, sent mad.Counter, peer *sample, received mad.Cou
 }
 
 func (s *sample) perSecond(c mad.Counter) (float64, bool) {
-	if !s.hasDelta.Has(c) || s.interval <= 0 {
+	if !s.hasDelta.Has(c) || s.interval <= 0 || s.cleared { // A clear loses an unknown amount.
 		return 0, false
 	}
 	return float64(s.deltas[c]) / s.interval.Seconds(), true
 }
 
-// scoreboard holds the scores of one image, indexed like its links' ends.
-type scoreboard struct {
-	sequence uint32
-	scores   []Score
-}
-
-func (i *Image) scores() ([]Score, error) {
-	if i.sequence == 1 {
-		return nil, fmt.Errorf("%w: rates and scores need two sweeps, and this image is the first", ErrNotReady)
-	}
-	cache := &i.admin.olderScores
-	if i.newest {
-		cache = &i.admin.newestScores
-	}
-	if board := cache.Load(); board != nil && board.sequence == i.sequence {
-		return board.scores, nil
-	}
-	scores := make([]Score, i.topology.ends)
-	var near, far sample
-	for _, l := range i.topology.links {
-		i.sample(l.near, &near)
-		i.sample(l.far, &far)
-		capacity := i.topology.port(l.near).Link.BytesPerSecond()
-		scores[l.near] = scorePort(i.topology.port(l.near), capacity, &near, &far)
-		scores[l.far] = scorePort(i.topology.port(l.far), capacity, &far, &near)
-	}
-	cache.Store(&scoreboard{i.sequence, scores})
-	return scores, nil
-}
-
-// portIndex finds the ports of one topology by their identity.
-type portIndex struct {
-	topology *topology
-	places   map[portID]int32
-}
-
-// Scores holds the score of each port of an image, and outlasts its Close.
+// Scores holds the score of each port of an image.
 type Scores struct {
-	index  *portIndex
-	scores []Score
+	index *index
+	byEnd []Score
+	// farOf holds, by slot, the other end of the link.
+	farOf []int32
 }
 
 // Scores returns the image's scores.
 func (i *Image) Scores() (*Scores, error) {
-	scores, err := i.scores()
-	if err != nil {
-		return nil, err
+	if i.before == nil {
+		return nil, fmt.Errorf("%w: rates and scores need two sweeps, and this image is the first", ErrNotReady)
 	}
-	index := i.admin.index.Load()
-	if index == nil || index.topology != i.topology {
-		index = &portIndex{i.topology, i.topology.places()}
-		i.admin.index.Store(index)
+	return i.derived().scores.get(i.sweep, func() *Scores {
+		scores := &Scores{index: i.index, byEnd: make([]Score, i.ends), farOf: make([]int32, i.ends)}
+		var near, far sample
+		for _, l := range i.links {
+			i.sample(l.near, &near)
+			i.sample(l.far, &far)
+			capacity := i.ports.At(l.near).Link.BytesPerSecond()
+			scores.byEnd[l.near], scores.farOf[l.near] = scorePort(i.ports.At(l.near), capacity, &near, &far), l.far
+			scores.byEnd[l.far], scores.farOf[l.far] = scorePort(i.ports.At(l.far), capacity, &far, &near), l.near
+		}
+		return scores
+	}), nil
+}
+
+var undescribed = Score{Status: Undescribed}
+
+// At returns the scores of both ends of the link in a slot of some version of
+// the ports. They have no values if the image lacks that port.
+func (s *Scores) At(ports *snapshot.Ports, slot int32) (near, far *Score) {
+	if ports.At(slot) == nil || !ports.Holds(slot, s.index.ports) {
+		return &undescribed, &undescribed
 	}
-	return &Scores{index, scores}, nil
+	return &s.byEnd[slot], &s.byEnd[s.farOf[slot]]
 }
 
 // Of returns a port's score. One that the image lacks has no values.
 func (s *Scores) Of(node mad.GUID, number uint8) Score {
-	if place, found := s.index.places[portID{node, number}]; found {
-		return s.scores[place]
+	if slot, found := s.index.byPlace()[fabric.Place{Node: node, Port: number}]; found {
+		return s.byEnd[slot]
 	}
-	return Score{Status: Undescribed}
+	return undescribed
 }

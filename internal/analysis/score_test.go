@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
@@ -18,7 +20,6 @@ func open(t testing.TB, f *patest.Fabric, id analysis.ImageID) *analysis.Image {
 	t.Helper()
 	image, err := f.Open(id)
 	require.NoError(t, err)
-	t.Cleanup(image.Close)
 	return image
 }
 
@@ -84,7 +85,7 @@ func TestScoresMatchCasesWorkedOutByHand(t *testing.T) {
 		{"but not while the link flaps", counts{mad.XmitDiscards: 3, mad.LinkDowned: 1}, nil, nil, analysis.Congestion, 0},
 		{"stuck XmitWait", nil, nil, saturate(mad.XmitWait), analysis.Congestion, 100},
 		{"wait without traffic counts", counts{mad.XmitWait: 1e9}, nil,
-			func(own, _ *patest.Port) { own.Reading.Valid &^= mad.DataCounters }, analysis.Congestion, noValue},
+			func(own, _ *patest.Port) { own.Reading.Answers &^= mad.DataCounters }, analysis.Congestion, noValue},
 
 		{"4 dropped SMPs", counts{mad.VL15Dropped: 4}, nil, nil, analysis.SMACongestion, 400},
 		{"own 2 + peer's 5", counts{mad.XmitConstraintErrors: 2, mad.RcvConstraintErrors: 99},
@@ -129,14 +130,74 @@ func TestAMissedSweepLosesNoErrorAndBendsNoRate(t *testing.T) {
 	assert.EqualValues(t, 1000, valueOf(scoreOf(t, f, port), analysis.DataRate))
 
 	// Only one of a port's two attributes comes back.
-	port.Reading.Valid = mad.ErrorCounters
+	port.Reading.Answers = mad.ErrorCounters
 	f.Sweep(1)
-	port.Reading.Valid = mad.AllCounters
+	port.Reading.Answers = mad.AllCounters
 	f.Sweep(1)
-	assert.EqualValues(t, noValue, valueOf(scoreOf(t, f, port), analysis.DataRate), "20 s of data must not be set against 10 s")
+	assert.EqualValues(t, 1000, valueOf(scoreOf(t, f, port), analysis.DataRate), "20 s of data must not be set against 10 s")
+}
 
-	f.RecordNow()
-	assert.Equal(t, analysis.Unanswered, scoreOf(t, f, port).Status, "an old reading is no answer")
+func TestWaitingAndTrafficAreWeighedOverTheSameTime(t *testing.T) {
+	for _, missed := range []mad.CounterSet{mad.TrafficCounters, mad.SetOf(mad.XmitWait)} {
+		f := patest.Small()
+		port := f.Port(1, 7)
+		port.Counts = patest.Counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}
+		f.Sweep(2)
+		port.Reading.Answers &^= missed
+		f.Sweep(1)
+		port.Reading.Answers |= missed
+		f.Sweep(1)
+		assert.EqualValues(t, 2500, valueOf(scoreOf(t, f, port), analysis.Congestion))
+	}
+}
+
+// A sweep keeps times in microseconds from its own start, so one reading may
+// seem to be a little earlier or later in the next sweep.
+func TestARepeatedReadingIsNoAnswer(t *testing.T) {
+	for _, drift := range []time.Duration{0, 300, 700, -300, -700} {
+		f := patest.Troubled()
+		port := f.Port(1, 7)
+		port.Late, f.Port(2, 7).Silent = 500, true
+		f.Sweep(1)
+		port.Straggles, f.Now = true, f.Now.Add(drift)
+		f.Sweep(1)
+		score := scoreOf(t, f, port)
+		assert.Equal(t, analysis.Unanswered, score.Status, drift)
+		assert.EqualValues(t, noValue, valueOf(score, analysis.DataRate), drift)
+		assert.EqualValues(t, noValue, valueOf(score, analysis.Integrity), drift)
+		assert.Equal(t, 2, newest(t, f).Summary().UnansweredPorts, drift)
+
+		// Its errors come in time, but its traffic is still the old reading.
+		port.Straggles, port.Reading.Answers, f.Now = false, mad.AllCounters&^mad.TrafficCounters, f.Now.Add(drift)
+		f.Sweep(1)
+		assert.EqualValues(t, noValue, valueOf(scoreOf(t, f, port), analysis.DataRate), drift)
+		assert.EqualValues(t, 0, valueOf(scoreOf(t, f, port), analysis.Integrity), drift)
+	}
+}
+
+func TestASlotThatHasPassedToAnotherPortHasNoScores(t *testing.T) {
+	f := patest.Troubled()
+	hot, kept := f.Port(1, 7), f.Port(1, 2)
+	slot := hot.Slot()
+	scores, err := newest(t, f).Scores()
+	require.NoError(t, err)
+	near, far := scores.At(f.Snapshot().Ports, slot)
+	require.Equal(t, []int64{900, 0}, []int64{valueOf(*near, analysis.Utilisation), valueOf(*far, analysis.Utilisation)})
+
+	f.Ports = slices.DeleteFunc(f.Ports, func(port *patest.Port) bool { return port == hot })
+	heir, beyond := f.Cable(patest.Node{GUID: 99, LID: 99, Role: fabric.CA}, 1, patest.Node{GUID: 98, LID: 98, Role: fabric.CA}, 1)
+	heir.Reading.Totals[mad.XmitData] = 1e15
+	f.Describe()
+	require.Equal(t, slot, heir.Slot())
+	for _, unknown := range []int32{slot, beyond.Slot(), beyond.Slot() + 1, snapshot.NoSlot} {
+		near, far = scores.At(f.Snapshot().Ports, unknown)
+		assert.Equal(t, []analysis.Score{{Status: analysis.Undescribed}, {Status: analysis.Undescribed}}, []analysis.Score{*near, *far}, unknown)
+	}
+	near, _ = scores.At(f.Snapshot().Ports, kept.Slot())
+	assert.EqualValues(t, 32, valueOf(*near, analysis.Utilisation))
+
+	f.Sweep(1)
+	assert.EqualValues(t, noValue, valueOf(scoreOf(t, f, heir), analysis.DataRate), "its total must not be set against another port's")
 }
 
 func TestPortsKeepTheirIdentityAcrossDescriptions(t *testing.T) {
@@ -144,7 +205,7 @@ func TestPortsKeepTheirIdentityAcrossDescriptions(t *testing.T) {
 	hot := f.Port(1, 7)
 	slices.Reverse(f.Ports)
 	hot.LID, hot.Name = 77, "renamed"
-	added, _ := f.Cable(patest.Node{GUID: 99, LID: 99, Type: mad.NodeCA}, 1, patest.Node{GUID: 98, LID: 98, Type: mad.NodeCA}, 1)
+	added, _ := f.Cable(patest.Node{GUID: 99, LID: 99, Role: fabric.CA}, 1, patest.Node{GUID: 98, LID: 98, Role: fabric.CA}, 1)
 	added.Reading.Totals[mad.RcvErrors] = 5
 	f.Sweep(1)
 
@@ -152,5 +213,5 @@ func TestPortsKeepTheirIdentityAcrossDescriptions(t *testing.T) {
 	assert.EqualValues(t, noValue, valueOf(scoreOf(t, f, added), analysis.Integrity))
 	before, err := open(t, f, analysis.ImageID{Offset: -1}).Counters(1, 7, analysis.Totals)
 	require.NoError(t, err)
-	assert.Equal(t, "leaf1", before.Port.Name)
+	assert.Equal(t, "leaf1", before.Port.Node.Name)
 }

@@ -3,6 +3,7 @@ package analysis
 import (
 	"time"
 
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -36,7 +37,8 @@ type Traffic struct {
 	Data, Packets Spread // DataRate and PacketRate
 	Buckets       [UtilisationBuckets]uint32
 	// Unanswered and Undescribed count the senders with that status. What such
-	// a port sent is still known if the other end of its link answered.
+	// a port sent is still known if the other end of its link answered. Unanswered
+	// also counts any other sender that the sums lack, as for a full counter.
 	Unanswered, Undescribed int
 }
 
@@ -54,7 +56,8 @@ func (s *Spread) add(value uint32, known bool) {
 	if !known {
 		return
 	}
-	if s.Ports++; s.Ports == 1 {
+	s.Ports++
+	if s.Ports == 1 {
 		s.Min = value
 	}
 	s.Total += uint64(value)
@@ -63,17 +66,18 @@ func (s *Spread) add(value uint32, known bool) {
 
 // Statistics sums up a selection of this image's ports.
 func (i *Image) Statistics(selection *Selection) (*Statistics, error) {
-	scores, err := i.scores()
+	all, err := i.Scores()
 	if err != nil {
 		return nil, err
 	}
+	scores := all.byEnd
 	stats := &Statistics{}
-	for _, l := range i.topology.links {
+	for _, l := range i.links {
 		for _, ends := range [...]link{l, {l.far, l.near}} {
 			if !selection.counts(ends.near) {
 				continue
 			}
-			rate, own, peer := i.topology.port(ends.near).Link, &scores[ends.near], &scores[ends.far]
+			rate, own, peer := i.ports.At(ends.near).Link, &scores[ends.near], &scores[ends.far]
 			if selection.has[ends.far] {
 				stats.Within.add(own)
 				stats.Internal.add(rate, own, own)
@@ -93,11 +97,11 @@ func (t *Traffic) add(sender *Score) {
 	if utilisation, known := sender.Value(Utilisation); known {
 		t.Buckets[min(utilisation*UtilisationBuckets/1000, UtilisationBuckets-1)]++
 	}
-	switch sender.Status {
-	case Unanswered:
-		t.Unanswered++
-	case Undescribed:
+	switch _, hasRate := sender.Value(DataRate); {
+	case sender.Status == Undescribed:
 		t.Undescribed++
+	case sender.Status == Unanswered || !hasRate:
+		t.Unanswered++
 	}
 }
 
@@ -125,7 +129,9 @@ func (s *Side) add(rate mad.Link, one, other *Score) {
 
 // Summary describes an image's sweep. Its counts leave out links that are down.
 type Summary struct {
-	Sweep
+	Start    time.Time
+	Duration time.Duration
+	Manager  snapshot.Manager
 	Interval time.Duration // since the previous sweep began; 0 for the first
 
 	Switches, SwitchPorts, AdapterPorts, Links int
@@ -137,34 +143,37 @@ type Summary struct {
 
 // Summary counts what the sweep found.
 func (i *Image) Summary() Summary {
-	summary := Summary{Sweep: i.sweep, Interval: i.interval}
+	summary := Summary{Start: i.sweep.Start, Duration: i.sweep.Duration, Manager: i.sweep.Manager}
+	if i.before != nil {
+		summary.Interval = i.sweep.Start.Sub(i.before.Start)
+	}
 	switches, unanswered, skipped := map[mad.GUID]bool{}, map[mad.GUID]bool{}, map[mad.GUID]bool{}
-	var counters sample
-	for index := range int32(i.topology.size) {
-		port := i.topology.port(index)
-		if port.Down {
+	var reading sample
+	for _, slot := range i.byAddress {
+		port := i.ports.At(slot)
+		if !port.Live() {
 			continue
 		}
-		if port.Type == mad.NodeSwitch {
-			switches[port.GUID] = true
+		if port.IsSwitch() {
+			switches[port.Node.GUID] = true
 			summary.SwitchPorts++
 		} else {
 			summary.AdapterPorts++
 		}
-		i.after.get(index, &counters)
-		switch statusOf(port, &counters) {
+		i.sample(slot, &reading)
+		switch statusOf(port, &reading) {
 		case Unanswered:
-			unanswered[port.GUID] = true
+			unanswered[port.Node.GUID] = true
 			summary.UnansweredPorts++
 		case Skipped:
-			skipped[port.GUID] = true
+			skipped[port.Node.GUID] = true
 			summary.SkippedPorts++
 		case Cleared:
 			summary.ClearedPorts++
 		}
 	}
-	for _, l := range i.topology.links {
-		if !i.topology.down(l) {
+	for _, l := range i.links {
+		if !i.down(l) {
 			summary.Links++
 		}
 	}

@@ -80,10 +80,11 @@ type ClearPolicy uint8
 const (
 	ClearNone  ClearPolicy = iota
 	ClearPorts             // local and configured ports
-	ClearAll               // discovered ports too
+	ClearAuto              // discovered ports too, but only counters that are full or about to be
+	ClearAll               // discovered ports too, as soon as a counter passes its hiwat
 )
 
-var clearNames = [...]string{ClearNone: "none", ClearPorts: "ports", ClearAll: "all"}
+var clearNames = [...]string{ClearNone: "none", ClearPorts: "ports", ClearAuto: "auto", ClearAll: "all"}
 
 func (p ClearPolicy) String() string { return clearNames[p] }
 
@@ -153,7 +154,8 @@ func WriteNew(path string, ports []Port) error {
 		return err
 	}
 	_, err = file.Write(text)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return errors.Join(err, os.Remove(path))
 	}
 	return nil

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
@@ -43,7 +44,7 @@ func writeFile(t *testing.T, path, text string, mode fs.FileMode) string {
 
 func TestDefaults(t *testing.T) {
 	assert.Equal(t, &Config{
-		Sweep: 10 * time.Second, Rediscover: 5 * time.Minute, Expire: 24 * time.Hour, Clear: ClearPorts,
+		Sweep: 10 * time.Second, Rediscover: 5 * time.Minute, Expire: 24 * time.Hour, Clear: ClearAuto,
 		NodeNameMap: "/etc/rdma/ib-node-name-map", Share: Share{1, 1}, Images: 10,
 	}, Default())
 }
@@ -194,20 +195,20 @@ group "my storage" = name:oss*
 group other = type:router
 group "My Storage" = guid:20`)
 	excluded := config.ExcludeNodes
-	assert.True(t, excluded.Match(Aggregation, "x", 1))
-	assert.True(t, excluded.Match(CA, "x", 0x10))
-	assert.True(t, excluded.Match(CA, "gpu07 HCA-1", 1))
-	assert.True(t, excluded.Match(Switch, "MF0;leaf:MQM8700/U1", 1))
-	assert.True(t, excluded.Match(CA, "GPU07 hca-1", 1))
-	assert.False(t, excluded.Match(CA, "gpu07 HCA-2", 1))
-	assert.False(t, Selector{}.Match(CA, "", 0))
+	assert.True(t, excluded.Match(fabric.Aggregation, "x", 1))
+	assert.True(t, excluded.Match(fabric.CA, "x", 0x10))
+	assert.True(t, excluded.Match(fabric.CA, "gpu07 HCA-1", 1))
+	assert.True(t, excluded.Match(fabric.Switch, "MF0;leaf:MQM8700/U1", 1))
+	assert.True(t, excluded.Match(fabric.CA, "GPU07 hca-1", 1))
+	assert.False(t, excluded.Match(fabric.CA, "gpu07 HCA-2", 1))
+	assert.False(t, Selector{}.Match(fabric.CA, "", 0))
 
 	require.Len(t, config.Groups, 2)
 	storage := config.Groups[0]
 	assert.Equal(t, "my storage", storage.Name)
-	assert.True(t, storage.Selector.Match(CA, "oss1", 1))
-	assert.True(t, storage.Selector.Match(CA, "x", 0x20))
-	assert.False(t, storage.Selector.Match(Router, "x", 1))
+	assert.True(t, storage.Selector.Match(fabric.CA, "oss1", 1))
+	assert.True(t, storage.Selector.Match(fabric.CA, "x", 0x20))
+	assert.False(t, storage.Selector.Match(fabric.Router, "x", 1))
 }
 
 func ownerOf(t *testing.T, guid mad.GUID, count int) int {

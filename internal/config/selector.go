@@ -6,40 +6,30 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/fabric"
 	"pmdaib/mad"
 )
 
 // maxGlobs bounds one list of patterns, each of which is tried on every name.
 const maxGlobs = 1024
 
-// NodeType is what a type: selector names. Each node has exactly one.
-type NodeType string
-
-// The node types.
-const (
-	Switch      NodeType = "switch"
-	CA          NodeType = "ca"
-	Router      NodeType = "router"
-	Aggregation NodeType = "aggregation" // the SHARP adapter inside a switch
-)
-
 // Selector picks fabric nodes by type, name or GUID. The zero value picks none.
 type Selector struct {
-	types []NodeType
+	types []fabric.Role
 	names []string
 	guids map[mad.GUID]bool
 }
 
 // Match reports whether any of the selector's terms picks the node.
-func (s Selector) Match(nodeType NodeType, name string, guid mad.GUID) bool {
-	return s.guids[guid] || slices.Contains(s.types, nodeType) || len(s.names) > 0 && matchesAny(s.names, strings.ToLower(name))
+func (s Selector) Match(role fabric.Role, name string, guid mad.GUID) bool {
+	return s.guids[guid] || slices.Contains(s.types, role) || len(s.names) > 0 && matchesAny(s.names, strings.ToLower(name))
 }
 
 // Add widens the selector by terms of the form type:TYPE, name:GLOB or
 // guid:GUID. If one is bad, it adds none.
 func (s *Selector) Add(terms ...string) error {
 	var (
-		types []NodeType
+		types []fabric.Role
 		names []string
 		guids []mad.GUID
 	)
@@ -47,11 +37,11 @@ func (s *Selector) Add(terms ...string) error {
 		kind, value, _ := strings.Cut(term, ":")
 		switch strings.ToLower(kind) {
 		case "type":
-			nodeType := NodeType(strings.ToLower(value))
-			if !slices.Contains([]NodeType{Switch, CA, Router, Aggregation}, nodeType) {
+			role := fabric.Role(strings.ToLower(value))
+			if !slices.Contains(fabric.Roles, role) {
 				return fmt.Errorf("type %.64q: want switch, ca, router or aggregation", value)
 			}
-			types = append(types, nodeType)
+			types = append(types, role)
 		case "name":
 			names = append(names, strings.ToLower(value))
 		case "guid":

@@ -48,9 +48,10 @@ const day = 24 * time.Hour
 
 var settings = sync.OnceValue(func() []*Setting {
 	return []*Setting{{
-		Key: "clear", Value: "none|ports|all", Default: "ports",
-		help: "Where a narrow hardware counter may be cleared before it fills: nowhere, on local and configured ports, or on discovered ports too.",
-		set:  setClear, failSafe: func(c *Config) { c.Clear = ClearNone }, failSafeEffect: "no counter is cleared",
+		Key: "clear", Value: "none|ports|auto|all", Default: "auto",
+		help: "Where a narrow hardware counter may be cleared. With ports, on local and configured ports once it is half full. " +
+			"With auto, also on discovered ports once it is full or about to be. With all, on any port once it is half full.",
+		set: setClear, failSafe: func(c *Config) { c.Clear = ClearNone }, failSafeEffect: "no counter is cleared",
 	}, {
 		Key: "mkey_file", Value: "FILE", Example: "mkey_file = /etc/rdma/mkey",
 		help: "A file that only root can read, holding the subnet's M_Key. Without it the key is m_key in " + DiagnosticsPath + ".",

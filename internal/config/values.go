@@ -78,7 +78,7 @@ func setSwitch(field func(*Config) *bool) setter {
 func setClear(p *parser, values []string) error {
 	policy := slices.Index(clearNames[:], scalar(values))
 	if policy < 0 {
-		return fmt.Errorf("%.64q: want none, ports or all", scalar(values))
+		return fmt.Errorf("%.64q: want none, ports, auto or all", scalar(values))
 	}
 	p.config.Clear = ClearPolicy(policy)
 	return nil

@@ -17,10 +17,10 @@ import (
 	"go.uber.org/zap"
 	"golang.org/x/term"
 
-	"pmdaib/internal/agent"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
-	"pmdaib/internal/monitor"
+	"pmdaib/internal/read"
+	"pmdaib/internal/serve/pcp"
 	"pmdaib/pmda"
 )
 
@@ -47,33 +47,32 @@ func Run(ctx context.Context, options Options) error {
 	if term.IsTerminal(int(os.Stdin.Fd())) {
 		return errors.New("the agent is for pmcd to start; run Install to register it, or see pmdaib --help")
 	}
-	pcp, err := pmda.LoadConfig()
+	conf, err := pmda.LoadConfig()
 	if err != nil {
 		return err
 	}
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
-	saveMemory()
 
 	conn, err := pmda.Handshake(os.Stdin, os.Stdout)
 	if err != nil {
 		return err
 	}
-	log := openLog(pcp, options)
-	reader := &configReader{pcp: pcp, path: options.ConfigPath, log: log, configs: make(chan loaded)}
+	log := openLog(conf, options)
+	reader := &configReader{pcp: conf, path: options.ConfigPath, log: log, configs: make(chan loaded)}
 	var reading sync.WaitGroup
 	defer reading.Wait()
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	reading.Go(func() { reader.run(ctx, hangups) })
 
-	err = serve(ctx, conn, agent.Options{Domain: options.Domain, PCP: pcp, Ibsim: options.Ibsim, Log: log}, reader.configs)
+	err = serve(ctx, conn, pcp.Options{Domain: options.Domain, PCP: conf, Ibsim: options.Ibsim, Log: log}, reader.configs)
 	log.Info("stopped", zap.Error(err))
 	return err
 }
 
-func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs <-chan loaded) error {
+func serve(ctx context.Context, conn *pmda.Conn, options pcp.Options, configs <-chan loaded) error {
 	log, first, configured := options.Log, standby(), false
 	select {
 	case first = <-configs:
@@ -81,11 +80,10 @@ func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs 
 	case <-time.After(configWait):
 		log.Warn("monitoring nothing until the config has been read")
 	}
-	a := agent.New(options, first.Config, first.problems)
+	tuneRuntime(first.Config)
+	a := pcp.New(options, first.Config, first.problems)
 	defer a.Close()
 	log.Info("started", zap.Int("pid", os.Getpid()), zap.Int("configured_ports", len(first.Ports)), zap.Int("fabrics", len(first.Fabrics)))
-
-	shedStartUp()
 
 	// This goroutine ends with the pipe, or else with the process: nothing can interrupt its read.
 	served := make(chan error, 1)
@@ -98,6 +96,7 @@ func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs 
 				log.Error("keeping the old config")
 				continue
 			}
+			tuneRuntime(next.Config)
 			a.Reload(next.Config, next.problems)
 			configured = true
 			log.Info("config reloaded")
@@ -113,11 +112,11 @@ func serve(ctx context.Context, conn *pmda.Conn, options agent.Options, configs 
 func WriteConfig(options Options, out io.Writer) error {
 	path := options.ConfigPath
 	if path == "" {
-		pcp, err := pmda.LoadConfig()
+		conf, err := pmda.LoadConfig()
 		if err != nil {
 			return err
 		}
-		path = DefaultConfigPath(pcp)
+		path = DefaultConfigPath(conf)
 	}
 	source := attach.NewSource(attach.Options{Ibsim: options.Ibsim})
 	defer source.Close()
@@ -125,7 +124,7 @@ func WriteConfig(options Options, out io.Writer) error {
 	if err != nil {
 		return err
 	}
-	ports := slices.DeleteFunc(monitor.LocalLines(devices), func(p config.Port) bool { return p.GUID == 0 })
+	ports := slices.DeleteFunc(read.LocalLines(devices), func(p config.Port) bool { return p.GUID == 0 })
 	if len(ports) == 0 {
 		return errors.New("this machine has no port with a GUID, so there is nothing to write")
 	}

@@ -54,7 +54,7 @@ type cacheReader struct {
 func isCache(head []byte) bool { return len(head) >= 4 && little.Uint32(head) == cacheMagic }
 
 func readCache(in io.Reader) (*Topology, error) {
-	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}, byEnds: map[cableKey]*Port{}}
+	c := cacheReader{builder: newBuilder(FromFile), in: in, runsFDR10: map[*Port]bool{}}
 	if err := c.readRecords(); err != nil {
 		return nil, fmt.Errorf("byte %d: %w", c.offset, err)
 	}
@@ -96,6 +96,7 @@ func (c *cacheReader) readRecords() error {
 			return err
 		}
 	}
+	c.cached, c.byEnds = make([]cachedPort, 0, min(int(ports), c.ports)), make(map[cableKey]*Port, min(int(ports), c.ports))
 	for range ports {
 		if err := c.readPort(); err != nil {
 			return err

@@ -31,8 +31,8 @@ var errDBCSVTooLarge = fmt.Errorf("%w: the limit for a db_csv is %d GiB or %d li
 
 // Each table is a START_NAME line, a header, the rows and an END_NAME line.
 var (
-	tableStart = regexp.MustCompile(`(?im)(?:^|\r)[ \t"]*START_(\w+)[ \t",;]*(?:$|\r)`)
-	tableEnd   = regexp.MustCompile(`(?i)^[ \t"]*END_(\w+)[ \t",;]*$`)
+	tableStart = pattern(`(?im)(?:^|\r)[ \t"]*START_(\w+)[ \t",;]*(?:$|\r)`)
+	tableEnd   = pattern(`(?i)^[ \t"]*END_(\w+)[ \t",;]*$`)
 )
 
 func decoded(r io.Reader) io.Reader {
@@ -42,7 +42,7 @@ func decoded(r io.Reader) io.Reader {
 // isDBCSV reports whether a table begins within the first bytes of a file.
 func isDBCSV(head []byte) bool {
 	text, _ := io.ReadAll(decoded(bytes.NewReader(head)))
-	return tableStart.Match(text)
+	return tableStart().Match(text)
 }
 
 // dbcsvReader follows the tables of a db_csv, and hands the rows of those in
@@ -101,12 +101,12 @@ func scanLines(data []byte, atEOF bool) (advance int, line []byte, err error) {
 }
 
 // markedTable returns the name of the table that a line starts or ends, or "".
-func markedTable(mark *regexp.Regexp, line []byte) string {
+func markedTable(mark func() *regexp.Regexp, line []byte) string {
 	// Nearly every line is a row, and this spares those the cost of a match.
 	if bytes.IndexByte(line[:min(len(line), len(`"START_`))], '_') < 0 {
 		return ""
 	}
-	if match := mark.FindSubmatch(line); match != nil {
+	if match := mark().FindSubmatch(line); match != nil {
 		return strings.ToUpper(string(match[1]))
 	}
 	return ""

@@ -1,6 +1,7 @@
 package fabric
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,10 +13,12 @@ import (
 type Options struct {
 	// Previous, if any, names the nodes that have fallen silent since.
 	Previous *Topology
-	// Avoid holds the places to send no SMP to, as when an M_Key is suspected.
-	// Either end stands for a cable, and port 0 for every cable to its node. Only
-	// the near end can be recognised without Previous.
-	Avoid map[Place]bool
+	// Skip holds the cables to send no SMP through, each with the cause that its
+	// gap is to have: Avoided where an M_Key is suspected, or Silent where the
+	// caller already knows that nothing answers. Either end stands for a cable,
+	// and port 0 for every cable to its node. Only the near end can be recognised
+	// without Previous.
+	Skip map[Place]Cause
 	// EveryPort reads the PortInfo of both ends of each cable, where one would
 	// tell the link's state, rate and health. It fills in every Offer and VLCap.
 	EveryPort bool
@@ -57,9 +60,6 @@ const scanAhead = 3 * mad.DefaultSMPsInFlight
 
 // maxFailures is how many unanswered queries show that a switch is gone.
 const maxFailures = 3
-
-// triesWhereSilent keeps nodes that were silent last time from holding up the rest.
-const triesWhereSilent = 2
 
 // scan is the progress through one switch's ports.
 type scan struct {
@@ -103,7 +103,7 @@ func (e *explorer) run(ctx context.Context) (*Topology, error) {
 	if e.err != nil {
 		return nil, e.err
 	}
-	e.settle()
+	e.closeGaps()
 	return e.history.nameGaps(e.finish()), nil
 }
 
@@ -115,14 +115,20 @@ func isNodesFault(err error) bool {
 
 // ask sends an SMP. The answer is nil if the node gave none.
 func (e *explorer) ask(route mad.Route, attribute mad.Attribute, modifier uint8, handle func(answer []byte)) {
-	e.send(mad.DirectedGet(route, attribute, uint32(modifier)), handle)
+	e.send(mad.DirectedGet(route, attribute, uint32(modifier)), 0, handle)
 }
 
-func (e *explorer) send(request mad.Request, handle func(answer []byte)) {
+// send repeats a request that found no place for a resend among those to dead
+// nodes, so that one lost packet never makes a gap.
+func (e *explorer) send(request mad.Request, sentBefore int, handle func(answer []byte)) {
 	if e.err != nil {
 		return
 	}
 	e.batch.Go(request, func(reply *mad.Reply, err error) {
+		if errors.Is(err, mad.ErrTimeout) && sentBefore+reply.Sends < 2 {
+			e.send(request, reply.Sends, handle)
+			return
+		}
 		if e.err == nil && err != nil && !isNodesFault(err) {
 			e.err = err
 		}
@@ -150,7 +156,7 @@ func (e *explorer) start(info *mad.NodeInfo) {
 		return
 	}
 	origin := &node.Ports[info.LocalPort()]
-	origin.GUID, origin.local, e.topology.Origin = info.PortGUID(), true, origin
+	origin.GUID, origin.Node.localPort, e.topology.Origin = info.PortGUID(), origin.Number, origin
 	e.readPort(origin, func(ok bool) {
 		switch {
 		case ok && origin.LinkUp():
@@ -181,14 +187,16 @@ func (e *explorer) meet(route mad.Route, info *mad.NodeInfo) *Node {
 		whole = &node.Ports[info.LocalPort()]
 	}
 	e.ask(route, mad.AttrNodeDescription, 0, func(answer []byte) {
-		if node.Description = mad.Description(answer); answer == nil {
+		node.Description = mad.Description(answer)
+		if answer == nil {
 			node.Description = e.history.description(node.GUID)
 			e.addGap(whole, Unread)
 		}
 	})
 	if node.IsSwitch() {
 		e.ask(route, mad.AttrSwitchInfo, 0, func(answer []byte) {
-			if node.EnhancedPort0 = mad.SwitchEnhancedPort0.Get(answer) != 0; answer == nil {
+			node.EnhancedPort0 = mad.SwitchEnhancedPort0.Get(answer) != 0
+			if answer == nil {
 				e.addGap(whole, Unread)
 			}
 		})
@@ -211,7 +219,8 @@ func (e *explorer) advanceScans() {
 			continue
 		}
 		port := &s.node.Ports[s.next]
-		if s.next++; port.State != 0 {
+		s.next++
+		if port.State != 0 {
 			continue
 		}
 		e.scanning++
@@ -219,7 +228,10 @@ func (e *explorer) advanceScans() {
 			e.scanning--
 			if ok {
 				e.follow(port)
-			} else if s.failures++; s.failures == maxFailures {
+				return
+			}
+			s.failures++
+			if s.failures == maxFailures {
 				e.addGap(&s.node.Ports[0], Unread)
 			}
 		})
@@ -244,31 +256,28 @@ func (e *explorer) follow(port *Port) {
 	}
 }
 
-func (e *explorer) avoids(port *Port) bool {
-	avoid := e.options.Avoid
-	if len(avoid) == 0 {
-		return false
+// skipCause returns why a port's cable is not to be followed, or 0.
+func (e *explorer) skipCause(port *Port) Cause {
+	skip := e.options.Skip
+	if len(skip) == 0 {
+		return 0
 	}
 	behind, _ := e.history.behind(port.Place())
-	return avoid[port.Place()] || behind.Node != 0 && (avoid[behind] || avoid[Place{Node: behind.Node}])
+	return cmp.Or(skip[port.Place()], skip[behind], skip[Place{Node: behind.Node}])
 }
 
 // probe finds out what a port's cable leads to.
 func (e *explorer) probe(from *Port) {
-	switch {
-	case e.avoids(from):
-		e.addGap(from, Avoided)
+	if cause := e.skipCause(from); cause != 0 {
+		e.addGap(from, cause)
 		return
-	case len(from.Node.Route) == mad.MaxHops:
+	}
+	if len(from.Node.Route) == mad.MaxHops {
 		e.addGap(from, TooFar)
 		return
 	}
 	route := from.Node.Route.Then(from.Number)
-	request := mad.DirectedGet(route, mad.AttrNodeInfo, 0)
-	if e.history.gaps[from.Place()].Cause == Silent {
-		request.Tries = triesWhereSilent
-	}
-	e.send(request, func(answer []byte) {
+	e.ask(route, mad.AttrNodeInfo, 0, func(answer []byte) {
 		if answer == nil {
 			e.addGap(from, Silent)
 		} else if info := (*mad.NodeInfo)(answer); !plausible(info) || info.LocalPort() == 0 {
@@ -283,7 +292,8 @@ func (e *explorer) probe(from *Port) {
 func (e *explorer) arrive(from *Port, route mad.Route, info *mad.NodeInfo) {
 	node := e.topology.Node(info.GUID())
 	if node == nil {
-		if node = e.meet(route, info); node == nil {
+		node = e.meet(route, info)
+		if node == nil {
 			return
 		}
 	}
@@ -322,8 +332,8 @@ func (e *explorer) addDuplicate(from, claimed *Port) {
 	e.topology.Gaps = append(e.topology.Gaps, Gap{Port: from, Cause: DuplicateGUID, Behind: claimed.Place()})
 }
 
-// settle closes the gaps that were later seen across from the other side.
-func (e *explorer) settle() {
+// closeGaps drops the gaps that were later seen across from the other side.
+func (e *explorer) closeGaps() {
 	open := e.topology.Gaps[:0]
 	for _, gap := range e.topology.Gaps {
 		port := gap.Port

@@ -51,4 +51,6 @@ func (e *explorer) tellsAll(port *Port) bool {
 		!port.mayBeFDR10() && !e.history.recabled(port.Peer)
 }
 
-func (p *Port) mirror(peer *Port) { p.State, p.Physical, p.Link = peer.State, peer.Physical, peer.Link }
+func (p *Port) mirror(peer *Port) {
+	p.State, p.Physical, p.Link, p.MTU = peer.State, peer.Physical, peer.Link, peer.MTU
+}

@@ -183,9 +183,9 @@ func TestASilentSwitchIsNamedAndUnreachable(t *testing.T) {
 		partial := s.discover(fabric.Options{Previous: whole})
 		assert.Less(t, time.Since(start), mad.DefaultTimeout*3/2, "the waits overlap")
 		assert.Equal(t, []string{is(fabric.Silent, s.place("spine1:3")), is(fabric.Silent, s.place("spine2:3"))}, gaps(partial))
-		later := s.discover(fabric.Options{Previous: partial})
+		later := s.discover(fabric.Options{Previous: partial, Skip: map[fabric.Place]fabric.Cause{s.place("leaf3:0"): fabric.Silent}})
 		asked, _ := s.Node("leaf3").Received()
-		assert.Equal(t, 2*2, asked, "two tries on each cable")
+		assert.Zero(t, asked, "it is known to be silent")
 		assert.Equal(t, fmt.Sprintf(`no answer: %v "leaf3", behind %v "spine1"`, s.place("leaf3:7"), s.place("spine1:3")), later.Gaps[0].String())
 
 		want := []string{is(fabric.NodeRemoved, at(s.Node("node02").GUID, 0)), is(fabric.CableRemoved, s.place("leaf1:2"))}
@@ -244,8 +244,8 @@ func TestAvoidedPlacesGetNoSMP(t *testing.T) {
 		for _, name := range names {
 			s.Node(name).SetMKey(7, true)
 		}
-		options := fabric.Options{Previous: whole, Avoid: map[fabric.Place]bool{
-			s.place("leaf3:0"): true, s.place("node02:1"): true, s.place("leaf1:3"): true,
+		options := fabric.Options{Previous: whole, Skip: map[fabric.Place]fabric.Cause{
+			s.place("leaf3:0"): fabric.Avoided, s.place("node02:1"): fabric.Avoided, s.place("leaf1:3"): fabric.Avoided,
 		}}
 		for range 2 {
 			options.Previous = s.discover(options)

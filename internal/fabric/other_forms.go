@@ -10,23 +10,23 @@ import (
 // otherForms are outputs that people take for a saved topology, each known by a
 // typical line. None of them can be loaded truthfully.
 var otherForms = []struct {
-	line  *regexp.Regexp
+	line  func() *regexp.Regexp
 	cause string
 }{
 	{
-		regexp.MustCompile(`(?i)^[>\s]*(SW|CA|RT)\s+\d+\s+\d+\s+0x[0-9a-f]{16}\s`),
+		pattern(`(?i)^[>\s]*(SW|CA|RT)\s+\d+\s+\d+\s+0x[0-9a-f]{16}\s`),
 		"this list of ports was saved with -p, which leaves out the GUIDs of nodes and their numbers of ports; save the report without -p",
 	},
 	{
-		regexp.MustCompile(`(?i)^[>\s]*(Switch|Ca|Router)\s*:\s*0x[0-9a-f]{16}\s+ports\s`),
+		pattern(`(?i)^[>\s]*(Switch|Ca|Router)\s*:\s*0x[0-9a-f]{16}\s+ports\s`),
 		"this list of nodes was saved with -l, -H, -S or -R, which leave out the cables; save the report without that option",
 	},
 	{
-		regexp.MustCompile(`(?i)^[>\s]*\{\s*(SW|CA|RT)\S*\s+Ports:`),
+		pattern(`(?i)^[>\s]*\{\s*(SW|CA|RT)\S*\s+Ports:`),
 		"this is the .lst file of ibdiagnet or OpenSM; use ibdiagnet's .db_csv or .ibnetdiscover file",
 	},
 	{
-		regexp.MustCompile(`(?i)^[>\s]*(Switch:|CA:)\s.*:\s*$`),
+		pattern(`(?i)^[>\s]*(Switch:|CA:)\s.*:\s*$`),
 		"this is the output of iblinkinfo; save the report of ibnetdiscover or pmdaib discover",
 	},
 }
@@ -39,7 +39,7 @@ const otherFormLines = 100
 func explainOtherForm(file *textfile.File) error {
 	for number, line := range file.Lines() {
 		for _, form := range otherForms {
-			if form.line.MatchString(plainPunctuation(line)) {
+			if form.line().MatchString(plainPunctuation(line)) {
 				return &textfile.Error{File: file.Name, Line: number, Cause: errors.New(form.cause)}
 			}
 		}

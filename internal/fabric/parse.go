@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"sync"
 
 	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
@@ -101,13 +102,13 @@ func (p *parser) parseLines() error {
 	return p.resolve()
 }
 
-var colourCode = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
+var colourCode = pattern(`\x1b\[[0-9;]*[mK]`)
 
 // plainPunctuation undoes what mail programs and word processors do to spaces
 // and quotes, and drops the colours that a terminal's log may hold.
 func plainPunctuation(line string) string {
 	if strings.Contains(line, "\x1b") {
-		line = colourCode.ReplaceAllString(line, "")
+		line = colourCode().ReplaceAllString(line, "")
 	}
 	line = strings.ReplaceAll(line, "\u00a0", " ")
 	if strings.Contains(line, `"`) {
@@ -333,4 +334,9 @@ func parseAddress(port *Port, line *cursor) bool {
 	lmc, hasLMC := line.numberAfter("lmc", 3)
 	port.LID, port.LMC = mad.LID(lid), uint8(lmc)
 	return hasLID && hasLMC
+}
+
+// pattern compiles an expression on first use, which spares every command that reads no topology.
+func pattern(expression string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(expression) })
 }

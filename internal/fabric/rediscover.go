@@ -114,9 +114,9 @@ func (e *explorer) recallCable(port, old *Port) {
 	gap, hadGap := e.history.gaps[port.Place()]
 	switch {
 	case e.memory.suspected[behind.Node] && (old.Peer != nil || hadGap):
-	case old.LinkUp() && e.avoids(port):
+	case old.LinkUp() && e.skipCause(port) != 0:
 		port.copyState(old)
-		e.addGap(port, Avoided)
+		e.addGap(port, e.skipCause(port))
 	case hadGap && (gap.Cause == Avoided || gap.Cause == TooFar), len(port.Node.Route) == mad.MaxHops:
 	case hadGap && old.Peer == nil:
 		port.copyState(old)
@@ -133,14 +133,13 @@ func (e *explorer) recallCable(port, old *Port) {
 			return
 		}
 		peer := node.Port(behind.Port)
-		if peer == nil || peer.Peer != nil || peer.local {
+		if peer == nil || peer.Peer != nil || peer.isLocal() {
 			e.suspect(port.Node, node)
 			return
 		}
 		connect(port, peer)
 		port.copyState(old)
 		peer.copyState(old.Peer)
-		peer.local = false
 	}
 }
 

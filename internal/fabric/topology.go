@@ -114,7 +114,8 @@ type Node struct {
 	Type          mad.NodeType
 	EnhancedPort0 bool // a switch's port 0 has counters
 
-	labels []string // by port number, or nil if no port has one; see [Port.Label]
+	localPort uint8    // 0 unless SMPs leave by a port of this adapter
+	labels    []string // by port number, or nil if no port has one; see [Port.Label]
 }
 
 // IsSwitch reports whether the node forwards packets within the subnet.
@@ -203,11 +204,15 @@ type Port struct {
 	// peer already told all else about the link.
 	Offer mad.Offer
 	VLCap uint8
+	// MTU is the code of the one in use. Only a discovery tells it.
+	MTU uint8
 
 	baseSpeed  uint8 // LinkSpeedActive, whose value on a faster link is up to the device
 	vendorRead bool  // the vendor's PortInfo was read too
-	local      bool  // SMPs leave by this port
 }
+
+// isLocal reports whether SMPs leave by this port.
+func (p *Port) isLocal() bool { return p.Number != 0 && p.Number == p.Node.localPort }
 
 // Place returns the port's node GUID and number.
 func (p *Port) Place() Place { return Place{p.Node.GUID, p.Number} }
@@ -219,7 +224,7 @@ func (p *Port) LinkUp() bool { return p.Physical == mad.PhysicalLinkUp }
 // answered, in a topology [FromSMPs]. Adapters and routers do not forward, so
 // each of their ports is reached by its own cable.
 func (p *Port) Route() mad.Route {
-	if p.Node.IsSwitch() || p.Peer == nil || p.local {
+	if p.Node.IsSwitch() || p.Peer == nil || p.isLocal() {
 		return p.Node.Route
 	}
 	return p.Peer.Node.Route.Then(p.Peer.Number)
@@ -228,13 +233,21 @@ func (p *Port) Route() mad.Route {
 // Degraded reports whether the link is narrower or slower than both of its ends
 // have enabled. known is false if there is no link, or too little is known of its ends.
 func (p *Port) Degraded() (degraded, known bool) {
+	best := p.Best()
+	return best.Known() && p.Link.Below(best), best.Known()
+}
+
+// Best returns the best link that both ends have enabled. It is not Known if
+// there is no link, or no telling.
+func (p *Port) Best() mad.Link {
 	if p.Peer == nil || !p.Link.Known() {
-		return false, false
+		return mad.Link{}
 	}
-	if best := p.Offer.Best(p.Peer.Offer); best.Known() {
-		return p.Link.Below(best), true
+	best := p.Offer.Best(p.Peer.Offer)
+	if !best.Known() && (p.atItsBest() || p.Peer.atItsBest()) {
+		return p.Link
 	}
-	return false, p.atItsBest() || p.Peer.atItsBest()
+	return best
 }
 
 // atItsBest reports whether no peer could give this port a better link.
@@ -259,7 +272,7 @@ func (p *Port) setInfo(info *mad.PortInfo) {
 	if p.Number == 0 && p.State == 0 {
 		p.setUp() // A base port 0 may report no state, which here would mean that it is unread.
 	}
-	p.Link, p.Offer = info.Link(p.Capabilities), info.Enabled(p.Capabilities)
+	p.Link, p.Offer, p.MTU = info.Link(p.Capabilities), info.Enabled(p.Capabilities), info.ActiveMTU()
 	p.baseSpeed, p.vendorRead = 0, false
 	if p.Link.Speed >= mad.FDR {
 		p.baseSpeed = uint8(info.Get(mad.PortSpeedActive))

@@ -78,15 +78,19 @@ func TestGeneratorsMakeOneSubnetOfTheSizeAsked(t *testing.T) {
 }
 
 func TestTopologyFilesKeepTheirCablesAndLIDs(t *testing.T) {
+	check := func(t *testing.T, path string) {
+		topology, err := fabric.Load(path)
+		require.NoError(t, err)
+		assertSameCabling(t, cabling(topology), simulatedCabling(sim.New(topology)))
+	}
+	for _, name := range []string{"fabrics/small.topo", "fabrics/mixed.topo", "fabrics/labelled.topo"} {
+		t.Run(name, func(t *testing.T) { check(t, testenv.Data(name)) })
+	}
 	for _, name := range []string{
 		"ufm_sdk/small_topo_file", testenv.Selene,
 		"ibtopotool/1.topo", "ibtopotool/2.topo", "ibtopotool/3.topo", "ibtopotool/4.topo",
 	} {
-		t.Run(name, func(t *testing.T) {
-			topology, err := fabric.Load(testenv.Corpus(t, name))
-			require.NoError(t, err)
-			assertSameCabling(t, cabling(topology), simulatedCabling(sim.New(topology)))
-		})
+		t.Run(name, func(t *testing.T) { check(t, testenv.Corpus(t, name)) })
 	}
 }
 

@@ -14,6 +14,7 @@ import (
 	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -108,7 +109,7 @@ func TestSilentSwitchCostsOnlyItsOwnPorts(t *testing.T) {
 
 	a.expect("node05:1", map[string]string{"port.out.bytes": "0", "port.state": "Active", "port.switch.in.bytes": none})
 	a.expect("leaf2:1", map[string]string{"port.out.bytes": none, "port.state": none, "port.rate": none, "port.flaps": none})
-	assert.NotZero(t, a.number("agent.timeouts", ""))
+	assert.True(t, testenv.Until(func() bool { return a.number("agent.timeouts", "") > 0 }))
 	f.Port("leaf2:3").Add(mad.SymbolErrors, 8)
 	whole()
 	a.expect("leaf2:3", map[string]string{"port.total.errors.symbol": "8"})

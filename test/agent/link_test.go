@@ -2,6 +2,7 @@ package agent_test
 
 import (
 	"fmt"
+	"os"
 	"strconv"
 	"testing"
 	"time"
@@ -95,6 +96,10 @@ func TestLinkHealth(t *testing.T) {
 
 			port.Pull()
 			a.expect(name, map[string]string{"port.up": "0", "port.failed": "1", "port.state": "Down", "port.degraded": none, "port.peer.name": none})
+			if os.Geteuid() == 0 {
+				a.Run("pmstore", "-i", name, "infiniband.port.failed", "0")
+				a.expect(name, map[string]string{"port.up": "0", "port.failed": "0"})
+			}
 			port.Restore()
 			a.expect(name, map[string]string{"port.up": "1", "port.flaps": "2"})
 

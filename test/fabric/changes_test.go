@@ -22,7 +22,7 @@ var (
 )
 
 func TestAPortHasItsOwnValues(t *testing.T) {
-	f, c := startSmall(t)
+	f, c := startSmall(t, "clear = ports")
 	p := f.Port("leaf2:7")
 	p.Add(mad.SymbolErrors, 41)
 	p.Add(mad.XmitWait, 1234)
@@ -46,6 +46,9 @@ func TestAPortHasItsOwnValues(t *testing.T) {
 		whole:  {"saturated": "1"},
 	})
 	assert.Zero(t, f.Stats().Sets)
+
+	c.reload()
+	c.await(state{key(p): {"port.total.errors.symbol": "65535", "port.saturated": "0"}, whole: {"saturated": "0"}})
 }
 
 func TestAPulledCable(t *testing.T) {

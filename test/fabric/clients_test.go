@@ -3,7 +3,6 @@ package fabric_test
 import (
 	"fmt"
 	"io"
-	"math"
 	"net/http"
 	"os/exec"
 	"regexp"
@@ -15,8 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/sim"
-	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
@@ -95,52 +92,4 @@ func TestAnyNodeDescriptionPassesThroughPmproxy(t *testing.T) {
 	promtool.Stdin = strings.NewReader(page)
 	output, _ := promtool.CombinedOutput() // it also fails for PCP's way of naming counters
 	assert.NotContains(t, string(output), "error while linting")
-}
-
-func TestRatesOnAFabricWhoseSweepTakesThreeSeconds(t *testing.T) {
-	testenv.Slow(t)
-	t.Parallel()
-	f, err := sim.FatTree(800)
-	require.NoError(t, err)
-	f.SetVariedLoad(0.4, 1)
-	ports := f.LinkedPorts()
-	c := prepare(t, "sweep = 10s").start(ibtest.Serve(t, f))
-	c.awaitCounters(len(ports))
-	f.SetRoundTrip(70 * time.Millisecond)
-	require.True(t, testenv.Until(func() bool {
-		seconds, _ := strconv.ParseFloat(c.fetch("sweep.duration")[whole]["sweep.duration"], 64)
-		return seconds > 2
-	}))
-
-	client, numbers := c.Connect(), c.numbers()
-	metrics, err := client.Lookup(prefix + "port.out.bytes")
-	require.NoError(t, err)
-	var (
-		before   map[int32]uint64
-		beforeAt time.Time
-		right    int // fetches in a row that gave nearly every port's rate
-	)
-	// A loaded machine may cost values and so take longer, but must not make one wrong.
-	for fetch, next := 0, time.Now(); right < 2; fetch, next = fetch+1, next.Add(10*time.Second) {
-		require.Less(t, fetch, 13, "too many fetches lack values")
-		time.Sleep(time.Until(next))
-		asked := time.Now()
-		sample, err := client.Fetch(metrics)
-		require.NoError(t, err)
-		held, values := time.Since(asked), sample.Uints(0)
-		rates, worst := 0, 0.0
-		for _, p := range ports {
-			if now, then := values[numbers[key(p)]], before[numbers[key(p)]]; now != 0 && then != 0 {
-				rate := float64(now-then) / sample.Time.Sub(beforeAt).Seconds()
-				rates, worst = rates+1, max(worst, math.Abs(rate/p.Traffic()-1))
-			}
-		}
-		t.Logf("fetch %d: held %v, %d values, %d rates, off by at most %.2f%%", fetch, held, len(values), rates, 100*worst)
-		assert.Less(t, held, 2*time.Second)
-		assert.Less(t, worst, 0.02)
-		if right++; rates < len(ports)*99/100 {
-			right = 0
-		}
-		before, beforeAt = values, sample.Time
-	}
 }

@@ -93,6 +93,9 @@ func TestANamedBaseline(t *testing.T) {
 	write(report[:len(report)/2])
 	c.reload("baseline = cabling")
 	c.AwaitLog("baseline not used")
+	assert.True(t, testenv.Until(func() bool {
+		return c.Info("infiniband.agent.config_problems")["infiniband.agent.config_problems"][""] == "1"
+	}))
 	assert.Regexp(t, `cabling:\d+: `, c.AgentLog())
 	c.await(differences(1))
 
@@ -128,7 +131,7 @@ func TestKillingTheAgentDamagesNothing(t *testing.T) {
 		}
 		time.Sleep(time.Duration(random.Int64N(int64(150 * time.Millisecond))))
 		c.KillAgent()
-		_ = store.Wait() // it may not have got through
+		_ = store.Wait() // It may not have got through.
 
 		baselines, err := filepath.Glob(filepath.Join(c.stateDir(), "infiniband.baseline.*"))
 		require.NoError(t, err)
@@ -165,7 +168,9 @@ func TestAStateFolderThatCannotBeWritten(t *testing.T) {
 			c := prepare(t).start(socket)
 			c.await(differences(0))
 			c.fetch("links")
-			numbers, files := c.numbers(), c.stored()
+			numbers := c.numbers()
+			c.Stop()
+			files := c.stored()
 
 			newcomer := addHost(f, "leaf1:5")
 			wrapper := c.Path("wrapper.sh")
@@ -191,4 +196,40 @@ func TestAStateFolderThatCannotBeWritten(t *testing.T) {
 			assert.Subset(t, c.numbers(), numbers)
 		})
 	}
+}
+
+func TestFailedOutlastsARestartButNotANewBaseline(t *testing.T) {
+	f, c := startSmall(t)
+	cable := f.Port("leaf2:2")
+	ends := func(values map[string]string) state {
+		return state{key(cable): values, key(f.Port("node06:1")): values}
+	}
+	cable.Pull()
+	for range 2 {
+		c.await(ends(map[string]string{"port.failed": "1", "port.flaps": "1"}))
+		c.Restart()
+	}
+	c.await(state{whole: {"baseline.pending": "links down: 1 (leaf2:2 to node06:1); nodes gone: 1 (node06); differences: 2"}})
+	c.mustAccept()
+	c.AwaitLog("leaf2:2 to node06:1")
+	for range 2 {
+		c.await(ends(map[string]string{"port.failed": "0", "port.flaps": "1"}))
+		c.Restart()
+	}
+}
+
+func TestPortsHaveTheLabelsOfTheBaseline(t *testing.T) {
+	path := testenv.Data("fabrics/labelled.topo")
+	topology, err := fabric.Load(path)
+	require.NoError(t, err)
+	want := state{}
+	for p := range topology.LinkedPorts() {
+		want[p.Place().String()] = map[string]string{"port.label": p.Label()}
+	}
+	require.Contains(t, fmt.Sprint(want), "1/1/1")
+	testenv.Slow(t)
+	t.Parallel()
+	socket := ibtest.Serve(t, sim.New(topology))
+	socket.Host = "0x0002c90300000200"
+	prepare(t, "baseline = "+path).start(socket).await(want)
 }

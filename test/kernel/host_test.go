@@ -88,6 +88,7 @@ func testAttach(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "rxe0:1", conn.String())
 	assert.False(t, conn.HasSMI)
+	assert.ErrorContains(t, conn.SMPFault(), "it has no QP0")
 	index, found := conn.Subnet.FindPKey(0x7FFF)
 	assert.True(t, found)
 	assert.Zero(t, index)

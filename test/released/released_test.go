@@ -58,7 +58,10 @@ func upgraded(t *testing.T) collector {
 // start returns once the agent has compared the fabric with its baseline, and has traffic rates.
 func (c collector) start() {
 	c.t.Helper()
-	c.Start(pcptest.Simulated(c.t, ibtest.Serve(c.t, c.fabric)))
+	agent := pcptest.Simulated(c.t, ibtest.Serve(c.t, c.fabric))
+	// The samples were made under this PCP, where three GUID metrics are numbers.
+	agent.Env = append(agent.Env, "PCP_VERSION=6.0.3")
+	c.Start(agent)
 	const utilisation = "infiniband.fabric.port.out.utilisation"
 	require.True(c.t, testenv.Until(func() bool {
 		return c.differences() != "" && len(c.Info(utilisation)[utilisation]) == len(c.fabric.LinkedPorts())

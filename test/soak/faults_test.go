@@ -37,7 +37,7 @@ func (s *soak) strike() {
 	random, f := s.random, s.fabric
 	p := pick(random, s.ports)
 	remote := p.Node != f.Origin().Node
-	fault := random.IntN(12)
+	fault := random.IntN(14)
 	s.Logf("%s fault %d at %v", time.Now().Format("15:04:05.000000"), fault, p)
 	switch fault {
 	case 0:
@@ -75,9 +75,9 @@ func (s *soak) strike() {
 	case 8:
 		p.Node.SetRedirect(random.IntN(2) == 0)
 	case 9:
-		if s.uplink != nil && random.IntN(3) == 0 {
-			s.detach()
-			s.later(s.attach)
+		if random.IntN(3) == 0 {
+			s.machine.Unplug(true)
+			s.later(func() { s.machine.Unplug(false) })
 		}
 	case 10:
 		if remote && !p.Node.IsSwitch() {
@@ -88,6 +88,18 @@ func (s *soak) strike() {
 					s.disturb(p.Node.Port(number))
 				}
 			})
+		}
+	case 11:
+		if remote {
+			p.Node.SetDelay(time.Duration(random.Int64N(int64(800 * time.Millisecond))))
+			s.later(func() { p.Node.SetDelay(0) })
+		}
+	case 12: // A tenth of the hosts hang at once.
+		for _, node := range f.Nodes() {
+			if !node.IsSwitch() && node != f.Origin().Node && random.IntN(10) == 0 {
+				node.SetSilence(sim.Silent)
+				s.later(func() { node.SetSilence(sim.Answers) })
+			}
 		}
 	default:
 		p.Add(pick(random, []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards}), random.Uint64N(50))

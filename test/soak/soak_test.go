@@ -1,30 +1,29 @@
 package soak
 
 import (
-	"context"
 	"fmt"
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"go.uber.org/zap"
 
-	"pmdaib/internal/collector"
-	"pmdaib/internal/config"
-	"pmdaib/internal/port"
-	"pmdaib/internal/port/porttest"
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/testutil/readtest"
 	"pmdaib/mad"
 )
 
 const (
-	nodes = 60
 	steps = 300
+	// Every fourth seed has a fabric too large to be read on the spot.
+	fewNodes, manyNodes = 60, 700
 )
 
 var checked = mad.SetOf(mad.XmitData, mad.RcvData, mad.XmitPkts, mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards, mad.LinkDowned)
@@ -76,13 +75,11 @@ type soak struct {
 	ports   []*sim.Port
 	repairs []repair
 
-	uplink    *port.Uplink
-	mu        sync.Mutex
-	poller    *port.Poller
-	watched   map[*sim.Port]*port.Port
-	targets   []port.Target
-	collector *collector.Collector
-	client    int32
+	machine    *readtest.Machine
+	agent      *readtest.Agent
+	configured []*sim.Port
+	// past holds the truth at some earlier times, for what is served from the sweeps.
+	past []*truths
 
 	// disturbed is when a port's counters were last zeroed behind the agent's back.
 	disturbed map[*sim.Port]time.Time
@@ -91,8 +88,10 @@ type soak struct {
 	series map[seriesID]*sample
 }
 
+// seriesID names what one client gets of one counter. Client 0 fetches the configured ports.
 type seriesID struct {
-	state   *port.Port
+	client  int32
+	port    *sim.Port
 	counter mad.Counter
 }
 
@@ -107,65 +106,37 @@ func (s *sample) String() string {
 }
 
 func newSoak(t *testing.T, seed uint64) *soak {
-	fabric, err := sim.Irregular(nodes, seed)
-	require.NoError(t, err)
-	fabric.SetRoundTrip(200 * time.Microsecond)
-	fabric.SetVariedLoad(0.3, seed)
-	s := &soak{
-		T: t, random: rand.New(rand.NewPCG(seed, 0)), fabric: fabric, ports: fabric.LinkedPorts(),
-		watched: map[*sim.Port]*port.Port{}, disturbed: map[*sim.Port]time.Time{}, masked: map[*sim.Node]time.Time{},
-		series: map[seriesID]*sample{},
+	nodes := fewNodes
+	if seed%4 == 0 {
+		nodes = manyNodes
 	}
-	policy := port.NewPolicy()
-	policy.SetRules(port.Rules{ClearWatched: true, Marks: port.DefaultMarks()})
-	s.poller = port.NewPoller(&s.mu, policy, zap.NewNop())
-	s.mu.Lock()
+	subnet, err := sim.Irregular(nodes, seed)
+	require.NoError(t, err)
+	subnet.SetRoundTrip(200 * time.Microsecond)
+	subnet.SetVariedLoad(0.3, seed)
+	s := &soak{
+		T: t, random: rand.New(rand.NewPCG(seed, 0)), fabric: subnet, ports: subnet.LinkedPorts(), machine: readtest.NewMachine(t, subnet.Origin()),
+		disturbed: map[*sim.Port]time.Time{}, masked: map[*sim.Node]time.Time{}, series: map[seriesID]*sample{},
+	}
 	for _, p := range s.ports {
-		if p == fabric.Origin() || s.random.IntN(2) == 0 {
-			s.watched[p] = s.poller.Port(p.GUID, p.Number, port.Watched)
-			s.targets = append(s.targets, port.Target{Port: s.watched[p], Want: port.PerfData | port.PortInfo | port.Switch})
+		if p == subnet.Origin() || s.random.IntN(len(s.ports)) < 100 {
+			s.configured = append(s.configured, p)
 		}
 	}
-	s.mu.Unlock()
-	cfg := config.Default()
-	cfg.NodeNameMap = ""
-	s.collector = collector.New(collector.Options{
-		Via: config.Via{Device: "sim", Port: 1}, Policy: policy, Numbers: &porttest.Numbers{}, Claims: &collector.Claims{},
-		StateDir: t.TempDir(), Swept: func(time.Duration) {}, Log: zap.NewNop(),
-	}, cfg)
-	s.attach()
-	t.Cleanup(func() {
-		s.collector.Close()
-		s.poller.Close()
-		s.detach()
-	})
+	s.agent = s.machine.Start(append(s.machine.PortLines(s.configured...), s.machine.FabricLine(0))...)
 	return s
-}
-
-func (s *soak) use(uplink *port.Uplink) {
-	s.uplink = uplink
-	s.collector.Attach(uplink)
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.poller.Attach(uplink)
-}
-
-func (s *soak) attach() { s.use(porttest.Uplink(s.fabric.Origin(), mad.Options{})) }
-
-func (s *soak) detach() {
-	if old := s.uplink; old != nil {
-		s.use(nil)
-		require.NoError(s, old.Client.Close())
-	}
 }
 
 func (s *soak) disturb(p *sim.Port) {
 	s.disturbed[p], s.masked[p.Node] = time.Now(), time.Now().Add(time.Minute)
 }
 
+// clients fetch the whole fabric, each at every so many steps.
+var clients = [...]int{1, 3, 10}
+
 func (s *soak) run(steps int) {
 	served := 0
-	for range steps {
+	for step := range steps {
 		// Some faults strike in the middle of a fetch.
 		var striking sync.WaitGroup
 		s.repairUntil(time.Now())
@@ -175,8 +146,12 @@ func (s *soak) run(steps int) {
 				s.strike()
 			})
 		}
-		served += s.fetchWatched(&striking)
-		served += s.fetchFabric()
+		s.fetchConfigured(&striking)
+		for i, every := range clients {
+			if step%every == 0 {
+				served += s.fetchFabric(int32(i + 1))
+			}
+		}
 		time.Sleep(time.Duration(s.random.Int64N(int64(4 * time.Second))))
 	}
 	require.Greater(s, served, steps*len(s.ports)/4, "too few values were served for the checks to mean much")
@@ -186,102 +161,116 @@ func (s *soak) run(steps int) {
 	s.fabric.StartSM(s.fabric.Origin())
 	time.Sleep(2 * time.Minute)
 	linked := s.fabric.LinkedPorts()
-	wanted := 0
+	host, swept := s.agent.FetchHost(snapshot.PerfData), s.agent.FetchFabric(1, snapshot.PerfData)
 	for _, p := range linked {
-		if s.watched[p] != nil {
-			wanted++
+		for _, got := range []*snapshot.Sample{host.Configured(p), swept.Fabric[readtest.PlaceOf(p)]} {
+			require.True(s, got == nil || got.Valid().Has(mad.XmitData), "%v (%s) has no traffic: %+v", p, p.Node.Model().Name, got)
 		}
 	}
-	require.GreaterOrEqual(s, s.fetchWatched(&sync.WaitGroup{}), wanted)
-	require.GreaterOrEqual(s, s.fetchFabric(), len(linked))
+	s.checkLinks(linked)
 }
 
-type truths map[*sim.Port]*[mad.NumCounters]uint64
+// checkLinks holds the states of a fabric that has settled to the truth.
+func (s *soak) checkLinks(linked []*sim.Port) {
+	f, up := s.agent.Collectors()[0].Snapshot(), 0
+	for _, slot := range f.Ports.Listed {
+		port := f.Ports.At(slot)
+		if p := s.simulated(port.Place()); port.StateKnown {
+			require.Equal(s, slices.Contains(linked, p), port.State == mad.StateActive, "the state of %v", p)
+			up += int(min(port.State-mad.StateDown, 1))
+		}
+	}
+	require.Equal(s, len(linked), up, "ports known to be up")
+}
 
-func (s *soak) truths() truths {
-	all := truths{}
-	for _, p := range s.ports {
-		all[p] = new([mad.NumCounters]uint64)
+func (s *soak) simulated(place fabric.Place) *sim.Port {
+	return s.fabric.NodeByGUID(place.Node).Port(int(place.Port))
+}
+
+type truths struct {
+	at     time.Time
+	totals map[*sim.Port]*[mad.NumCounters]uint64
+}
+
+func (s *soak) truths(ports []*sim.Port) *truths {
+	all := &truths{time.Now(), make(map[*sim.Port]*[mad.NumCounters]uint64, len(ports))}
+	for _, p := range ports {
+		all.totals[p] = new([mad.NumCounters]uint64)
 		for counter := range checked.All() {
-			all[p][counter] = porttest.Truth(p, counter)
+			all.totals[p][counter] = readtest.Truth(p, counter)
 		}
 	}
 	return all
 }
 
-// fetchWatched returns how many ports had values.
-func (s *soak) fetchWatched(striking *sync.WaitGroup) (served int) {
-	ctx, cancel := context.WithTimeout(context.Background(), collector.HoldLimit)
-	defer cancel()
-	before, since := s.truths(), time.Now()
-	port.RefreshTogether(ctx, []port.Group{{Poller: s.poller, Targets: s.targets}}, port.Pace{Settle: 400 * time.Millisecond, SpotChecks: 32})
-	require.LessOrEqual(s, time.Since(since), time.Second)
+func (s *soak) fetchConfigured(striking *sync.WaitGroup) {
+	before := s.truths(s.configured)
+	fetch := s.agent.FetchHost(snapshot.PerfData | snapshot.PortInfo | snapshot.PeerTraffic)
+	require.LessOrEqual(s, fetch.Held(), time.Second)
 	striking.Wait()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	for p, state := range s.watched {
-		served += s.check(p, state, since, before)
+	for _, p := range s.configured {
+		s.check(0, p, fetch.Configured(p), before, before)
+	}
+}
+
+func (s *soak) fetchFabric(client int32) (served int) {
+	// A value from the sweeps comes from readings up to the delay and two sweeps old.
+	const oldest = time.Minute
+	before := s.truths(s.ports)
+	s.past = append(s.past, before)
+	for len(s.past) > 1 && time.Since(s.past[1].at) > oldest {
+		s.past = s.past[1:]
+	}
+	fetch := s.agent.FetchFabric(client, snapshot.PerfData)
+	require.LessOrEqual(s, fetch.Held(), time.Second)
+	long := s.past[0]
+	if time.Since(long.at) < oldest {
+		long = &truths{}
+	}
+	if len(fetch.Fabric) > s.agent.Collectors()[0].Snapshot().SpotLimit {
+		before = long
+	}
+	for place, got := range fetch.Fabric {
+		served += s.check(client, s.simulated(place), got, before, long)
 	}
 	return served
 }
 
-func (s *soak) fetchFabric() (served int) {
-	ctx, cancel := context.WithTimeout(context.Background(), collector.HoldLimit)
-	defer cancel()
-	c := s.collector
-	c.Lock()
-	ports := c.Ports()
-	c.Unlock()
-	s.client++
-	before, start := s.truths(), time.Now()
-	answer := c.Read(ctx, collector.StreamID{Client: s.client}, ports, port.PerfData)
-	c.Departed(s.client)
-	require.LessOrEqual(s, time.Since(start), time.Second)
-	if answer.Since.Before(start) { // an older sweep, of which only the upper bound is known
-		before = nil
-	}
-	c.Lock()
-	defer c.Unlock()
-	for _, p := range ports {
-		if p.State != nil && answer.Rates {
-			served += s.check(s.fabric.NodeByGUID(p.Place.Node).Port(int(p.Place.Port)), p.State, answer.Since, before)
-		}
-	}
-	return served
-}
-
-// check holds a port's values to the truth, and returns 1 if it had any.
-func (s *soak) check(p *sim.Port, state *port.Port, since time.Time, before truths) int {
-	fresh := state.Counters.Fresh(since) & checked
+// check holds a port's values to the truth, and returns 1 if it had any. Its
+// traffic must have been read after one set of truths, and its errors after another.
+func (s *soak) check(client int32, p *sim.Port, got *snapshot.Sample, traffic, errors *truths) int {
 	// Our own clears of 32-bit traffic counters lose a little, or a lot if the node was out of reach.
 	lossy := !p.Node.Model().Capabilities.Has(mad.PMAExtendedNoIETF)
-	for counter := range fresh.All() {
-		now := &sample{at: since, value: state.Counters.Total(counter), high: porttest.Truth(p, counter)}
-		if before != nil {
-			now.low = before[p][counter]
+	for counter := range (got.Valid() & checked).All() {
+		before := traffic
+		if mad.ErrorCounters.Has(counter) {
+			before = errors
 		}
-		fail := func(why string, last *sample) {
+		now := &sample{at: before.at, value: got.Totals[counter], high: readtest.Truth(p, counter)}
+		mayBeMasked := mad.ErrorCounters.Has(counter) && p.Node.IsSwitch() && s.masked[p.Node].After(before.at)
+		if before.totals[p] != nil && !mayBeMasked {
+			now.low = before.totals[p][counter]
+		}
+		id := seriesID{client, p, counter}
+		last, disturbed := s.series[id], s.disturbed[p]
+		fail := func(why string) {
 			sets, _ := p.Sets()
-			s.Fatalf("%v of %v (%s, %d Sets, watched: %t) %s:\n%v\nafter %v", counter, p, p.Node.Model().Name, sets, s.watched[p] == state, why, now, last)
-		}
-		last, disturbed := s.series[seriesID{state, counter}], s.disturbed[p]
-		if mad.ErrorCounters.Has(counter) && p.Node.IsSwitch() && s.masked[p.Node].After(since) {
-			now.low = 0
+			s.Fatalf("%v of %v (%s, %d Sets, client %d) %s:\n%v\nafter %v", counter, p, p.Node.Model().Name, sets, client, why, now, last)
 		}
 		switch exact := !lossy || !mad.TrafficCounters.Has(counter); {
 		case now.value > now.high:
-			fail("exceeds the truth", last)
+			fail("exceeds the truth")
 		case exact && disturbed.IsZero() && now.value < now.low:
-			fail("is below the truth", last)
+			fail("is below the truth")
 		case last == nil:
 		case now.value < last.value:
-			fail("fell", last)
+			fail("fell")
 		case exact && disturbed.Before(last.at) && now.low > last.high && now.value-last.value < now.low-last.high:
-			fail("rose too little", last)
+			fail("rose too little")
 		case disturbed.Before(last.at) && now.value-last.value > now.high-last.low:
-			fail("rose too much", last)
+			fail("rose too much")
 		}
-		s.series[seriesID{state, counter}] = now
+		s.series[id] = now
 	}
-	return int(min(fresh, 1))
+	return int(min(got.Valid()&mad.TrafficCounters, 1))
 }

@@ -18,22 +18,6 @@ import (
 	"pmdaib/internal/testutil/testenv"
 )
 
-// exemptFolders do not follow the rule yet. Each includes the folders below it.
-var exemptFolders = []string{
-	"bench",
-	"internal/agent",
-	"internal/analysis",
-	"internal/cli/check",
-	"internal/collector",
-	"internal/config",
-	"internal/fabric",
-	"internal/monitor",
-	"internal/port",
-	"internal/serve",
-	"mad",
-	"test/fabric",
-}
-
 // hiddenChanges finds each if and switch whose initialiser is not a declaration.
 // A reader who scans conditions does not expect them to change anything.
 func hiddenChanges(t *testing.T, path, source string) (found []token.Position) {
@@ -66,7 +50,7 @@ func goFiles(t *testing.T) (paths []string) {
 		switch {
 		case err != nil:
 			return err
-		case entry.IsDir() && (slices.Contains([]string{".git", "build", "dist"}, path) || slices.Contains(exemptFolders, path)):
+		case entry.IsDir() && slices.Contains([]string{".git", "build", "dist"}, path):
 			return filepath.SkipDir
 		case strings.HasSuffix(path, ".go"):
 			paths = append(paths, path)

@@ -8,6 +8,7 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
+	"pmdaib/internal/device/host"
 	"pmdaib/pmda"
 )
 
@@ -15,7 +16,11 @@ import (
 type Options struct {
 	// ConfigPath is "" for the config of the registered agent.
 	ConfigPath string
-	Ibsim      string
+	// Ibsim is "" for this machine's devices, or for the simulator of the registered agent if it has one.
+	Ibsim string
+
+	// open replaces [attach.Source.Open], for an adapter that no simulator can stand for.
+	open func(*attach.Source, *host.Port) (*attach.Conn, error)
 }
 
 // checker is one run.
@@ -30,6 +35,9 @@ type checker struct {
 
 // Run writes its findings as it makes them, and returns how many are problems.
 func Run(ctx context.Context, options Options, out io.Writer) (problems int, err error) {
+	if options.open == nil {
+		options.open = (*attach.Source).Open
+	}
 	c := &checker{report: &report{out: out}, options: options}
 	pcp, pcpErr := pmda.LoadConfig()
 	var agent registration
@@ -38,7 +46,7 @@ func Run(ctx context.Context, options Options, out io.Writer) (problems int, err
 	}
 
 	key := c.checkConfig(ctx, pcp, agent)
-	c.checkDevices(ctx, key)
+	c.checkDevices(ctx, key, agent)
 	if ctx.Err() == nil {
 		c.checkPMCD(ctx, agent, pcpErr)
 	}

@@ -25,9 +25,15 @@ type duty struct {
 
 func (c *checker) isTrial() bool { return c.options.Ibsim != "" || os.Getenv(host.RootVariable) != "" }
 
-func (c *checker) checkDevices(ctx context.Context, key mad.Key) {
+func (c *checker) checkDevices(ctx context.Context, key mad.Key, agent registration) {
+	c.heading("Devices")
+	simulator := c.options.Ibsim
+	if !c.isTrial() && agent.ibsim != "" {
+		simulator = agent.ibsim
+		c.note("the agent is registered with --ibsim %s, so that simulator is checked in place of this machine's devices", simulator)
+	}
 	var excluded []string
-	c.source = attach.NewSource(attach.Options{Ibsim: c.options.Ibsim, Client: mad.Options{MKey: key}, Include: func(device string) bool {
+	c.source = attach.NewSource(attach.Options{Ibsim: simulator, Client: mad.Options{MKey: key}, Include: func(device string) bool {
 		wanted := c.config.WantsDevice(device)
 		if !wanted {
 			excluded = append(excluded, device)
@@ -36,12 +42,11 @@ func (c *checker) checkDevices(ctx context.Context, key mad.Key) {
 	}})
 	defer c.source.Close()
 
-	c.heading("Devices")
 	devices, err := c.source.Devices()
 	if err != nil {
 		fix := "make sure that sysfs is mounted and readable"
-		if c.options.Ibsim != "" {
-			fix = "start the simulator, as with `pmdaib sim --ibsim " + c.options.Ibsim + "`"
+		if simulator != "" {
+			fix = "start the simulator, as with `pmdaib sim --ibsim " + simulator + "`"
 		}
 		c.fileProblem(err, fix)
 		return
@@ -135,10 +140,13 @@ func (c *checker) assign(ports []*host.Port, excluded []string) map[*host.Port]*
 		local := byVia[via]
 		if local != nil {
 			duties[local].named = true
-		} else if orphans[via] = append(orphans[via], user); len(orphans[via]) == 1 {
+			return local
+		}
+		if len(orphans[via]) == 0 {
 			missing = append(missing, via)
 		}
-		return local
+		orphans[via] = append(orphans[via], user)
+		return nil
 	}
 	for _, via := range c.config.Fabrics {
 		if local := find(via, "the fabric line"); local != nil {

@@ -59,6 +59,8 @@ func TestNarrowCountersAreNamedAndNotCleared(t *testing.T) {
 	onFabric(t, f, "").expect(0, `note +the agent clears the 32-bit traffic counters`, `note +full now, .*: SymbolErrorCounter$`)
 	onFabric(t, f, "clear = none").expect(2, `PROBLEM +with clear = none, the 32-bit`, `PROBLEM +stuck .*SymbolErrorCounter$`)
 
+	onFabric(t, f, fabricLine).expect(0, `with clear = auto$`, `note +the agent clears a narrow counter of the fabric once it is full`)
+	assert.NotContains(t, onFabric(t, f, fabricLine+"clear = ports").text, "of the fabric")
 	onFabric(t, f, fabricLine+"clear = all").expect(0, `note +the agent clears narrow counters all over the fabric`)
 
 	f = sim.Small()

@@ -9,7 +9,6 @@ import (
 	"os"
 	"time"
 
-	"pmdaib/internal/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/daemon"
 	"pmdaib/internal/fabric"
@@ -37,7 +36,8 @@ func (c *checker) checkConfig(ctx context.Context, pcp pmda.Config, agent regist
 	if err != nil {
 		c.fileProblem(err, "correct "+config.DiagnosticsPath+", which gives the M_Key unless mkey_file does")
 	}
-	if c.hasKey = key != 0; c.hasKey {
+	c.hasKey = key != 0
+	if c.hasKey {
 		c.ok("the M_Key comes from %s", c.keyFile())
 	}
 	c.checkNames()
@@ -76,6 +76,9 @@ func (c *checker) loadConfig(ctx context.Context, pcp pmda.Config, path string) 
 	} else {
 		c.ok("the agent monitors %s, with clear = %v", ports, cfg.Clear)
 	}
+	if len(cfg.Fabrics) > 0 && cfg.Clear == config.ClearAuto {
+		c.note("the agent clears a narrow counter of the fabric once it is full or about to be, which other tools will see; `clear = ports` forbids that")
+	}
 	if len(cfg.Fabrics) > 0 && cfg.Clear == config.ClearAll {
 		c.note("the agent clears narrow counters all over the fabric when half full, which other tools will see")
 	}
@@ -92,7 +95,7 @@ func (c *checker) checkNames() {
 	if len(c.config.Fabrics) == 0 && c.config.NodeNameMap == config.DefaultNodeNameMap {
 		return // only a collector reads it, and nobody asked for this one
 	}
-	if names, err := collector.LoadNames(c.config); err != nil {
+	if names, err := c.config.LoadNames(); err != nil {
 		c.fileProblem(fmt.Errorf("node_name_map: %w", err), "correct the file, "+reloadAdvice+"; without it, nodes go by their own descriptions")
 	} else if len(names) > 0 {
 		c.ok("node_name_map %s has %s", c.config.NodeNameMap, count(len(names), "name"))

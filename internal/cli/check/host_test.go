@@ -78,13 +78,16 @@ func TestSparePortIsNoProblemUnlessNamed(t *testing.T) {
 	assert.NotContains(t, r.text, "Port mlx5_1")
 }
 
-func TestCapturedHosts(t *testing.T) {
-	r := onTree(t, hosttest.Captured(t, hosttest.EightAdapters), "")
-	r.expect(strings.Count(r.text, "PROBLEM  stuck"), `PROBLEM +stuck .*: LinkDownedCounter, ExcessiveBufferOverrunErrors$`,
-		`^Port mlx5_bond_0:1 \(RoCE`, `ok +the link is active at 400 Gb/s`)
-	assert.Equal(t, 9, strings.Count(r.text, "come from sysfs"))
-	r = onTree(t, hosttest.Captured(t, hosttest.MixedDrivers), "")
-	r.expect(0, `^Port hfi1_0:1 \(Omni-Path`, `from sysfs .* because .*Omni-Path`, `^Port mlx4_0:2 \(InfiniBand`)
+func TestSampleHosts(t *testing.T) {
+	hosttest.Sample(t, hosttest.EightAdapters, func(t *testing.T, tree hosttest.Tree) {
+		r := onTree(t, tree, "")
+		r.expect(strings.Count(r.text, "PROBLEM  stuck"), `PROBLEM +stuck .*: LinkDownedCounter, ExcessiveBufferOverrunErrors$`,
+			`^Port mlx5_bond_0:1 \(RoCE`, `ok +the link is active at 400 Gb/s`)
+		assert.Equal(t, 9, strings.Count(r.text, "come from sysfs"))
+	})
+	hosttest.Sample(t, hosttest.MixedDrivers, func(t *testing.T, tree hosttest.Tree) {
+		onTree(t, tree, "").expect(0, `^Port hfi1_0:1 \(Omni-Path`, `from sysfs .* because .*Omni-Path`, `^Port mlx4_0:2 \(InfiniBand`)
+	})
 }
 
 // TestDeviceFiles puts a made-up tree in the place of /sys/class and /dev/infiniband, in private namespaces.
@@ -159,4 +162,23 @@ func TestRegisteredAgent(t *testing.T) {
 	expect("dead agent", registered, 0, `pmcd runs, but the agent does not`)
 	p.Stop()
 	expect("no pmcd", registered, 0, `pmcd does not answer`)
+}
+
+func TestTheRegisteredSimulatorIsFollowed(t *testing.T) {
+	running, stopped := ibtest.Serve(t, sim.Small()).Name, ibtest.SocketName()
+	// Without pminfo on the PATH, no pmcd of this machine is asked.
+	t.Setenv("PATH", t.TempDir())
+	register := func(arguments string) {
+		t.Setenv("PCP_PMCDCONF_PATH", writeFile(t, "infiniband 91 pipe binary pmdaib -d 91 "+arguments+" -c "+writeFile(t, "")+"\n"))
+	}
+	for _, arguments := range []string{"--ibsim " + running, `"--ibsim=` + running + `"`} {
+		register(arguments)
+		runCheck(t, Options{}).expect(1, `note +the agent is registered with --ibsim `+running, `ok +its counters are read by MADs`,
+			`PROBLEM +pmcd does not answer`)
+	}
+
+	register("--ibsim " + stopped)
+	runCheck(t, Options{}).expect(2, `Fix: start the simulator, .*--ibsim `+stopped)
+	runCheck(t, Options{Ibsim: running}).expect(0, `ok +its counters are read by MADs`)
+	onTree(t, oneAdapter(t, nil), "").expect(0, `^Port mlx5_0:1`)
 }

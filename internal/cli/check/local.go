@@ -38,7 +38,7 @@ func (c *checker) checkLocal(ctx context.Context, local *host.Port, duty *duty, 
 		c.checkPKey(local, duty)
 	}
 
-	conn, err := c.source.Open(local)
+	conn, err := c.options.open(c.source, local)
 	if err != nil {
 		c.withoutMADs(local, duty, err)
 		return
@@ -151,7 +151,8 @@ func (c *checker) checkSysfsCounters(local *host.Port, cause string) {
 	)
 	for counter := range mad.AllCounters.All() {
 		if reading, ok := local.Counter(counter).Get(); ok {
-			if read++; reading.Saturated {
+			read++
+			if reading.Saturated {
 				full |= 1 << counter
 			}
 		}

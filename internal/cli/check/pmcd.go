@@ -29,6 +29,7 @@ type registration struct {
 	err        error
 	found      bool
 	configPath string // the agent's -c
+	ibsim      string // the agent's --ibsim
 	install    string // the script that registers it
 	logPath    string
 }
@@ -49,6 +50,7 @@ func findRegistration(pcp pmda.Config) registration {
 	flags.ParseErrorsAllowlist.UnknownFlags = true
 	flags.StringVarP(&r.configPath, "config", "c", "", "")
 	flags.StringVarP(&r.logPath, "log", "l", "", "")
+	flags.StringVar(&r.ibsim, "ibsim", "", "")
 	for _, line := range file.Lines() {
 		line, _, _ = strings.Cut(line, "#")
 		if words := strings.Fields(strings.ReplaceAll(line, `"`, "")); len(words) > 0 && words[0] == "infiniband" {

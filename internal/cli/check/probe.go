@@ -1,65 +1,42 @@
 package check
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
-	"sync"
-	"time"
-
-	"go.uber.org/zap"
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
-	"pmdaib/internal/monitor"
-	"pmdaib/internal/port"
+	"pmdaib/internal/read"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
-// patientPace waits for every node, where a fetch would go on without the slow ones.
-var patientPace = port.Pace{Settle: 10 * time.Minute}
-
-// probe asks the fabric through one local port, with the agent's own poller.
+// probe asks the fabric through one local port, as the agent would.
 type probe struct {
 	*checker
-	conn   *attach.Conn
-	state  sync.Mutex // the poller's
-	poller *port.Poller
+	*read.Probe
+	conn  *attach.Conn
+	local *host.Port
 	// refused stops all further SMPs, as each one that is refused raises a trap.
 	refused bool
-}
-
-// outcome is what came of reading a port.
-type outcome struct {
-	err                   error // nil if it was read
-	read, clearable, full mad.CounterSet
-	refusesSMPs           bool
-	peer                  *port.Port
 }
 
 var errNoCounters = errors.New("no reply to a query for its counters")
 
 func (c *checker) newProbe(conn *attach.Conn, local *host.Port) *probe {
-	p := &probe{checker: c, conn: conn}
-	p.poller = port.NewPoller(&p.state, port.NewPolicy(), zap.NewNop()) // a new policy clears nothing
-	p.locked(func() { p.poller.Attach(monitor.NewUplink(conn, local)) })
-	return p
+	return &probe{checker: c, Probe: read.NewProbe(conn), conn: conn, local: local}
 }
 
-func (p *probe) close() { p.poller.Close() }
-
-func (p *probe) locked(f func()) {
-	p.state.Lock()
-	defer p.state.Unlock()
-	f()
-}
+// close ends whichever [read.Probe] is in use by then.
+func (p *probe) close() { p.Close() }
 
 func (p *probe) run(ctx context.Context, duty *duty) {
 	hasSA := p.checkManager(ctx)
 	if !p.conn.HasSMI {
-		p.note("the port cannot send SMPs, so links and the topology come from the subnet manager")
+		p.explainSMPFault(p.conn.SMPFault())
 	}
 	p.checkOwnCounters(ctx, duty, true)
 	if ctx.Err() != nil {
@@ -99,96 +76,64 @@ func (p *probe) checkManager(ctx context.Context) bool {
 	return err == nil
 }
 
-// read refreshes the ports, and again those that were only slow.
-func (p *probe) read(ctx context.Context, ports []*port.Port, want port.Update) []outcome {
-	const attempts = 3
-	since, outcomes := time.Now(), make([]outcome, len(ports))
-	targets := make([]port.Target, len(ports))
-	for i, state := range ports {
-		targets[i] = port.Target{Port: state, Want: want}
+// failureOf says why a port gave no counters, or is nil if it did.
+func failureOf(o *read.Outcome) error {
+	if o.Read != 0 {
+		return nil
 	}
-	for i := 0; i < attempts && len(targets) > 0; i++ {
-		p.poller.Refresh(ctx, targets, patientPace)
-		p.locked(func() {
-			targets = slices.DeleteFunc(targets, func(t port.Target) bool {
-				return t.Port.Node.Problem() != nil || t.Port.Counters.Read(since) != 0
-			})
-		})
-	}
-	p.locked(func() {
-		for i, state := range ports {
-			outcomes[i] = outcomeOf(state)
-		}
-	})
-	return outcomes
+	return cmp.Or(o.Problem, errNoCounters)
 }
 
-func outcomeOf(state *port.Port) outcome {
-	counters := &state.Counters
-	o := outcome{
-		read: counters.Valid() | counters.Saturated(), clearable: counters.Clearable(), full: counters.Saturated(),
-		refusesSMPs: state.Node.RefusesSMPs(), peer: state.Peer(),
-	}
-	if o.read == 0 {
-		if o.err = state.Node.Problem(); o.err == nil {
-			o.err = errNoCounters
-		}
-	}
-	return o
+func (p *probe) readOwn(ctx context.Context, want snapshot.Update) []read.Outcome {
+	return p.Read(ctx, []read.Address{{GUID: p.conn.GUID, Number: p.conn.Port}}, want)
 }
 
 func (p *probe) checkOwnCounters(ctx context.Context, duty *duty, active bool) {
-	var state *port.Port
-	// Only watched ports are polled in the background, which a check has no use for.
-	p.locked(func() { state = p.poller.Port(p.conn.GUID, p.conn.Port, port.Discovered) })
-	own := p.read(ctx, []*port.Port{state}, port.PerfData)[0]
-	switch {
+	own := p.readOwn(ctx, snapshot.PerfData)
+	if p.findSMPFault(ctx) {
+		own = p.readOwn(ctx, snapshot.PerfData)
+	}
+	switch err := failureOf(&own[0]); {
 	case ctx.Err() != nil:
 		return
-	case own.err != nil:
-		p.problemIf(active, "the port's own counters cannot be read: "+own.err.Error(), p.silenceAdvice("see dmesg for errors from the driver or the firmware"))
+	case err != nil:
+		p.problemIf(active, "the port's own counters cannot be read: "+err.Error(), p.silenceAdvice("see dmesg for errors from the driver or the firmware"))
 		return
 	case duty.monitored:
 		p.ok("its counters are read by MADs")
-		p.describeWidths("", []outcome{own})
+		p.describeWidths("", own)
 	}
-	if own.refusesSMPs && p.conn.HasSMI {
+	if own[0].Keyed && p.conn.HasSMI {
 		p.suspectKey("the port")
 	} else if active {
-		p.checkNeighbour(ctx, state)
+		p.checkNeighbour(ctx)
 	}
 }
 
-func (p *probe) checkNeighbour(ctx context.Context, own *port.Port) {
-	if own.Number == 0 {
+func (p *probe) checkNeighbour(ctx context.Context) {
+	if p.conn.Port == 0 {
 		p.note("it is a switch's management port, which has no cable")
 		return
 	}
-	peer := p.read(ctx, []*port.Port{own}, port.Traffic|port.Switch|port.PeerName)[0].peer
+	far := p.readOwn(ctx, snapshot.Traffic|snapshot.PeerTraffic|snapshot.PeerName)[0].FarEnd
 	if ctx.Err() != nil {
 		return
 	}
-	if peer == nil {
+	if far == nil {
 		p.problem("the port at the other end of the cable is unknown: neither it nor the subnet manager answers", p.silenceAdvice("check the switch"))
 		return
 	}
-	far := p.read(ctx, []*port.Port{peer}, port.Traffic)[0]
-	name := ""
-	p.locked(func() {
-		name = fmt.Sprintf("port %d of %v", peer.Number, peer.Node.GUID)
-		if description, ok := peer.Node.Description(time.Time{}); ok {
-			name += fmt.Sprintf(" %q", description)
-		}
-	})
-	switch {
-	case ctx.Err() != nil:
-	case far.err != nil:
-		p.problem(fmt.Sprintf("the cable leads to %s, whose counters cannot be read: %v", name, far.err), p.silenceAdvice("check that node's management processor"))
-	default:
-		p.ok("the cable leads to %s, which answers counter queries", name)
-		if far.refusesSMPs && p.conn.HasSMI {
-			p.suspectKey("that node")
-		}
+	name := fmt.Sprintf("port %d of %v", far.Number, far.GUID)
+	if far.Named {
+		name += fmt.Sprintf(" %q", far.NodeName)
+	}
+	if err := failureOf(far); err != nil {
+		p.problem(fmt.Sprintf("the cable leads to %s, whose counters cannot be read: %v", name, err), p.silenceAdvice("check that node's management processor"))
+		return
+	}
+	p.ok("the cable leads to %s, which answers counter queries", name)
+	if far.Keyed && p.conn.HasSMI {
+		p.suspectKey("that node")
 	}
 }
 
@@ -210,10 +155,10 @@ func (p *probe) suspectKey(who string) {
 }
 
 // describeWidths says what becomes of the narrow counters of ports that were read.
-func (p *probe) describeWidths(where string, outcomes []outcome) {
+func (p *probe) describeWidths(where string, outcomes []read.Outcome) {
 	var narrow, full mad.CounterSet
 	for _, o := range outcomes {
-		narrow, full = narrow|o.clearable, full|o.full
+		narrow, full = narrow|o.Clearable, full|o.Saturated
 	}
 	clears, what := p.config.Clear >= config.ClearPorts, "narrow counters"+where+" ("+counterNames(narrow)+")"
 	traffic := narrow&mad.TrafficCounters != 0
@@ -226,13 +171,13 @@ func (p *probe) describeWidths(where string, outcomes []outcome) {
 	case clears:
 		p.note("the agent clears the %s when half full, which other tools will see; `clear = none` forbids that", what)
 	default:
-		p.problemIf(traffic, "with clear = none, the "+what+" have no value once they fill", "they fill in seconds under load; set `clear = ports`")
+		p.problemIf(traffic, "with clear = none, the "+what+" have no value once they fill", "they fill in seconds under load; remove that setting")
 	}
 	if full != 0 {
 		if clears && full&^narrow == 0 {
 			p.note("full now%s, until the agent clears them: %s", where, counterNames(full))
 		} else {
-			p.problem("stuck at their maximum"+where+", and so without a value: "+counterNames(full), "set `clear = ports`, or clear them once with `pmdaib perfquery -R`")
+			p.problem("stuck at their maximum"+where+", and so without a value: "+counterNames(full), "remove the `clear` setting, or clear them once with `pmdaib perfquery -R`")
 		}
 	}
 }

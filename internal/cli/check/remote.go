@@ -7,7 +7,8 @@ import (
 	"slices"
 
 	"pmdaib/internal/config"
-	"pmdaib/internal/port"
+	"pmdaib/internal/read"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -30,26 +31,22 @@ type trouble struct{ what, fix string }
 func (p *probe) checkRemote(ctx context.Context, lines []config.Port) {
 	remotes := p.resolve(ctx, lines)
 	var (
-		found  []*remote
-		states []*port.Port
+		found     []*remote
+		addresses []read.Address
 	)
-	p.locked(func() {
-		for _, r := range remotes {
-			if r.trouble == (trouble{}) {
-				state := p.poller.Port(r.GUID, r.Number, port.Discovered)
-				p.poller.Sight(state.Node, port.Sighting{LID: r.record.LID(), FromSA: r.record.Info()})
-				found, states = append(found, r), append(states, state)
-			}
+	for _, r := range remotes {
+		if r.trouble == (trouble{}) {
+			found, addresses = append(found, r), append(addresses, read.Address{GUID: r.GUID, Number: r.Number, Record: r.record})
 		}
-	})
+	}
 	var (
 		well     []*remote
-		outcomes []outcome
+		outcomes []read.Outcome
 	)
 	silent := trouble{"no counters", p.silenceAdvice("check that the node is powered and its link is up; the agent keeps trying")}
-	for i, o := range p.read(ctx, states, port.PerfData) {
-		if o.err != nil {
-			found[i].trouble, found[i].detail = silent, o.err.Error()
+	for i, o := range p.Read(ctx, addresses, snapshot.PerfData) {
+		if err := failureOf(&o); err != nil {
+			found[i].trouble, found[i].detail = silent, err.Error()
 		} else {
 			well, outcomes = append(well, found[i]), append(outcomes, o)
 		}
@@ -78,7 +75,8 @@ func (p *probe) resolve(ctx context.Context, lines []config.Port) []*remote {
 		a := &answer{}
 		answers[line.GUID] = a
 		batch.Go(mad.NodeByPortGUID(line.GUID), func(reply *mad.Reply, err error) {
-			if a.err = err; err == nil {
+			a.err = err
+			if err == nil {
 				a.record = new(mad.NodeRecord(reply.Data))
 			}
 		})
@@ -90,7 +88,8 @@ func (p *probe) resolve(ctx context.Context, lines []config.Port) []*remote {
 	for i, line := range lines {
 		a := answers[line.GUID]
 		r := &remote{Port: line, record: a.record}
-		switch remotes[i] = r; {
+		remotes[i] = r
+		switch {
 		case errors.Is(a.err, mad.StatusNoRecords):
 			r.detail = "the subnet manager does not know " + line.GUID.String()
 			r.trouble = trouble{"not found", "give the GUID of the port, not of its adapter, as `pmdaib discover` shows it; " +
@@ -134,7 +133,8 @@ func (p *probe) listTroubles(remotes []*remote) {
 		if r.trouble == (trouble{}) {
 			continue
 		}
-		if byKind[r.trouble] = append(byKind[r.trouble], r); len(byKind[r.trouble]) == 1 {
+		byKind[r.trouble] = append(byKind[r.trouble], r)
+		if len(byKind[r.trouble]) == 1 {
 			kinds = append(kinds, r.trouble)
 		}
 	}
@@ -181,7 +181,7 @@ func (p *probe) lookForKeys(ctx context.Context, well []*remote) {
 		if batch.Wait(ctx) != nil {
 			return
 		}
-		for _, r := range quiet { // one try may just have been lost
+		for _, r := range quiet { // The one try may just have been lost.
 			if _, err := p.conn.Do(ctx, mad.SMPGet(r.record.LID(), mad.AttrNodeInfo, 0)); errors.Is(err, mad.ErrTimeout) {
 				p.suspectKey(lineName(r.Port))
 				return

@@ -15,8 +15,8 @@ import (
 	"strings"
 	"time"
 
-	"pmdaib/internal/agent"
 	"pmdaib/internal/device/ibsim"
+	"pmdaib/internal/metrics"
 	"pmdaib/internal/pcp/pmcd"
 	"pmdaib/internal/sim"
 	"pmdaib/pmda"
@@ -128,7 +128,7 @@ func (s *stage) startAgent(ctx context.Context) error {
 		return err
 	}
 	return s.pmcd.Start(ctx, pmcd.Agent{
-		Name: "infiniband", Domain: agent.DefaultDomain, Symbol: "IB", PMNS: agent.GeneratedFiles()["pmns"],
+		Name: "infiniband", Domain: metrics.DefaultDomain, Symbol: "IB", PMNS: metrics.GeneratedFiles()["pmns"],
 		Command: []string{s.self, "--ibsim", s.socket, "-c", s.configPath()},
 		Env:     []string{"SIM_HOST=" + s.fabric.Origin().Node.Name()},
 	})

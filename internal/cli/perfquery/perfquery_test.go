@@ -25,7 +25,16 @@ import (
 )
 
 func TestExtendedReportEqualsCapturesFromHardware(t *testing.T) {
-	captures, err := filepath.Glob(filepath.Join(testenv.Corpus(t, "treydock"), "*.out"))
+	assertSavedReportsAreReproduced(t, testenv.Corpus(t, "treydock"))
+}
+
+func TestExtendedReportEqualsMadeUpReports(t *testing.T) {
+	assertSavedReportsAreReproduced(t, testenv.Data("perfquery"))
+}
+
+// assertSavedReportsAreReproduced has a node answer with the values of each file in a folder.
+func assertSavedReportsAreReproduced(t *testing.T, folder string) {
+	captures, err := filepath.Glob(filepath.Join(folder, "*.out"))
 	require.NoError(t, err)
 	require.NotEmpty(t, captures)
 	for _, path := range captures {
@@ -54,7 +63,7 @@ func TestExtendedReportEqualsCapturesFromHardware(t *testing.T) {
 			return replies[request[1]], 0
 		})
 		output, _ := inProcess(t, fabric.Client(), query)
-		// Two captures show error counters that their CapMask2 denies. The real
+		// Some captures show error counters that their CapMask2 denies. The real
 		// tool of today leaves those out, as we do.
 		if mask2 == 0 {
 			capture, _, _ = bytes.Cut(capture, []byte("CounterSelect2"))

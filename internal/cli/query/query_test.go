@@ -12,14 +12,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"pmdaib/internal/analysis"
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/read/partitions"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/patest"
+	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -38,11 +40,11 @@ func startCollector(t *testing.T, security *tls.Config) *collector {
 	c := &collector{Fabric: patest.Troubled(), t: t, subnet: sim.New(topology)}
 	c.subnet.Port("node2").SetPKeys(0xFFFF, 0x8012)
 	c.subnet.Port("node3").SetPKeys(0xFFFF, 0x0012)
-	client := c.subnet.Port("node2").Client(mad.Options{})
-	t.Cleanup(func() { client.Close() })
+	machine := readtest.NewMachine(t, c.subnet.Port("node2"))
+	reader := machine.Start(machine.FabricLine(0)).Collectors()[0]
+	require.True(t, testenv.Until(func() bool { return reader.Snapshot().LastSweep() != nil }))
 
-	get := func() *mad.Client { return client }
-	fabrics := []*fe.Fabric{{Name: "ibsim0:1", Admin: c.Administrator, Partitions: analysis.NewPartitions(get), Client: get, Sweep: patest.Interval}}
+	fabrics := []*fe.Fabric{fe.NewFabric("ibsim0:1", c.Administrator, partitions.Reader{Collector: reader})}
 	listener, err := fe.ListenTCP("127.0.0.1:0", security)
 	require.NoError(t, err)
 	c.address = listener.Addr().String()
@@ -98,7 +100,7 @@ func TestAMissingValueIsNeverShownAsZero(t *testing.T) {
 	c := startCollector(t, nil)
 	bad := c.Port(2, 1)
 	bad.Name, bad.Link.Width = "leaf\x1b[2J\t\"2\"", mad.Width1x
-	bad.Reading.Saturated, bad.Reading.Valid = mad.SetOf(mad.SymbolErrors), mad.AllCounters&^mad.SetOf(mad.XmitWait)
+	bad.Reading.Saturated, bad.Reading.Answers = mad.SetOf(mad.SymbolErrors), mad.AllCounters&^mad.SetOf(mad.XmitWait)
 	c.Port(13, 1).Silent = true
 	c.Sweep(1)
 

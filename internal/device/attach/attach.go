@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 
 	"pmdaib/internal/device/host"
 	"pmdaib/mad"
@@ -35,15 +36,8 @@ type Source struct {
 
 type backend interface {
 	devices() ([]*host.Device, error)
-	open(port *host.Port) (link, error)
+	open(port *host.Port) (Link, error)
 	close() error
-}
-
-// A link is a transport, with a description of the SMPs that it can send.
-type link struct {
-	mad.Transport
-	hasSMI   bool
-	firstHop uint8
 }
 
 // NewSource returns a source that obeys IB_STATSPATH and SIM_HOST.
@@ -72,13 +66,22 @@ type Conn struct {
 	Device string
 	Port   uint8
 	GUID   mad.GUID // the port's
-	// HasSMI is false on a port without QP0, where SMPs fail with [mad.ErrNoSMI].
+	// HasSMI is false on a port that was known at once to lack QP0, where SMPs fail
+	// with [mad.ErrNoSMI]. [Conn.SMPFault] says why, and knows of the other kind too.
 	HasSMI bool
 	// FirstHop starts every directed route. It is Port, except where a twin
 	// device carries the SMPs.
 	FirstHop uint8
 	// Subnet gives the address of the subnet manager.
 	Subnet *host.Subnet
+	// Planarized is set where local SMPs describe one plane of the port, whose
+	// width and state are not those of the whole.
+	Planarized bool
+	// UnadvertisedXmitWait is set for a driver that fills the port's XmitWait
+	// without the capability bit.
+	UnadvertisedXmitWait bool
+
+	link Link
 }
 
 // String returns the port's name, such as mlx5_0:1.
@@ -92,8 +95,13 @@ func (s *Source) Open(port *host.Port) (*Conn, error) {
 	if err != nil {
 		return nil, fmt.Errorf("cannot send MADs from %s: %w", port, err)
 	}
+	return s.Connect(port, link), nil
+}
+
+// Connect starts a client on a link that leads through a port, and takes the link over. It may Read.
+func (s *Source) Connect(port *host.Port, link Link) *Conn {
 	subnet := port.NewSubnet()
-	options, transport := s.options.Client, link.Transport
+	options, transport := s.options.Client, link.transport
 	options.Manager, options.FindPKey = subnet.Manager, subnet.FindPKey
 	if s.options.PKeyIndex != nil {
 		options.PKeyIndex = *s.options.PKeyIndex
@@ -103,8 +111,9 @@ func (s *Source) Open(port *host.Port) (*Conn, error) {
 	return &Conn{
 		Client: mad.NewClient(transport, options),
 		Device: port.Device.Name, Port: port.Number, GUID: port.GUID,
-		HasSMI: link.hasSMI, FirstHop: link.firstHop, Subnet: subnet,
-	}, nil
+		HasSMI: link.noSMI == nil, FirstHop: link.firstHop, Subnet: subnet, link: link,
+		Planarized: port.Device.Twin != nil, UnadvertisedXmitWait: strings.HasPrefix(port.Device.Driver, "mlx5"),
+	}
 }
 
 // Dial opens the port that [Source.Find] picks. The connection is then all

@@ -19,29 +19,29 @@ func (k kernel) devices() ([]*host.Device, error) { return k.host.Devices() }
 
 func (kernel) close() error { return nil }
 
-func (kernel) open(port *host.Port) (link, error) {
+func (kernel) open(port *host.Port) (Link, error) {
 	nodes, err := port.Nodes()
 	if err != nil {
-		return link{}, err
+		return Link{}, err
 	}
 	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA)
 	if err != nil {
-		return link{}, err
+		return Link{}, err
 	}
 	if nodes.SMP == "" {
-		return link{general, false, nodes.FirstHop}, nil
+		return LinkWithoutSMPs(general, nodes.FirstHop, ErrNoQP0), nil
 	}
 	// SMPs get a file of their own even on one device, since a write that waits
 	// for firmware holds up every other use of its file.
 	smp, err := openNode(nodes.SMP, mad.ClassSMP, mad.ClassDirectedSMP)
 	if err != nil {
-		return link{}, errors.Join(err, general.Close())
+		return Link{}, errors.Join(err, general.Close())
 	}
-	if !smp.Carries(mad.ClassDirectedSMP) {
+	if refusal := smp.Refusal(mad.ClassDirectedSMP); refusal != nil {
 		_ = smp.Close() // nothing was written to it
-		return link{general, false, nodes.FirstHop}, nil
+		return LinkWithoutSMPs(general, nodes.FirstHop, refusal), nil
 	}
-	return link{joinTwins(general, newSpool(smp)), true, nodes.FirstHop}, nil
+	return LinkWithSMPs(general, smp, nodes.FirstHop), nil
 }
 
 // openNode opens a umad device, and adds the remedy to the usual failures.

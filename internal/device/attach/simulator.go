@@ -101,17 +101,17 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 	return adapter, batch.Wait(context.Background()) // the client's timeout bounds it
 }
 
-func (s *simulator) open(port *host.Port) (link, error) {
+func (s *simulator) open(port *host.Port) (Link, error) {
 	conn := s.conn
 	if conn == nil || s.lent {
 		var err error
 		conn, err = ibsim.Dial(s.options.Ibsim, s.node)
 		if err != nil {
-			return link{}, err
+			return Link{}, err
 		}
 	}
 	s.lent = true
-	return link{conn, true, port.Number}, nil
+	return Link{transport: conn, firstHop: port.Number}, nil
 }
 
 func (s *simulator) close() error {

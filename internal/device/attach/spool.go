@@ -1,7 +1,12 @@
 package attach
 
 import (
+	"errors"
+	"fmt"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"pmdaib/mad"
 )
@@ -14,12 +19,18 @@ const spoolSize = 64
 // The kernel answers an SMP for the local port inside the write, by a firmware
 // command. Where firmware hangs, that takes a minute. Where the command fails,
 // so does the write, with EINVAL. The spool turns both into an unanswered
-// query, which is how any other node's failure looks.
+// query, which is how any other node's failure looks, and keeps the cause.
 type spool struct {
 	mad.Transport
 	queue        chan spooled
 	closed, done chan struct{}
+	// failure holds why the last write failed, or nil.
+	failure atomic.Pointer[error]
 }
+
+// errSMPsForbidden stands for EPERM from a write. mlx5 gives it for every SMP that
+// would leave a port whose firmware has no SMI, although registering on QP0 succeeds.
+var errSMPsForbidden = fmt.Errorf("%w: the adapter's firmware gives this host no use of QP0", mad.ErrNoSMI)
 
 type spooled struct {
 	packet  mad.Packet
@@ -54,16 +65,36 @@ func (s *spool) drain() {
 		select {
 		case next = <-s.queue:
 			// Expired packets are dropped, so that the end of a hang does not release a burst.
-			if time.Now().After(next.expires) {
+			// So are those that are sure to be refused, as the driver logs a warning for each.
+			if time.Now().After(next.expires) || errors.Is(s.fault(), mad.ErrNoSMI) {
 				continue
 			}
 			packets[0] = next.packet
 			packets[0].Data = next.data[:]
-			_, _ = s.Transport.Send(packets) // Receive reports a device that has gone
+			_, err := s.Transport.Send(packets)
+			s.note(err)
 		case <-s.closed:
 			return
 		}
 	}
+}
+
+func (s *spool) note(err error) {
+	switch {
+	case err == nil:
+		s.failure.Store(nil)
+	case errors.Is(err, unix.EPERM):
+		s.failure.Store(&errSMPsForbidden)
+	default:
+		s.failure.Store(new(fmt.Errorf("the adapter fails to send an SMP: %w", err)))
+	}
+}
+
+func (s *spool) fault() error {
+	if failure := s.failure.Load(); failure != nil {
+		return *failure
+	}
+	return nil
 }
 
 func (s *spool) Close() error {

@@ -141,3 +141,55 @@ func TestFailingFirmwareIsSilenceAndHoldsUpNothing(t *testing.T) {
 		assert.EqualValues(t, 's', reply.Data[0])
 	})
 }
+
+// refusing is an echo whose sends fail, in one way for the local port and in another beyond it.
+type refusing struct {
+	*echo
+	local, beyond error
+	writes        int
+}
+
+func (r *refusing) Send(packets []mad.Packet) (int, error) {
+	const atHopCount = 7
+	r.writes++
+	err := r.local
+	if packets[0].Data[atHopCount] > 0 {
+		err = r.beyond
+	}
+	if err != nil {
+		return 0, err
+	}
+	return r.echo.Send(packets)
+}
+
+func TestTheCauseOfAFailedSMPIsKept(t *testing.T) {
+	newTree(t).Add("a", "mlx5_core", nil)
+	for name, c := range map[string]struct{ local, beyond, want error }{
+		"healthy":          {nil, nil, nil},
+		"failing firmware": {unix.EINVAL, nil, unix.EINVAL},
+		"no SMI":           {unix.EINVAL, unix.EPERM, mad.ErrNoSMI},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			source := NewSource(Options{})
+			port, err := source.Find("", 0)
+			require.NoError(t, err)
+			smp := &refusing{echo: newEcho('s'), local: c.local, beyond: c.beyond}
+			conn := source.Connect(port, LinkWithSMPs(newEcho('g'), smp, 1))
+			defer conn.Close()
+			// ask returns how many writes an SMP for the local port has led to.
+			ask := func() int {
+				synctest.Wait()
+				before := smp.writes
+				_, err := conn.Do(t.Context(), mad.DirectedGet("", mad.AttrNodeInfo, 0))
+				assert.Equal(t, c.local != nil, errors.Is(err, mad.ErrTimeout), name)
+				synctest.Wait()
+				return smp.writes - before
+			}
+			require.NoError(t, conn.SMPFault(), name)
+			ask()
+			require.ErrorIs(t, conn.SMPFault(), c.local, name)
+			require.ErrorIs(t, conn.DiagnoseSMPs(t.Context()), c.want, name)
+			assert.Equal(t, c.beyond != nil, ask() == 0, "%s: only a refusal for good ends the writes", name)
+		})
+	}
+}

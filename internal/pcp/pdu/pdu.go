@@ -186,10 +186,7 @@ func (b *Buffer) Seal(following int) { b.Set(0, uint32(len(*b)+following)) }
 // doubles, as append's gentler growth would copy a huge reply many times over.
 func (b *Buffer) Extend(n int) []byte {
 	start := len(*b)
-	if start+n > cap(*b) {
-		*b = append(make(Buffer, 0, 2*(start+n)), *b...)
-	}
-	*b = (*b)[:start+n]
+	*b = slices.Grow(*b, n)[:start+n]
 	return (*b)[start:]
 }
 

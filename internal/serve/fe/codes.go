@@ -90,7 +90,8 @@ func putCounters(wide []uint64, fields []CounterField, c *analysis.PortCounters)
 		if field.Counter == noCounter {
 			continue
 		}
-		if wide[n] = c.Values[field.Counter]; mad.DataCounters.Has(field.Counter) {
+		wide[n] = c.Values[field.Counter]
+		if mad.DataCounters.Has(field.Counter) {
 			wide[n] /= analysis.FlitSize
 		}
 	}

@@ -37,7 +37,7 @@ func (s *Server) routeCounters() {
 			return err
 		}
 		counters := selectedCounters(VFCounterFields[:], request.Select)
-		return q.Partitions.Clear(q.ctx, q.image, request.Name.String(), lid, request.Port, counters)
+		return q.partitions.clear(q.ctx, q.image, request.Name.String(), lid, request.Port, counters)
 	})
 }
 
@@ -65,7 +65,7 @@ func (q *query) openCounters(id ImageID, address PortAddress, flags uint32) (lid
 
 func exactOf(c *analysis.PortCounters) ExactCounters {
 	return ExactCounters{
-		GUID: c.Port.GUID, Name: NameOf(c.Port.Name), Valid: c.Valid, Saturated: c.Saturated,
+		GUID: c.Port.Node.GUID, Name: NameOf(c.Port.Node.Name), Valid: c.Valid, Saturated: c.Saturated,
 		IntervalMicros: uint64(c.Interval.Microseconds()), Values: c.Values,
 	}
 }
@@ -97,7 +97,7 @@ func vfPortCounters(q *query, request VFCountersRequest, record *VFCounters) err
 	if err != nil {
 		return err
 	}
-	c, err := q.Partitions.Counters(q.ctx, q.image, request.Name.String(), lid, request.Port, kind)
+	c, err := q.partitions.counters(q.ctx, q.image, request.Name.String(), lid, request.Port, kind)
 	if err != nil {
 		return err
 	}

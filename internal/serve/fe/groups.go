@@ -6,12 +6,13 @@ import (
 	"slices"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
 func (s *Server) routeGroups() {
 	serveTable(s, GroupList, func(q *query, _ Empty) (names []Name, _ error) {
-		for _, name := range q.Admin.Groups() {
+		for _, name := range analysis.GroupNames(q.Admin.Snapshot()) {
 			names = append(names, NameOf(name))
 		}
 		return names, nil
@@ -34,7 +35,7 @@ func (s *Server) routePartitions() {
 		if err := q.open(ImageID{}); err != nil {
 			return nil, err
 		}
-		names, undecided, err := q.Partitions.List(q.ctx, q.image)
+		names, undecided, err := q.partitions.list(q.ctx, q.image)
 		for _, name := range names {
 			records = append(records, VFName{NameOf(name), uint32(undecided)})
 		}
@@ -67,7 +68,7 @@ func (q *query) partition(request VFRequest) (*analysis.Selection, error) {
 	if err := q.open(request.Image); err != nil {
 		return nil, err
 	}
-	selection, err := q.Partitions.Select(q.ctx, q.image, request.Name.String())
+	selection, err := q.partitions.members(q.ctx, q.image, request.Name.String())
 	if err != nil {
 		return nil, err
 	}
@@ -81,12 +82,12 @@ func (q *query) members(selection *analysis.Selection, err error) ([]Member, err
 	ports := selection.Members()
 	records := make([]Member, len(ports))
 	for n, port := range ports {
-		records[n] = Member{q.imageID(), port.GUID, NameOf(port.Name), addressOf(port)}
+		records[n] = Member{q.imageID(), port.Node.GUID, NameOf(port.Node.Name), addressOf(port)}
 	}
 	return records, nil
 }
 
-func addressOf(port *analysis.Port) PortAddress {
+func addressOf(port *snapshot.Port) PortAddress {
 	return PortAddress{LID: uint32(port.LID), Port: port.Number}
 }
 
@@ -175,10 +176,11 @@ func (q *query) focus(selection *analysis.Selection, window Window) ([]FocusRow,
 	records := make([]FocusRow, len(rows))
 	for n, row := range rows {
 		port, record := row.Port.Port, &records[n]
+		degraded, _ := port.Degraded()
 		*record = FocusRow{
 			Image: q.imageID(), LID: uint32(port.LID), Port: port.Number, Rate: port.Link.RateCode(), MTU: port.MTU,
 			Statuses: uint8(row.Port.Score.Status<<4 | row.Neighbour.Score.Status),
-			Link:     port.Link, Degraded: !port.Down && port.Link.Known() && port.Link.Below(port.Best), Down: port.Down,
+			Link:     port.Link, Degraded: degraded, Down: !port.Live(),
 		}
 		record.End, record.Doubts = endOf(&row.Port, focus)
 		record.Neighbour, record.NeighbourDoubts = endOf(&row.Neighbour, focus)
@@ -191,7 +193,7 @@ func (q *query) focus(selection *analysis.Selection, window Window) ([]FocusRow,
 
 func endOf(end *analysis.End, focus analysis.Focus) (record FocusEnd, doubts Doubts) {
 	if end.Port != nil {
-		record.GUID, record.Name = end.Port.GUID, NameOf(end.Port.Name)
+		record.GUID, record.Name = end.Port.Node.GUID, NameOf(end.Port.Node.Name)
 	}
 	value, known := end.Score.Value(focus.Measure)
 	if !known || !focus.Ranks() {

@@ -64,11 +64,11 @@ func wholeSeconds(d time.Duration) uint32 {
 
 func settings(q *query, _ Empty, record *Settings) error {
 	const readsAdapters = 0x2
-	usage := q.Admin.Usage()
+	cfg := q.Admin.Snapshot().Config
 	*record = Settings{
-		SweepSeconds: wholeSeconds(q.Sweep), MaxClients: maxConnections, Flags: readsAdapters,
-		Images: uint32(usage.History), FrozenImages: analysis.MaxFrozen, LeaseSeconds: wholeSeconds(analysis.Lease),
-		Thresholds: categoriesOf(analysis.Measure.Threshold), MemoryBytes: uint64(usage.Bytes),
+		SweepSeconds: wholeSeconds(cfg.Sweep), MaxClients: maxConnections, Flags: readsAdapters,
+		Images: uint32(cfg.Images), FrozenImages: analysis.MaxFrozen, LeaseSeconds: wholeSeconds(analysis.Lease),
+		Thresholds: categoriesOf(analysis.Measure.Threshold), MemoryBytes: uint64(q.Admin.Bytes()),
 		Tries: mad.DefaultTries, TimeoutMillis: uint32(mad.DefaultTimeout.Milliseconds()),
 		ParallelNodes: mad.QueriesInFlight, QueriesPerNode: mad.QueriesPerNode,
 		SymbolErrorWeight: analysis.Weight(mad.SymbolErrors), VL15DroppedWeight: analysis.Weight(mad.VL15Dropped),
@@ -95,15 +95,15 @@ func imageInfo(q *query, id ImageID, record *ImageSummary) error {
 	*record = ImageSummary{
 		Image: q.imageID(), Start: uint64(s.Start.Unix()), DurationMicros: clamp32(uint64(s.Duration.Microseconds())),
 		AdapterPorts: clamp16(s.AdapterPorts), Switches: clamp16(s.Switches), SwitchPorts: uint32(s.SwitchPorts),
-		Links: uint32(s.Links), ManagerCount: uint32(len(s.Managers)),
+		Links:           uint32(s.Links),
 		UnansweredNodes: uint32(s.UnansweredNodes), UnansweredPorts: uint32(s.UnansweredPorts),
 		SkippedNodes: uint32(s.SkippedNodes), SkippedPorts: uint32(s.SkippedPorts),
 		ClearedPorts: uint32(s.ClearedPorts), IntervalSeconds: wholeSeconds(s.Interval),
 	}
-	for n, sm := range s.Managers[:min(len(s.Managers), len(record.Managers))] {
-		const master, standby = 3, 2
-		state := [...]uint8{master, standby}[n]
-		record.Managers[n] = Manager{LID: uint32(sm.LID), PriorityAndState: state, GUID: sm.PortGUID, Name: NameOf(sm.Name)}
+	if sm := s.Manager; sm.Known {
+		const master = 3
+		record.ManagerCount = 1
+		record.Managers[0] = Manager{LID: uint32(sm.LID), PriorityAndState: master, GUID: sm.GUID, Name: NameOf(sm.Name)}
 	}
 	return nil
 }

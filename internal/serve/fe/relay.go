@@ -28,7 +28,8 @@ func (s *Server) relay(ctx context.Context, fabric *Fabric, request, reply *fram
 	relayed := mad.SAGet(request.Attribute, request.ComponentMask, request.payload[:min(len(request.payload), mad.SADataSize)])
 	relayed.SAKey = mad.Key(binary.BigEndian.Uint64(request.Key[:]))
 	cost := 1
-	switch relayed.Method = request.Method; request.Method {
+	relayed.Method = request.Method
+	switch request.Method {
 	case mad.MethodGet:
 	case mad.MethodGetTable, mad.MethodGetTraceTable:
 		relayed.Timeout, relayed.Tries = saTimeout, 2
@@ -38,14 +39,10 @@ func (s *Server) relay(ctx context.Context, fabric *Fabric, request, reply *fram
 	default:
 		return fmt.Errorf("%w: only queries are passed to the SA", mad.StatusUnsupportedMethod)
 	}
-	client := fabric.Client()
-	if client == nil {
-		return errors.New("the collector's port is not open")
-	}
 	if err := s.saLimiter.WaitN(ctx, cost); err != nil {
 		return errors.New("too many SA queries are waiting; try again")
 	}
-	answer, err := client.Do(ctx, relayed)
+	answer, err := fabric.subnet.AskSA(ctx, relayed)
 	if err != nil {
 		return err
 	}

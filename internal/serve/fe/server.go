@@ -16,6 +16,8 @@ import (
 	"golang.org/x/time/rate"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -31,17 +33,33 @@ const (
 	replyBudget = 32 << 20
 )
 
+// Subnet is what the server needs of a fabric's collector, besides its snapshots.
+type Subnet interface {
+	// AskSA passes a request to the subnet administrator.
+	AskSA(context.Context, mad.Request) (*mad.Reply, error)
+	ReadPKeys(context.Context) (snapshot.PKeys, error)
+	// ServiceLevel returns the SL of the partition with a key, of which a LID is a full member.
+	ServiceLevel(ctx context.Context, member mad.LID, key uint16) (uint8, error)
+	// ReadLevels reads a port's data counters by service level, if it has them.
+	ReadLevels(context.Context, fabric.Place) *snapshot.Sample
+}
+
 // Fabric is what the server answers from for one fabric.
 type Fabric struct {
-	Name       string // DEV:PORT
-	Admin      *analysis.Administrator
-	Partitions *analysis.Partitions
-	Client     func() *mad.Client // returns nil while the port is not open
-	Sweep      time.Duration
+	Name  string // DEV:PORT
+	Admin *analysis.Administrator
+
+	subnet     Subnet
+	partitions *partitions
+}
+
+// NewFabric returns a fabric for a server to offer.
+func NewFabric(name string, admin *analysis.Administrator, subnet Subnet) *Fabric {
+	return &Fabric{Name: name, Admin: admin, subnet: subnet, partitions: newPartitions(admin, subnet)}
 }
 
 // Handler answers a vendor attribute. An error reaches the client as a [Refusal] with its text.
-type Handler func(ctx context.Context, fabric *Fabric, request []byte) (reply []byte, err error)
+type Handler func(ctx context.Context, asked *Fabric, request []byte) (reply []byte, err error)
 
 // route answers one attribute of the PA class.
 type route struct {
@@ -183,7 +201,15 @@ func (s *Server) answer(ctx context.Context, request *frame) *frame {
 	return reply
 }
 
-func (s *Server) dispatch(ctx context.Context, request, reply *frame) error {
+// dispatch survives a fault in a handler. Queries only read, so that spoils no
+// state, and the agent must not lose its totals for one client's sake.
+func (s *Server) dispatch(ctx context.Context, request, reply *frame) (err error) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			s.log.Error("a query met a fault of the agent", zap.Any("fault", fault), zap.Stack("stack"))
+			err = errors.New("the query met a fault of the agent, which its log describes")
+		}
+	}()
 	fabrics := s.fabrics()
 	switch {
 	case len(fabrics) == 0:
@@ -191,17 +217,17 @@ func (s *Server) dispatch(ctx context.Context, request, reply *frame) error {
 	case request.Modifier >= uint32(len(fabrics)):
 		return fmt.Errorf("%w: the collector has only %d fabrics", analysis.ErrInvalid, len(fabrics))
 	}
-	fabric := fabrics[request.Modifier]
+	asked := fabrics[request.Modifier]
 	route, known := s.routes[request.Attribute]
 	switch {
 	case request.Class == mad.ClassSA:
-		return s.relay(ctx, fabric, request, reply)
+		return s.relay(ctx, asked, request, reply)
 	case request.Class != classPA || request.ClassVersion != omniPathVersion:
 		return mad.StatusBadVersion
 	case !known || route.method != request.Method:
 		return mad.StatusUnsupportedAttribute
 	}
-	q := &query{ctx: ctx, Fabric: fabric, server: s}
+	q := &query{ctx: ctx, Fabric: asked, server: s}
 	defer q.finish()
 	return route.answer(q, request.payload, reply)
 }
@@ -229,9 +255,6 @@ func (q *query) compute() error {
 }
 
 func (q *query) finish() {
-	if q.image != nil {
-		q.image.Close()
-	}
 	if q.computing {
 		q.server.processor.Release(1)
 	}

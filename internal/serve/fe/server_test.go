@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"errors"
 	"io"
 	"math"
 	"net"
 	"os"
 	"path/filepath"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -17,10 +19,16 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 	"go.uber.org/zap"
+	"go.uber.org/zap/zaptest/observer"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/fabric"
+	membership "pmdaib/internal/read/partitions"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/patest"
+	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -28,16 +36,39 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const patience = 20 * time.Second
 
-func fabricOf(name string, f *patest.Fabric, client *mad.Client) *Fabric {
-	get := func() *mad.Client { return client }
-	return &Fabric{Name: name, Admin: f.Administrator, Partitions: analysis.NewPartitions(get), Client: get, Sweep: patest.Interval}
+// closedSubnet is that of a collector whose port is not open.
+type closedSubnet struct{}
+
+var errClosed = errors.New("the port is not open")
+
+func (closedSubnet) AskSA(context.Context, mad.Request) (*mad.Reply, error) { return nil, errClosed }
+func (closedSubnet) ReadPKeys(context.Context) (snapshot.PKeys, error)      { return nil, errClosed }
+func (closedSubnet) ServiceLevel(context.Context, mad.LID, uint16) (uint8, error) {
+	return 0, errClosed
+}
+func (closedSubnet) ReadLevels(context.Context, fabric.Place) *snapshot.Sample {
+	return &snapshot.Sample{}
+}
+
+// fabricOf returns a fabric that has its images, and can be asked nothing more.
+func fabricOf(name string, f *patest.Fabric) *Fabric {
+	f.Publish(func(next *snapshot.Fabric) { next.Reachable = false })
+	return NewFabric(name, f.Administrator, closedSubnet{})
+}
+
+// collecting returns the fabric of a real collector on a simulated subnet, once it has rates.
+func collecting(t *testing.T, subnet *sim.Fabric, config ...string) *Fabric {
+	machine := readtest.NewMachine(t, subnet.Origin())
+	collector := machine.Start(append(config, machine.FabricLine(0))...).Collectors()[0]
+	require.True(t, testenv.Until(func() bool { return len(collector.Snapshot().Sweeps) >= 2 }))
+	return NewFabric("sim0:1", analysis.New(collector.Snapshot), membership.Reader{Collector: collector})
 }
 
 func serverOf(fabrics ...*Fabric) *Server {
 	return NewServer(func() []*Fabric { return fabrics }, zap.NewNop())
 }
 
-func troubledServer() *Server { return serverOf(fabricOf("ibsim0:1", patest.Troubled(), nil)) }
+func troubledServer() *Server { return serverOf(fabricOf("ibsim0:1", patest.Troubled())) }
 
 func serveOn(t *testing.T, s *Server, listener net.Listener) net.Addr {
 	var serving sync.WaitGroup
@@ -81,7 +112,7 @@ func TestEachBadQueryGetsItsStatusAndTheConnectionCarriesOn(t *testing.T) {
 	f := patest.Troubled()
 	f.Port(11, 1).Silent = true
 	f.Sweep(1)
-	client := dial(t, serve(t, serverOf(fabricOf("ibsim0:1", f, nil))))
+	client := dial(t, serve(t, serverOf(fabricOf("ibsim0:1", f))))
 	ctx, all := t.Context(), GroupRequest{Name: NameOf("All")}
 	counters := func(lid uint32, flags uint32) error {
 		_, err := PortCounters.One(ctx, client, CountersRequest{PortAddress: PortAddress{LID: lid, Port: 1}, Flags: flags})
@@ -118,7 +149,7 @@ func TestEachBadQueryGetsItsStatusAndTheConnectionCarriesOn(t *testing.T) {
 func second[T any](_ T, err error) error { return err }
 
 func TestAQueryChoosesItsFabric(t *testing.T) {
-	s := serverOf(fabricOf("mlx5_0:1", patest.Troubled(), nil), fabricOf("mlx5_1:1", patest.Small(), nil))
+	s := serverOf(fabricOf("mlx5_0:1", patest.Troubled()), fabricOf("mlx5_1:1", patest.Small()))
 	s.Handle(FirstVendorAttribute, func(_ context.Context, fabric *Fabric, request []byte) ([]byte, error) {
 		return append([]byte(fabric.Name), request...), nil
 	})
@@ -130,6 +161,37 @@ func TestAQueryChoosesItsFabric(t *testing.T) {
 	require.ErrorContains(t, client.UseFabric(t.Context(), "mlx5_2:1"), "mlx5_0:1 and mlx5_1:1")
 	require.NoError(t, client.UseFabric(t.Context(), "mlx5_1:1"))
 	require.ErrorIs(t, second(ImageInfo.One(t.Context(), client, ImageID{})), analysis.ErrNotReady)
+}
+
+func TestAPanicCostsOnlyItsQuery(t *testing.T) {
+	var faulty atomic.Bool
+	f := patest.Troubled()
+	admin := analysis.New(func() *snapshot.Fabric {
+		if faulty.Load() {
+			return nil
+		}
+		return f.Snapshot()
+	})
+	core, logs := observer.New(zap.ErrorLevel)
+	fabrics := []*Fabric{NewFabric("ibsim0:1", admin, closedSubnet{})}
+	s := NewServer(func() []*Fabric { return fabrics }, zap.New(core))
+	s.Handle(FirstVendorAttribute, func(context.Context, *Fabric, []byte) ([]byte, error) { panic("out of order") })
+	client := dial(t, serve(t, s))
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	groupInfo := func() error { return second(GroupInfo.One(ctx, client, GroupRequest{Name: NameOf("All")})) }
+
+	require.ErrorContains(t, second(client.Vendor(ctx, FirstVendorAttribute, nil)), "fault of the agent")
+	require.NoError(t, groupInfo())
+	// This one panics while it holds both the processor and the administrator's lock.
+	faulty.Store(true)
+	require.ErrorContains(t, groupInfo(), "fault of the agent")
+	faulty.Store(false)
+	require.NoError(t, groupInfo())
+
+	require.Equal(t, 2, logs.Len())
+	assert.Equal(t, "out of order", logs.All()[0].ContextMap()["fault"])
+	assert.Contains(t, logs.All()[0].ContextMap()["stack"], t.Name())
 }
 
 func TestBadFramesAreDroppedAndOthersCarryOn(t *testing.T) {
@@ -216,7 +278,7 @@ func TestOnlyQueriesReachTheSA(t *testing.T) {
 	require.NoError(t, err)
 	direct := subnet.Origin().Client(mad.Options{Timeout: patience})
 	defer direct.Close()
-	client := dial(t, serve(t, serverOf(fabricOf("ibsim0:1", patest.Small(), direct))))
+	client := dial(t, serve(t, serverOf(collecting(t, subnet, "sweep = 1h"))))
 
 	for _, request := range []mad.Request{
 		mad.SAGetTable(mad.AttrNodeRecord, 0, nil), mad.NodeByLID(3), mad.SAGetTable(mad.AttrNodeRecord, mad.ByLID, []byte{0x70, 0}),
@@ -237,7 +299,7 @@ func TestOnlyQueriesReachTheSA(t *testing.T) {
 		request.Method = method
 		require.ErrorIs(t, second(client.Do(t.Context(), request)), mad.StatusUnsupportedMethod)
 	}
-	assert.Empty(t, subnet.Stats().MADs)
+	assert.Zero(t, subnet.Stats().SAQueries)
 }
 
 func FuzzServer(f *testing.F) {
@@ -254,5 +316,6 @@ func FuzzServer(f *testing.F) {
 		reply, err := readFrame(bytes.NewReader(bytesOf(t, s.answer(t.Context(), request))), maxReplySize)
 		require.NoError(t, err)
 		require.Equal(t, request.TID, reply.TID)
+		require.NotContains(t, string(reply.payload), "fault of the agent", "a handler has panicked")
 	})
 }

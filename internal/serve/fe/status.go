@@ -24,7 +24,7 @@ var paStatuses = [...]struct {
 }
 
 // Refusal is an error that the other side reported. It matches its status,
-// and the error of package pa that the status stands for.
+// and the error of package analysis that the status stands for.
 type Refusal struct {
 	Status mad.Status
 	Reason string // only pmdaib gives one

@@ -67,7 +67,8 @@ func (c Credentials) load() (config *tls.Config, authority *x509.CertPool, err e
 		if err != nil {
 			return nil, nil, err
 		}
-		if authority = x509.NewCertPool(); !authority.AppendCertsFromPEM(pem) {
+		authority = x509.NewCertPool()
+		if !authority.AppendCertsFromPEM(pem) {
 			return nil, nil, fmt.Errorf("%s holds no PEM certificate", c.Authority)
 		}
 	}

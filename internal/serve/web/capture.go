@@ -1,11 +1,13 @@
 package web
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
@@ -13,53 +15,44 @@ import (
 // maxNotes bounds the lists of changes and of gaps.
 const maxNotes = 1000
 
-// Source is what a collector knows. Capture changes none of it.
-type Source struct {
-	About
-	Topology *fabric.Topology
-	Names    fabric.Names
-	Image    *analysis.Image
-	// Uncabled holds the ports that once had a cable, and where discovery now finds none.
-	Uncabled []Uncabled
-	// Silent and Saturated hold the ports that have those marks.
-	Silent, Saturated []fabric.Place
-
-	Differences []fabric.Difference
-	HasBaseline bool
-}
-
-// Uncabled is a port whose link is down, or whose node or peer cannot be reached.
-type Uncabled struct {
-	fabric.Place
-	Name string
-	Kind Kind
-	Down bool
-	Peer fabric.Place // at the end of its last cable; zero if unknown
-}
-
 type capture struct {
 	*Snapshot
-	source    *Source
+	fabric    *snapshot.Fabric
+	topology  *fabric.Topology
+	image     *analysis.Image
 	nodes     map[mad.GUID]int32
 	firstPort []int32 // by node, and then the number of ports
 	rates     map[mad.Link]int32
 }
 
-// Capture makes a snapshot. It fails with [analysis.ErrNotReady] on a first image.
-func Capture(source *Source) (*Snapshot, error) {
-	summary := source.Image.Summary()
+// Capture makes the page's data from a fabric's newest snapshot. about needs only
+// its Host and Simulated. It fails with [analysis.ErrNotReady] before the second sweep.
+func Capture(admin *analysis.Administrator, about About) (*Snapshot, error) {
+	f := admin.Snapshot()
+	image, err := admin.OpenIn(f, analysis.ImageID{})
+	if err != nil {
+		return nil, err
+	}
+	if f.Discovery.Topology == nil {
+		return nil, fmt.Errorf("%w: the first discovery of the fabric has not finished", analysis.ErrNotReady)
+	}
+	about.Via, about.InTouch, about.SweepEvery, about.Discovered = f.Via.String(), f.Reachable, f.Config.Sweep.Seconds(), f.Discovery.At
+	if f.Manager.Known {
+		about.Manager = f.Manager.Name
+	}
+	summary := image.Summary()
 	c := capture{
 		Snapshot: &Snapshot{
-			Format: format, About: source.About, Taken: time.Now(),
+			Format: format, About: about, Taken: time.Now(),
 			Swept: summary.Start.Add(summary.Duration), Interval: summary.Interval.Seconds(),
 			Rates: []string{""}, Counters: map[int32][]Counter{},
 		},
-		source: source, nodes: make(map[mad.GUID]int32, len(source.Topology.Nodes)),
+		fabric: f, topology: f.Discovery.Topology, image: image, nodes: make(map[mad.GUID]int32, len(f.Discovery.Topology.Nodes)),
 		firstPort: []int32{0}, rates: map[mad.Link]int32{},
 	}
 	c.addNodes()
 	c.addPorts()
-	c.addUncabled()
+	c.addMarks()
 	if err := c.addScores(); err != nil {
 		return nil, err
 	}
@@ -95,17 +88,7 @@ func (c *capture) rate(link mad.Link) int32 {
 	return index
 }
 
-func kindOf(node *fabric.Node) Kind {
-	switch {
-	case node.IsSwitch():
-		return Switch
-	case node.Type == mad.NodeRouter:
-		return Router
-	case node.IsAggregationNode():
-		return Aggregation
-	}
-	return Host
-}
+var kinds = map[fabric.Role]Kind{fabric.Switch: Switch, fabric.CA: Host, fabric.Router: Router, fabric.Aggregation: Aggregation}
 
 func (c *capture) addNodes() {
 	nodes := &c.Nodes
@@ -116,21 +99,25 @@ func (c *capture) addNodes() {
 		return c.nodes[guid]
 	}
 	nodes.PortGUIDs, nodes.Absent = map[int32][]mad.GUID{}, []int32{}
-	for _, node := range c.source.Topology.Nodes {
-		index := add(node.GUID, c.source.Names.Of(node), kindOf(node), node.PortCount())
+	for _, node := range c.topology.Nodes {
+		index := add(node.GUID, c.fabric.Discovery.Names.Of(node), kinds[node.Role()], node.PortCount())
 		for port := range node.LinkedPorts() {
 			if port.GUID != 0 && port.GUID != node.GUID && !slices.Contains(nodes.PortGUIDs[index], port.GUID) {
 				nodes.PortGUIDs[index] = append(nodes.PortGUIDs[index], port.GUID)
 			}
 		}
 	}
-	for _, port := range c.source.Uncabled {
-		node := c.node(port.Node)
+	for _, slot := range c.fabric.Ports.Listed {
+		port := c.fabric.Ports.At(slot)
+		if port.Present || !port.Expected {
+			continue
+		}
+		node := c.node(port.Node.GUID)
 		if node == None {
-			node = add(port.Node, port.Name, port.Kind, 0)
+			node = add(port.Node.GUID, port.Node.Name, kinds[port.Node.Role], 0)
 			nodes.Absent = append(nodes.Absent, node)
 		}
-		nodes.Ports[node] = max(nodes.Ports[node], int32(port.Port))
+		nodes.Ports[node] = max(nodes.Ports[node], int32(port.Number))
 	}
 	for node, ports := range nodes.Ports {
 		c.firstPort = append(c.firstPort, c.firstPort[node]+ports)
@@ -142,24 +129,21 @@ func (c *capture) addPorts() {
 	missing := func() []int32 { return slices.Repeat([]int32{None}, count) }
 	c.Ports = Ports{
 		Marks: make([]Marks, count), LID: make([]mad.LID, count), Rate: make([]int32, count), Best: map[int32]int32{},
-		Peer: missing(), Sent: missing(), Measures: Measures{missing(), missing(), missing()},
+		Labels: map[int32]string{}, Peer: missing(), Sent: missing(), Measures: Measures{missing(), missing(), missing()},
 	}
-	for n, node := range c.source.Topology.Nodes {
+	for n, node := range c.topology.Nodes {
 		for number := 1; number < len(node.Ports); number++ {
 			c.addPort(c.firstPort[n]+int32(number-1), &node.Ports[number])
 		}
-	}
-	for _, place := range c.source.Silent {
-		c.mark(place, Silent)
-	}
-	for _, place := range c.source.Saturated {
-		c.mark(place, Saturated)
 	}
 }
 
 func (c *capture) addPort(index int32, port *fabric.Port) {
 	ports := &c.Ports
 	ports.LID[index] = port.LID
+	if label := port.Label(); label != "" {
+		ports.Labels[index] = label
+	}
 	if port.Peer == nil && !port.LinkUp() {
 		return
 	}
@@ -172,7 +156,7 @@ func (c *capture) addPort(index int32, port *fabric.Port) {
 	}
 	if degraded, _ := port.Degraded(); degraded {
 		ports.Marks[index] |= Degraded
-		ports.Best[index] = c.rate(port.Offer.Best(port.Peer.Offer))
+		ports.Best[index] = c.rate(port.Best())
 	}
 }
 
@@ -182,22 +166,31 @@ func (c *capture) mark(place fabric.Place, marks Marks) {
 	}
 }
 
-func (c *capture) addUncabled() {
-	for _, port := range c.source.Uncabled {
-		index := c.port(port.Place)
-		if index == None || c.Ports.Peer[index] != None {
-			continue // a later discovery than the topology's took its cable
+// addMarks adds what the collector has learnt since the discovery, or beyond it.
+func (c *capture) addMarks() {
+	for _, slot := range c.fabric.Ports.Listed {
+		port := c.fabric.Ports.At(slot)
+		index := c.port(port.Place())
+		if index == None || !port.Expected && !port.Live() { // Its loss has been accepted.
+			continue
 		}
-		c.Ports.Peer[index] = c.port(port.Peer)
-		switch {
-		case c.Ports.Marks[index]&Up != 0:
-		case port.Down:
-			c.Ports.Marks[index] = Down
-		default:
-			c.Ports.Marks[index] |= Silent
+		marks := &c.Ports.Marks[index]
+		if port.Peer != nil && c.Ports.Peer[index] == None {
+			c.Ports.Peer[index] = c.port(port.PeerPlace())
+		}
+		switch degraded, _ := port.Degraded(); {
+		case port.Down():
+			*marks, c.Ports.Rate[index] = Down, 0
+		case port.Silent || *marks&Up == 0:
+			*marks |= Silent
+		case degraded:
+			*marks, c.Ports.Rate[index], c.Ports.Best[index] = *marks|Degraded, c.rate(port.Link), c.rate(port.Best)
+		}
+		if port.Present && c.fabric.Saturated(slot) {
+			*marks |= Saturated
 		}
 	}
-	for _, gap := range c.source.Topology.Gaps {
+	for _, gap := range c.topology.Gaps {
 		if gap.Cause == fabric.Silent && c.port(gap.Behind) == None {
 			c.mark(gap.Port.Place(), Silent) // the node behind has no port of its own to mark
 		}
@@ -216,11 +209,11 @@ func (c *capture) addNotes() {
 	note := func(kind, text string, place fabric.Place) Note {
 		return Note{Kind: kind, Text: text, Node: c.node(place.Node), Port: c.port(place)}
 	}
-	c.Gaps = notes(c.source.Topology.Gaps, func(gap fabric.Gap) Note {
-		return note("", gap.Describe(c.source.Names), gap.Port.Place())
+	c.Gaps = notes(c.topology.Gaps, func(gap fabric.Gap) Note {
+		return note("", gap.Describe(c.fabric.Discovery.Names), gap.Port.Place())
 	})
-	if c.source.HasBaseline {
-		c.Changes = new(notes(c.source.Differences, func(d fabric.Difference) Note { return note(d.Kind.String(), d.Text, d.Place) }))
+	if c.fabric.Compared {
+		c.Changes = new(notes(c.fabric.Differences, func(d fabric.Difference) Note { return note(d.Kind.String(), d.Text, d.Place) }))
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/analysis"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
@@ -77,22 +76,19 @@ func selene(t testing.TB) *sim.Fabric {
 	return sim.New(topology)
 }
 
-// sourceOf discovers a fabric, and pairs it with an idle image.
-func sourceOf(t testing.TB, f *sim.Fabric) *web.Source {
+// sourceOf discovers a fabric, and gives it two idle sweeps.
+func sourceOf(t testing.TB, f *sim.Fabric) *patest.Fabric {
 	client := f.Origin().Client(mad.Options{})
 	defer client.Close()
 	topology, err := fabric.Discover(t.Context(), client, fabric.Options{})
 	require.NoError(t, err)
-	sweeps := patest.Like(f)
-	sweeps.Sweep(2)
-	image, err := sweeps.Open(analysis.ImageID{})
-	require.NoError(t, err)
-	t.Cleanup(image.Close)
-	return &web.Source{About: web.About{InTouch: true}, Topology: topology, Image: image}
+	source := patest.Like(topology)
+	source.Sweep(2)
+	return source
 }
 
-func capture(t testing.TB, source *web.Source) *web.Snapshot {
-	snapshot, err := web.Capture(source)
+func capture(t testing.TB, source *patest.Fabric) *web.Snapshot {
+	snapshot, err := web.Capture(source.Administrator, web.About{})
 	require.NoError(t, err)
 	return snapshot
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/fabric"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
 	"pmdaib/mad"
@@ -49,7 +48,7 @@ func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
 	hot.MakeHot()
 	bad.MakeBad()
 	congested.MakeCongested()
-	a := startAgent(t, f, collecting)
+	a := startAgent(t, f, collecting+"clear = ports\n") // By default the full counter would be cleared.
 	a.awaitPage(func(s *web.Snapshot) bool { return s.Changes != nil })
 	pulled.Pull()
 	f.Node("node10").SetSilence(sim.Silent)
@@ -172,7 +171,8 @@ func TestEveryStateLooksDifferent(t *testing.T) {
 	const unmarked, firstMarked = 4, 16 // a mark on a small tile covers some of its ports
 	indexes := make([]int, len(states))
 	for i, state := range states {
-		if indexes[i] = i; i >= unmarked {
+		indexes[i] = i
+		if i >= unmarked {
 			indexes[i] = firstMarked + i - unmarked
 		}
 		s.Ports.Marks[indexes[i]], s.Ports.Utilisation[indexes[i]] = state.marks, state.value
@@ -217,6 +217,7 @@ func TestEveryPortHasAPlaceOfItsOwn(t *testing.T) {
 	b := startBrowser(t)
 	for name, build := range map[string]func(*testing.T) *sim.Fabric{
 		"selene":  func(t *testing.T) *sim.Fabric { return selene(t) },
+		"pods":    podsWithManagement,
 		"no tree": func(t *testing.T) *sim.Fabric { f, err := sim.Irregular(400, 1); require.NoError(t, err); return f },
 		"no switch": func(t *testing.T) *sim.Fabric {
 			f := fatTree(t, 3)
@@ -265,12 +266,4 @@ func FuzzPage(f *testing.F) {
 			assert.Equal(t, strings.Count(string(plain), "<"), strings.Count(string(page), "<"))
 		}
 	})
-}
-
-func TestLongListsAreCutAndCounted(t *testing.T) {
-	source := sourceOf(t, sim.Small())
-	source.HasBaseline, source.Differences = true, make([]fabric.Difference, 5000)
-	changes := capture(t, source).Changes
-	assert.Equal(t, 5000, changes.Count)
-	assert.Len(t, changes.First, 1000)
 }

@@ -20,7 +20,7 @@ func value(score *analysis.Score, measure analysis.Measure) int32 {
 }
 
 func (c *capture) addScores() error {
-	scores, err := c.source.Image.Scores()
+	scores, err := c.image.Scores()
 	if err != nil {
 		return err
 	}
@@ -62,11 +62,11 @@ func troubled(score *analysis.Score) bool {
 
 func (c *capture) addCounters(index int32, place fabric.Place) {
 	lid := c.Ports.LID[index]
-	totals, err := c.source.Image.Counters(lid, place.Port, analysis.Totals)
-	if err != nil || totals.Port.GUID != place.Node {
+	totals, err := c.image.Counters(lid, place.Port, analysis.Totals)
+	if err != nil || totals.Port.Node.GUID != place.Node {
 		return // it did not answer, or its LID has passed to another
 	}
-	rises, err := c.source.Image.Counters(lid, place.Port, analysis.Deltas)
+	rises, err := c.image.Counters(lid, place.Port, analysis.Deltas)
 	for counter := range (totals.Valid&^mad.TrafficCounters | totals.Saturated).All() {
 		row := Counter{
 			Name: counter.String(), Total: strconv.FormatUint(totals.Values[counter], 10), Saturated: totals.Saturated.Has(counter),
@@ -81,20 +81,20 @@ func (c *capture) addCounters(index int32, place fabric.Place) {
 }
 
 func (c *capture) addWorst() error {
-	all, err := c.source.Image.Group(analysis.AllGroup)
+	all, err := c.image.Group(analysis.AllGroup)
 	if err != nil {
 		return err
 	}
 	for measure, list := range map[analysis.Measure]*[]int32{
 		analysis.Utilisation: &c.Worst.Utilisation, analysis.Integrity: &c.Worst.Errors, analysis.Congestion: &c.Worst.Congestion,
 	} {
-		rows, err := c.source.Image.Focus(all, analysis.Focus{Measure: measure}, 0, worstLinks)
+		rows, err := c.image.Focus(all, analysis.Focus{Measure: measure}, 0, worstLinks)
 		if err != nil {
 			return err
 		}
 		*list = []int32{}
 		for _, row := range rows {
-			index := c.port(fabric.Place{Node: row.Port.Port.GUID, Port: row.Port.Port.Number})
+			index := c.port(row.Port.Port.Place())
 			if index != None && value(&row.Port.Score, measure) > 0 {
 				*list = append(*list, index)
 			}

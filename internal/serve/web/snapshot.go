@@ -87,7 +87,9 @@ type Ports struct {
 	Rate []int32   `json:"rate"` // an index into Rates
 	// Best holds, by degraded port, the rate that both ends have enabled.
 	Best map[int32]int32 `json:"best"`
-	Sent []int32         `json:"sent"` // MB/s
+	// Labels holds, by port, its name on the front panel, where that is known.
+	Labels map[int32]string `json:"labels"`
+	Sent   []int32          `json:"sent"` // MB/s
 	Measures
 }
 

@@ -41,7 +41,8 @@ func assignTiers(switches []vertex) []string {
 	}
 	if top >= maxTiers || isMesh(switches) {
 		for i := range switches {
-			if switches[i].tier = 0; switches[i].hosts == 0 {
+			switches[i].tier = 0
+			if switches[i].hosts == 0 {
 				switches[i].tier = 1
 			}
 		}
@@ -77,7 +78,8 @@ func usualHosts(switches []vertex) int {
 func measureDistances(switches []vertex) (order []int) {
 	usual := usualHosts(switches)
 	for i := range switches {
-		if switches[i].distance = None; 3*switches[i].hosts >= usual {
+		switches[i].distance = None
+		if 3*switches[i].hosts >= usual {
 			switches[i].distance, order = 0, append(order, i)
 		}
 	}
@@ -95,7 +97,8 @@ func measureDistances(switches []vertex) (order []int) {
 // place sets the tier of v, once those nearer to a leaf have theirs. shared is
 // scratch space, by switch.
 func place(switches []vertex, v *vertex, shared []int) {
-	if v.tier = v.distance; v.distance < 2 {
+	v.tier = v.distance
+	if v.distance < 2 {
 		return
 	}
 	clear(shared)
@@ -105,7 +108,8 @@ func place(switches []vertex, v *vertex, shared []int) {
 		if via.distance != v.distance-1 {
 			continue
 		}
-		if nearer++; via.folded {
+		nearer++
+		if via.folded {
 			foldedTier = via.tier
 			continue
 		}
@@ -132,7 +136,8 @@ func isMesh(switches []vertex) bool {
 	var level, all int
 	for _, v := range switches {
 		for _, neighbour := range v.neighbours {
-			if all++; switches[neighbour].tier == v.tier {
+			all++
+			if switches[neighbour].tier == v.tier {
 				level++
 			}
 		}

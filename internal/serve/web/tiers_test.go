@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/testenv"
@@ -20,7 +22,8 @@ func tiersOf(t *testing.T, f *sim.Fabric) map[string][]string {
 	s, stem := capture(t, sourceOf(t, f)), regexp.MustCompile(`^(?:MF0;)?(\D*)`)
 	tiers := map[string][]string{}
 	for node, tier := range s.Nodes.Tier {
-		if require.Equal(t, s.Nodes.Kind[node] != web.Switch, tier == web.None); tier != web.None {
+		require.Equal(t, s.Nodes.Kind[node] != web.Switch, tier == web.None)
+		if tier != web.None {
 			name, own := s.Tiers[tier], stem.FindStringSubmatch(s.Nodes.Name[node])[1]
 			if at, listed := slices.BinarySearch(tiers[name], own); !listed {
 				tiers[name] = slices.Insert(tiers[name], at, own)
@@ -75,6 +78,73 @@ func TestTiersOfFatTrees(t *testing.T) {
 			assert.Equal(t, c.want, tiersOf(t, f))
 		})
 	}
+}
+
+// podsWithManagement returns four pods of hosts and a management pod with hardly
+// any, under one core. Every switch has an aggregation node.
+func podsWithManagement(t *testing.T) *sim.Fabric {
+	type node struct {
+		kind, name, device string
+		guid               int
+		cables             []string
+	}
+	var nodes []*node
+	add := func(kind, name, device string) *node {
+		nodes = append(nodes, &node{kind: kind, name: fmt.Sprint(name, len(nodes)), device: device, guid: 0x1000 + len(nodes)})
+		return nodes[len(nodes)-1]
+	}
+	id := func(n *node) string {
+		return fmt.Sprintf(`"%s-%016x"`, map[string]string{"Switch": "S", "Ca": "H"}[n.kind], n.guid)
+	}
+	cable := func(a, b *node) {
+		portOfA, portOfB := len(a.cables)+1, len(b.cables)+1
+		a.cables = append(a.cables, fmt.Sprintf("[%d] %s[%d]", portOfA, id(b), portOfB))
+		b.cables = append(b.cables, fmt.Sprintf("[%d] %s[%d]", portOfB, id(a), portOfA))
+	}
+	addSwitch := func(name string, hosts int) *node {
+		added := add("Switch", name, "0xd2f0")
+		for range hosts {
+			cable(added, add("Ca", "host", "0x101b"))
+		}
+		cable(added, add("Ca", "aggregation", "0xcf09"))
+		return added
+	}
+	var cores []*node
+	for range 8 {
+		cores = append(cores, addSwitch("core", 0))
+	}
+	addPod := func(prefix string, hostsByLeaf ...int) {
+		var leaves []*node
+		for _, hosts := range hostsByLeaf {
+			leaves = append(leaves, addSwitch(prefix+"leaf", hosts))
+		}
+		for pair := range slices.Chunk(cores, 2) {
+			spine := addSwitch(prefix+"spine", 0)
+			for _, neighbour := range slices.Concat(leaves, pair) {
+				cable(spine, neighbour)
+			}
+		}
+	}
+	for range 4 {
+		addPod("", 8, 8, 8, 8)
+	}
+	addPod("management ", 2, 1, 0)
+
+	var text strings.Builder
+	for _, n := range nodes {
+		fmt.Fprintf(&text, "vendid=0x2c9\ndevid=%s\n%s %d %s # %q\n%s\n\n", n.device, n.kind, len(n.cables), id(n), n.name, strings.Join(n.cables, "\n"))
+	}
+	topology, err := fabric.Read("pods", strings.NewReader(text.String()))
+	require.NoError(t, err)
+	return sim.New(topology)
+}
+
+func TestAggregationNodesAndFewHostsMoveNoSwitch(t *testing.T) {
+	f := podsWithManagement(t)
+	require.Contains(t, capture(t, sourceOf(t, f)).Nodes.Kind, web.Aggregation)
+	assert.Equal(t, map[string][]string{
+		"Leaf": {"leaf", "management leaf"}, "Spine": {"management spine", "spine"}, "Core": {"core"},
+	}, tiersOf(t, f))
 }
 
 // Selene has an aggregation node on every switch, and management leaves with few hosts or none.

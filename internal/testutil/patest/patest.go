@@ -1,13 +1,16 @@
-// Package patest feeds a performance administrator with made-up sweeps.
+// Package patest publishes made-up snapshots of a fabric, as a collector would,
+// for the tests of what is worked out from them. It also runs Omni-Path's client.
 package patest
 
 import (
-	"fmt"
 	"slices"
+	"sync/atomic"
 	"time"
 
 	"pmdaib/internal/analysis"
-	"pmdaib/internal/sim"
+	"pmdaib/internal/config"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -17,44 +20,78 @@ const Interval = 10 * time.Second
 // HDR is the rate of every link, which carries 25,000 MB/s.
 var HDR = mad.Link{Width: mad.Width4x, Speed: mad.HDR}
 
-// Counts holds what a port counts in one sweep.
-type Counts map[mad.Counter]uint64
-
-// Port is a port and its behaviour. A test may change any field between sweeps.
-type Port struct {
-	analysis.Port
-	Counts  Counts
-	Reading analysis.Reading // At is set by each sweep
-	Late    time.Duration    // how far into a sweep the port is read
-	Silent  bool
-
-	peer *Port
-}
-
-// Fabric is a made-up fabric and its administrator.
-type Fabric struct {
-	*analysis.Administrator
-	Ports []*Port // in the order of the description
-	Now   time.Time
-}
-
-// New returns a fabric with no ports.
-func New() *Fabric { return &Fabric{Administrator: analysis.New(0), Now: time.Now().Add(-time.Hour)} }
-
 // Node is what a cable plugs into.
 type Node struct {
 	GUID mad.GUID
 	Name string
 	LID  mad.LID
-	Type mad.NodeType
+	Role fabric.Role
+}
+
+// Counts holds what a port counts in one sweep.
+type Counts map[mad.Counter]uint64
+
+// Reading is what a port would answer if it were asked now.
+type Reading struct {
+	Totals [mad.NumCounters]uint64
+	// Answers holds the counters that come back. Each of the others repeats its last reading.
+	Answers         mad.CounterSet
+	Saturated, Lost mad.CounterSet
+	Cleared         bool
+}
+
+// Port is a port and its behaviour. A test may change any field between sweeps.
+type Port struct {
+	Node
+	Number     uint8
+	Link, Best mad.Link
+	// Foreign and Silent are those of [snapshot.Port]. Such a port gives no readings.
+	Down, Foreign, Silent bool
+
+	Counts  Counts
+	Reading Reading
+	Late    time.Duration // how far into a sweep the port is read
+	// Straggles has sweeps offer the last reading again, as they do for a slow node.
+	Straggles bool
+
+	peer *Port
+	slot int32
+	// last is the newest reading of each counter, and the two times are those of its timed ones.
+	last       snapshot.Counters
+	at, waitAt time.Time
+}
+
+// Fabric is a made-up fabric and its administrator.
+type Fabric struct {
+	*analysis.Administrator
+	// Ports may be changed between sweeps. A port keeps its slot for as long as
+	// it is here, and a new port takes the first vacant one.
+	Ports []*Port
+	Now   time.Time
+
+	published atomic.Pointer[snapshot.Fabric]
+	slots     []*Port
+	// nodes gives equal nodes one pointer, so that their ports do not look changed.
+	nodes map[snapshot.Node]*snapshot.Node
+}
+
+// New returns a fabric with no ports and the default config.
+func New() *Fabric {
+	f := &Fabric{Now: time.Now().Add(-time.Hour), nodes: map[snapshot.Node]*snapshot.Node{}}
+	f.Administrator = analysis.New(f.published.Load)
+	cfg := config.Default()
+	cfg.Sweep = Interval
+	f.published.Store(&snapshot.Fabric{
+		Via: config.Via{Device: "ibsim0", Port: 1}, Config: cfg, Reachable: true, Ports: &snapshot.Ports{},
+		Manager: snapshot.Manager{LID: 11, Known: true, GUID: 0x2c90300001101, Name: "node1"},
+	})
+	return f
 }
 
 // Cable adds both ends of a link.
 func (f *Fabric) Cable(a Node, portOfA uint8, b Node, portOfB uint8) (*Port, *Port) {
 	add := func(node Node, number uint8) *Port {
-		port := &Port{Reading: analysis.Reading{Valid: mad.AllCounters}, Port: analysis.Port{
-			GUID: node.GUID, Name: node.Name, LID: node.LID, Type: node.Type, Number: number, Link: HDR, Best: HDR, MTU: 5,
-		}}
+		port := &Port{Node: node, Number: number, Link: HDR, Best: HDR, Reading: Reading{Answers: mad.AllCounters}, slot: snapshot.NoSlot}
 		f.Ports = append(f.Ports, port)
 		return port
 	}
@@ -68,30 +105,101 @@ func (f *Fabric) Port(lid mad.LID, number uint8) *Port {
 	return f.Ports[slices.IndexFunc(f.Ports, func(p *Port) bool { return p.LID == lid && p.Number == number })]
 }
 
-// Description returns the ports as a collector would describe them.
-func (f *Fabric) Description() []analysis.Port {
-	places := make(map[*Port]int32, len(f.Ports))
-	for place, port := range f.Ports {
-		places[port] = int32(place)
-	}
-	described := make([]analysis.Port, len(f.Ports))
-	for n, port := range f.Ports {
-		described[n] = port.Port
-		described[n].Peer = analysis.NoPeer
-		if place, found := places[port.peer]; found {
-			described[n].Peer = place
-		}
-	}
-	return described
+// Slot returns where the port stands in the newest snapshot, or [snapshot.NoSlot].
+func (p *Port) Slot() int32 { return p.slot }
+
+// Publish replaces the newest snapshot with an edited copy. Later snapshots keep the edit.
+func (f *Fabric) Publish(edit func(*snapshot.Fabric)) {
+	next := *f.Snapshot()
+	edit(&next)
+	f.published.Store(&next)
+}
+
+// Configure publishes an edited copy of the config.
+func (f *Fabric) Configure(edit func(*config.Config)) {
+	f.Publish(func(next *snapshot.Fabric) {
+		next.Config = new(*next.Config)
+		edit(next.Config)
+	})
 }
 
 // Sweep describes the ports, and records so many sweeps.
 func (f *Fabric) Sweep(times int) {
-	f.Describe(f.Description())
+	f.Describe()
 	for range times {
 		f.Advance()
-		f.RecordNow()
+		f.Record()
 	}
+}
+
+// Describe publishes the ports as they stand, as a discovery does between two sweeps.
+func (f *Fabric) Describe() {
+	f.assignSlots()
+	var listed []int32
+	for _, port := range f.Ports {
+		if !port.Foreign {
+			listed = append(listed, port.slot)
+		}
+	}
+	f.Publish(func(next *snapshot.Fabric) {
+		next.Ports = next.Ports.Next(int32(len(f.slots)), listed, func(slot int32, into *snapshot.Port) {
+			if port := f.slots[slot]; port != nil {
+				*into = f.describe(port)
+			}
+		})
+	})
+}
+
+func (f *Fabric) assignSlots() {
+	kept := make([]*Port, len(f.slots))
+	for _, port := range f.Ports {
+		if port.slot != snapshot.NoSlot {
+			kept[port.slot] = port
+		}
+	}
+	for slot, port := range f.slots {
+		if port != nil && kept[slot] == nil {
+			port.slot = snapshot.NoSlot
+		}
+	}
+	vacant := 0
+	for _, port := range f.Ports {
+		if port.slot != snapshot.NoSlot {
+			continue
+		}
+		for vacant < len(kept) && kept[vacant] != nil {
+			vacant++
+		}
+		if vacant == len(kept) {
+			kept = append(kept, nil)
+		}
+		kept[vacant], port.slot = port, int32(vacant)
+	}
+	f.slots = kept
+}
+
+func (f *Fabric) node(of *Port) *snapshot.Node {
+	node := snapshot.Node{GUID: of.GUID, Name: of.Name, Role: of.Role}
+	if f.nodes[node] == nil {
+		f.nodes[node] = new(node)
+	}
+	return f.nodes[node]
+}
+
+func (f *Fabric) describe(p *Port) snapshot.Port {
+	const mtu4096 = 5
+	described := snapshot.Port{
+		Node: f.node(p), Number: p.Number, LID: p.LID, Instance: p.slot,
+		Peer: f.node(p.peer), PeerNumber: p.peer.Number, PeerSlot: p.peer.slot,
+		State: mad.StateActive, Link: p.Link, Best: p.Best, MTU: mtu4096,
+		StateKnown: true, LIDKnown: true, Expected: true, Present: true, Cabled: true, Silent: p.Silent, Foreign: p.Foreign,
+		CountsLink: !p.Foreign && (p.peer.slot == snapshot.NoSlot || p.slot < p.peer.slot),
+	}
+	if p.Down { // Discovery still finds a switch's port without its cable, but no other.
+		described.State, described.Link, described.Best = mad.StateDown, mad.Link{}, mad.Link{}
+		described.Present, described.Cabled, described.Silent = p.Role == fabric.Switch, false, false
+	}
+	return described
 }
 
 // Advance lets one Interval pass.
@@ -101,88 +209,56 @@ func (f *Fabric) Advance() {
 		for counter, count := range port.Counts {
 			port.Reading.Totals[counter] += count
 		}
-		port.Reading.At = f.Now.Add(port.Late)
 	}
 }
 
-var managers = []analysis.Manager{{PortGUID: 0x2c90300001101, Name: "node1", LID: 11}}
-
-// RecordNow records the ports as they stand.
-func (f *Fabric) RecordNow() {
-	f.Record(analysis.Sweep{Start: f.Now, Duration: 250 * time.Millisecond, Managers: managers}, func(n int, reading *analysis.Reading) {
-		if !f.Ports[n].Silent {
-			*reading = f.Ports[n].Reading
+// Record publishes a sweep of the ports that were last described.
+func (f *Fabric) Record() {
+	f.Publish(func(next *snapshot.Fabric) {
+		sweep := &snapshot.Sweep{Count: 1, Start: f.Now, Duration: 250 * time.Millisecond, Ports: next.Ports, Manager: next.Manager}
+		previous := next.LastSweep()
+		if previous != nil {
+			sweep.Count = previous.Count + 1
 		}
+		sweep.Fill(func(slot int32, counters *snapshot.Counters) {
+			if port := f.slots[slot]; port != nil && !port.Foreign {
+				port.read(f.Now, counters)
+			}
+		})
+		// The oldest image needs the sweep before it too.
+		next.Sweeps = slices.Concat(next.Sweeps[max(0, len(next.Sweeps)-next.Config.Images):], []*snapshot.Sweep{sweep})
 	})
 }
 
-// Small returns an idle fabric like that of ibtest.SmallTopology: leaf1 and
-// leaf2 have LIDs 1 and 2 and are joined on ports 7 and 8, and node1 to node4,
-// with LIDs 11 to 14, are on their ports 1 and 2.
-func Small() *Fabric {
-	f := New()
-	leaves := []Node{{0x2c9030000a100, "leaf1", 1, mad.NodeSwitch}, {0x2c9030000a200, "leaf2", 2, mad.NodeSwitch}}
-	for n := range 4 {
-		node := Node{0x2c90300001100 + mad.GUID(n)<<8, fmt.Sprint("node", n+1), mad.LID(11 + n), mad.NodeCA}
-		f.Cable(node, 1, leaves[n/2], uint8(1+n%2))
+func (p *Port) read(start time.Time, counters *snapshot.Counters) {
+	switch {
+	case p.Silent:
+		p.last.Read = 0
+	case !p.Straggles:
+		p.answer(start.Add(p.Late))
 	}
-	f.Cable(leaves[0], 7, leaves[1], 7)
-	f.Cable(leaves[0], 8, leaves[1], 8)
-	return f
+	*counters = p.last
+	if !p.at.IsZero() {
+		counters.At = p.at.Sub(start)
+	}
+	if !p.waitAt.IsZero() {
+		counters.WaitAt = p.waitAt.Sub(start)
+	}
 }
 
-// Troubled returns Small after three sweeps with one fault of each kind.
-func Troubled() *Fabric {
-	f := Small()
-	f.Port(1, 7).Counts = Counts{mad.XmitData: 225e9, mad.XmitPkts: 55e6} // 90%, 5,500 kpkt/s
-	f.Port(2, 7).Counts = Counts{mad.RcvData: 225e9, mad.RcvPkts: 55e6}
-	f.Port(2, 1).Counts = Counts{mad.SymbolErrors: 30, mad.RcvErrors: 2} // integrity 500
-	f.Port(1, 2).Counts = Counts{mad.XmitData: 8e9, mad.XmitWait: 25e7}  // 3.2%, congestion 2,000
-	f.Port(1, 8).Counts = Counts{mad.VL15Dropped: 2}                     // SMA congestion 200
-	f.Port(14, 1).Counts = Counts{mad.RcvConstraintErrors: 3}            // security 3, for its peer
-	f.Port(2, 8).Counts = Counts{mad.RcvSwitchRelayErrors: 7}            // routing 7
-	f.Sweep(3)
-	return f
-}
-
-// Busy returns a fabric of 40-port switches whose every port has run at up to
-// its full rate for months, and has some errors to its name.
-func Busy(ports int) *Fabric {
-	f := New()
-	switches := (ports + 39) / 40
-	end := func(n int) (Node, uint8) {
-		s := n % switches
-		return Node{0x2c9030000a000 + mad.GUID(s), fmt.Sprintf("MF0;switch-%04d:MQM8700/U1", s), mad.LID(1 + s), mad.NodeSwitch}, uint8(1 + n/switches)
+func (p *Port) answer(at time.Time) {
+	now, last := &p.Reading, &p.last
+	for counter := range now.Answers.All() {
+		last.Totals[counter] = now.Totals[counter]
 	}
-	for n := 0; n < ports; n += 2 {
-		a, portOfA := end(n)
-		b, portOfB := end(n + 1)
-		f.Cable(a, portOfA, b, portOfB)
+	// What was full at the last reading has lost counts since, whatever it holds now.
+	last.Lost = now.Lost | now.Saturated | last.Saturated
+	last.Known, last.Read, last.Cleared = last.Known|now.Answers, now.Answers, now.Cleared
+	last.Saturated = now.Saturated & last.Known
+	if now.Answers&mad.TrafficCounters != 0 {
+		p.at = at
 	}
-	for n, port := range f.Ports {
-		bytes := 25e9 + uint64(n)*2654435761%225e9
-		port.Counts = Counts{
-			mad.XmitData: bytes, mad.RcvData: bytes, mad.XmitPkts: bytes / 2048, mad.RcvPkts: bytes / 2048,
-			mad.MulticastXmitPkts: 500, mad.MulticastRcvPkts: 500, mad.XmitWait: bytes / uint64(100+n%997),
-		}
-		for counter, count := range port.Counts {
-			port.Reading.Totals[counter] = count << 19
-		}
-		port.Reading.Totals[mad.LinkDowned], port.Reading.Totals[mad.XmitDiscards] = 3, 1000
+	if now.Answers.Has(mad.XmitWait) {
+		p.waitAt = at
 	}
-	return f
-}
-
-// Like returns an idle fabric that is cabled as a simulated one.
-func Like(subnet *sim.Fabric) *Fabric {
-	f := New()
-	node := func(p *sim.Port) Node { return Node{p.Node.GUID, p.Node.Name(), p.LID(), p.Node.Type} }
-	cabled := map[*sim.Port]bool{}
-	for _, port := range subnet.LinkedPorts() {
-		if peer := port.Peer(); !cabled[peer] {
-			cabled[port] = true
-			f.Cable(node(port), port.Number, node(peer), peer.Number)
-		}
-	}
-	return f
 }

@@ -21,6 +21,8 @@ nodes.ports.forEach((count, node) => {
 
 const portsOf = node => Array.from({ length: nodes.ports[node] }, (_, i) => firstPort[node] + i);
 const numberOf = port => port - firstPort[nodeOf[port]] + 1;
+// A technician looks for the label on the front panel. An older collector sends none.
+const numberAndLabel = port => ports.labels?.[port] ? `${numberOf(port)} (${ports.labels[port]})` : `${numberOf(port)}`;
 const kindAt = port => nodes.kind[nodeOf[port]];
 const isUsed = port => ports.marks[port] !== 0;
 

@@ -112,7 +112,7 @@ function row(subject, mode, ...children) {
   });
 }
 
-const portLabel = port => element('span', 'end', element('span', '', shortNames[nodeOf[port]]), element('span', 'quiet', `:${numberOf(port)}`));
+const portLabel = port => element('span', 'end', element('span', '', shortNames[nodeOf[port]]), element('span', 'quiet', `:${numberAndLabel(port)}`));
 
 function linkLabel(port, arrow = '–') {
   const peer = ports.peer[port];
@@ -143,7 +143,7 @@ function showMarked(marked) {
 function noteList({ count: all, first }) {
   const notes = list(first, 5, ({ kind, text, node, port }) => {
     // GUIDs would double the length, and a click shows them.
-    const brief = text.replace(/0x[0-9a-f]{16}(:\d+)? "([^"]+)"/g, (_, number, name) => abridge(name) + (number ?? ''));
+    const brief = text.replace(/0x[0-9a-f]{16}(:\d+(?: \([^ ()]+\))?)? "([^"]+)"/g, (_, port, name) => abridge(name) + (port ?? ''));
     const body = Object.assign(element('span', 'note', kind && element('b', '', `${kind.replace('_', ' ')} `), brief), { title: text });
     return node === NONE ? element('div', 'row', body) : row(port === NONE ? { node } : { port }, null, body);
   });
@@ -197,7 +197,7 @@ function portTable(port) {
   return element('table', '',
     line('Node', end => [element('b', '', nodes.name[nodeOf[end]]), element('small', '', nodeKind(nodeOf[end]))]),
     line('GUID', end => element('span', 'guid', nodes.guid[nodeOf[end]])),
-    line('Port', end => `${numberOf(end)}${ports.lid[end] ? `, LID ${ports.lid[end]}` : ''}`),
+    line('Port', end => `${numberAndLabel(end)}${ports.lid[end] ? `, LID ${ports.lid[end]}` : ''}`),
     line('State', stateOf),
     line('Rate', end => rateOf(end) || missing()),
     line('Sent', end => ports.sent[end] === NONE ? missing() : throughput(ports.sent[end])),

@@ -1,0 +1,190 @@
+package read
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"pmdaib/internal/config"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/pace"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
+	"pmdaib/mad"
+)
+
+// publishRest gathers a burst of changes into one snapshot. A large fabric rests for longer.
+const publishRest = 50 * time.Millisecond
+
+// Collector watches the fabric behind one local port.
+//
+// It owns five goroutines, all ended by close: one each to discover, to probe
+// the gaps that discovery left, to sweep, to publish and to save.
+type Collector struct {
+	*poller
+	via     config.Via
+	options *Options
+	files   store.FabricFiles
+	created time.Time
+
+	// life ends when the collector leaves the config.
+	life       context.Context
+	end        context.CancelFunc
+	goroutines sync.WaitGroup
+	// news says that there is something to publish, and toSave something to save.
+	news, toSave pace.Signal
+	published    atomic.Pointer[snapshot.Fabric]
+	// ready is closed at the first sweep after a discovery, or when discovery fails.
+	ready     pace.Signal
+	markReady func()
+	// clients belongs to whoever has the monitor's turn.
+	clients map[snapshot.Client]*ways
+
+	config *config.Config
+	names  fabric.Names
+	// problems describes, by kind of file, those that are of no use.
+	problems [2][]string
+	// topology is nil until the first discovery, unless one was saved.
+	topology *fabric.Topology
+	manager  manager
+	roster
+	discovery discovery
+	sweeper   sweeper
+	baseline  baseline
+}
+
+// Indexes of Collector.problems.
+const (
+	nameMapProblems = iota
+	baselineProblems
+)
+
+func newCollector(p *poller, via config.Via, options *Options, cfg *config.Config) *Collector {
+	c := &Collector{
+		poller: p, via: via, options: options, files: options.State.Fabric(via), created: time.Now(),
+		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
+		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), baseline: baseline{turn: pace.NewTurn()},
+	}
+	c.life, c.end = context.WithCancel(p.ctx)
+	c.markReady = sync.OnceFunc(func() { close(c.ready) })
+	c.published.Store(&snapshot.Fabric{Ports: &snapshot.Ports{}})
+	p.collector = c
+	c.apply(cfg)
+	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepPublishing, c.keepSaving} {
+		c.goroutines.Go(func() { c.locked(task) })
+	}
+	return c
+}
+
+func (c *Collector) close() {
+	c.end()
+	c.unlocked(c.goroutines.Wait)
+	delete(c.claims, c)
+	c.forget()
+	c.collector = nil
+}
+
+// apply changes the config. The name map and the baseline are read again.
+func (c *Collector) apply(cfg *config.Config) {
+	if c.config == nil || c.config.Sweep != cfg.Sweep {
+		c.setDelay(delayFor(cfg.Sweep))
+	}
+	c.config, c.discovery.reconfigured = cfg, true
+	c.discovery.wake.Send()
+	c.sweeper.wake.Send()
+	c.publish(c.describePorts())
+}
+
+// attached follows a change of the poller's uplink.
+func (c *Collector) attached() {
+	c.discovery.fullAt, c.discovery.fullRestUntil = 0, 0
+	c.discovery.wake.Send()
+	c.sweeper.wake.Send()
+	c.news.Send()
+}
+
+// Snapshot returns the newest. It never waits.
+func (c *Collector) Snapshot() *snapshot.Fabric { return c.published.Load() }
+
+func (c *Collector) keepPublishing() {
+	for c.life.Err() == nil {
+		c.await(c.life, c.news, time.Time{})
+		start := time.Now()
+		c.publish(c.describePorts())
+		c.await(c.life, nil, time.Now().Add(max(publishRest, min(10*time.Since(start), time.Second))))
+	}
+}
+
+func (c *Collector) describePorts() *snapshot.Ports {
+	return c.Snapshot().Ports.Next(int32(len(c.slots)), c.listed, func(slot int32, into *snapshot.Port) {
+		if port := c.slots[slot]; port != nil {
+			port.describe(into)
+		} else {
+			*into = snapshot.Port{}
+		}
+	})
+}
+
+func (c *Collector) publish(ports *snapshot.Ports) {
+	d, s := &c.discovery, &c.sweeper
+	next := &snapshot.Fabric{
+		Via: c.via, Config: c.config, Reachable: c.reachable(), Ports: ports, Manager: c.nameManager(),
+		Discovery: snapshot.Discovery{Names: c.names, Count: d.count, At: d.endedAt, Duration: d.duration},
+		Sweeps:    s.complete, Recent: s.recent, Optional: s.optional, Delay: s.delay, SpotLimit: s.spotLimit,
+		Differences: c.baseline.differences, Compared: c.baseline.compared,
+		Problems: slices.Concat(c.problems[:]...),
+	}
+	if c.topology != nil && c.topology.Source != fabric.FromFile {
+		next.Discovery.Topology = c.topology
+	}
+	last := c.Snapshot()
+	c.pauseIfWayChanges(last, next)
+	next.Pause = s.pause
+	if next.Ports != last.Ports {
+		c.toSave.Send()
+	}
+	c.published.Store(next)
+}
+
+// reachable reports whether what is known of the links can be vouched for.
+func (c *Collector) reachable() bool {
+	switch {
+	case c.topology == nil || c.uplink == nil || c.discovery.failing:
+		return false
+	case c.topology.Source == fabric.FromFile:
+		return c.subnet.up && len(c.sweeper.complete) > 0
+	default: // A sweep may have seen the local link go down since the discovery.
+		return c.subnet.up || c.subnet.at < c.discovery.beganAt || c.topology.Origin.State == mad.StateInit
+	}
+}
+
+// manager is the master subnet manager, and what it was worked out from.
+type manager struct {
+	snapshot.Manager
+	from *fabric.Topology
+}
+
+// nameManager names the SM, from the LIDs of a discovery that no doubt has followed.
+func (c *Collector) nameManager() snapshot.Manager {
+	m := &c.manager
+	trusted := c.topology != nil && c.subnet.sm.Assigned() && c.discovery.fullBeganAt >= c.doubtedAt
+	if trusted && m.Known && m.from == c.topology && m.LID == c.subnet.sm {
+		return m.Manager
+	}
+	m.LID, m.Known, m.from = c.subnet.sm, false, c.topology
+	if !trusted {
+		return m.Manager
+	}
+	for seen := range c.topology.LinkedPorts() {
+		if seen.LID == m.LID {
+			if m.GUID != 0 && m.GUID != seen.GUID {
+				m.Changes++
+			}
+			m.Known, m.GUID, m.Name = true, seen.GUID, c.describeNode(seen.Node).Name
+			break
+		}
+	}
+	return m.Manager
+}

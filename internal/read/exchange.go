@@ -1,0 +1,132 @@
+package read
+
+import (
+	"errors"
+	"time"
+
+	"pmdaib/mad"
+)
+
+// query is one request of an exchange. item is nil if it is about the whole node.
+type query struct {
+	attribute *attribute
+	item      *item
+}
+
+// exchanger is the part of a visit that sends a list of queries to its node.
+type exchanger struct {
+	// queries may grow during the exchange, as one answer leads to the next question.
+	queries    []query
+	next, open int
+	// answered says that the node's performance agent has replied in this exchange.
+	answered bool
+	timeouts int
+
+	client  *mad.Client // that batch belongs to
+	batch   *mad.Batch
+	onReply mad.Callback
+}
+
+func (v *visit) plan(a *attribute, it *item) { v.queries = append(v.queries, query{a, it}) }
+
+// silent tells a node that has stopped answering from one lost query.
+func (v *visit) silent() bool { return v.timeouts > 1 || v.timeouts == 1 && !v.answered }
+
+// exchange sends the planned queries and hands each answer to its attribute.
+// It fails only if the core is closing.
+func (v *visit) exchange() error {
+	if v.client != v.uplink.Client {
+		v.client, v.batch, v.onReply = v.uplink.Client, v.uplink.NewBatch(), v.handle
+	}
+	v.next, v.open, v.answered, v.timeouts = 0, 0, false, 0
+	var err error
+	v.unlocked(func() {
+		v.advance()
+		err = v.batch.Wait(v.ctx)
+	})
+	return err
+}
+
+// advance hands the client a few queries at a time, so that the rest can be
+// spared if the node turns out to be silent. In a large round a node gets only
+// one until it has answered, so that each dead node ties up just one place.
+func (v *visit) advance() {
+	for v.next < len(v.queries) && !v.silent() {
+		if v.open >= mad.QueriesPerNode || v.open > 0 && !v.answered && v.round != nil && v.round.large {
+			return
+		}
+		q := v.queries[v.next]
+		request := v.prepare(q.attribute.request(v, q.item))
+		request.Tag = v.next
+		v.next++
+		if v.spared(q.attribute, request.Class) {
+			continue
+		}
+		v.open++
+		v.batch.Go(request, v.onReply)
+	}
+}
+
+// spared reports whether an earlier failure has shown a query to be in vain.
+func (v *visit) spared(a *attribute, class mad.Class) bool {
+	return class != mad.ClassPMA && v.smpFailure != nil || !v.support.allows(a.optional)
+}
+
+func (v *visit) prepare(request mad.Request) mad.Request {
+	// A visit's few SMPs go ahead of those of a discovery. A slow node would tie up the places that are kept for that.
+	request.Timeout, request.Urgent = v.timeout, !v.slow && (v.round != nil && v.round.urgent || request.Class.IsSMP())
+	return request
+}
+
+func (v *visit) handle(reply *mad.Reply, err error) {
+	q := v.queries[reply.Tag]
+	v.open--
+	if err == nil {
+		v.noteReply(reply)
+		q.attribute.take(v, q.item, reply)
+	} else {
+		v.noteFailure(q, reply.Class, err)
+	}
+	v.advance()
+}
+
+func (v *visit) noteReply(reply *mad.Reply) {
+	roundTrip := reply.Received.Sub(reply.Sent)
+	if reply.Class == mad.ClassPMA {
+		v.answered = true
+	}
+	if reply.Class != mad.ClassSA && (v.shortest == 0 || roundTrip < v.shortest) {
+		v.shortest = max(roundTrip, time.Nanosecond)
+	}
+	if v.round != nil {
+		v.round.flow.note(reply.Received, roundTrip)
+	}
+}
+
+func (v *visit) noteFailure(q query, class mad.Class, err error) {
+	status, refused := errors.AsType[mad.Status](err)
+	refused = refused && status != mad.StatusBusy
+	switch {
+	case q.attribute.optional != notOptional:
+		v.noteOptionalFailure(q.attribute.optional, err)
+	case class != mad.ClassPMA && !refused:
+		v.smpFailure = err
+	case class != mad.ClassPMA: // The node has no such port.
+	case refused:
+		v.answered, v.refused = true, v.refused || q.attribute.otherwise == nil
+	default:
+		v.timeouts++
+	}
+	if q.attribute.otherwise != nil {
+		q.attribute.otherwise(v)
+	}
+}
+
+// ask exchanges one request.
+func (v *visit) ask(request mad.Request) (*mad.Reply, error) {
+	reply, err := v.do(v.uplink, v.prepare(request))
+	if err == nil {
+		v.noteReply(reply)
+	}
+	return reply, err
+}

@@ -1,0 +1,101 @@
+package read
+
+import (
+	"go.uber.org/zap"
+
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/pace"
+	"pmdaib/mad"
+)
+
+// An SMP to a node that does not answer holds one of eight places for a second.
+// So a discovery does not ask where silence is already known. One goroutine
+// tries those cables, one at a time, and has a cable rediscovered once it answers.
+
+// gaps is what is known of the places that discovery cannot see.
+type gaps struct {
+	wakeProber pace.Signal
+	// silent holds the cables behind which nothing answered, by their near ends.
+	silent map[fabric.Place]bool
+	// hidden is failed once a keyed node has been found that no discovery has seen.
+	hidden pace.Backoff
+	// wantedSA is what wantsSA said for the last discovery.
+	wantedSA bool
+}
+
+func (c *Collector) cablesToSkip() map[fabric.Place]fabric.Cause {
+	skip := map[fabric.Place]fabric.Cause{}
+	for place := range c.discovery.silent {
+		skip[place] = fabric.Silent
+	}
+	for _, port := range c.slots {
+		if port != nil && port.far != nil && port.node != nil && port.node.keyed.Failed() && !port.node.local {
+			skip[port.far.Place()] = fabric.Avoided
+		}
+	}
+	return skip
+}
+
+// noteGaps adds the silence that a discovery has met itself.
+func (d *discovery) noteGaps(topology *fabric.Topology, skipped map[fabric.Place]fabric.Cause) {
+	for _, gap := range topology.Gaps {
+		if _, known := skipped[gap.Port.Place()]; gap.Cause == fabric.Silent && !known {
+			d.silent[gap.Port.Place()] = true
+		}
+	}
+	d.wakeProber.Send()
+}
+
+// wantsSA reports whether keyed nodes hide a part of the fabric, which
+// only the SA's tables can then show. A node has to keep that up for a
+// minute first, since those tables are the SM's heaviest work.
+func (c *Collector) wantsSA() bool {
+	if c.discovery.hidden.Waiting() || c.keys.keyed.Failed() {
+		return true
+	}
+	for _, n := range c.nodes {
+		if n.keyedForLong() {
+			return true
+		}
+	}
+	return false
+}
+
+func (c *Collector) keepProbing() {
+	d := &c.discovery
+	var rest pace.Backoff
+	for c.life.Err() == nil {
+		if len(d.silent) == 0 || c.topology == nil {
+			rest.Reset()
+		} else {
+			for _, gap := range c.topology.Gaps {
+				c.probeGap(c.uplink, gap)
+			}
+			rest.Fail(discoveryRetry, min(c.config.Rediscover, lastRetry))
+		}
+		c.await(c.life, d.wakeProber, rest.Until())
+	}
+}
+
+func (c *Collector) probeGap(uplink *attach.Conn, gap fabric.Gap) {
+	d, place, behind := &c.discovery, gap.Port.Place(), c.portAt(gap.Behind)
+	known := behind != nil && behind.swept()
+	probe := mad.DirectedGet(gap.Port.Node.Route.Then(gap.Port.Number), mad.AttrNodeInfo, 0)
+	switch {
+	case uplink == nil || c.life.Err() != nil || !d.silent[place] || known && behind.node.keyed.Failed():
+	case c.answers(uplink, probe):
+		delete(d.silent, place)
+		c.suspectAt(place.Node, c.heldOff())
+	case known: // If it still answers counter queries, its next visit finds out about a key.
+		behind.node.unconfirm()
+	default:
+		lid, _, err := c.linkFrom(uplink, gap.Port.LID, gap.Port.Number)
+		if err == nil && c.answers(uplink, mad.PMAGet(lid, mad.AttrClassPortInfo, 0)) {
+			c.log.Warn("a node ignores SMPs, so the topology now comes from the SA", zap.Stringer("behind", place), likelyCause(uplink))
+			clear(d.silent)
+			postponeKeyTrial(&d.hidden)
+			c.rediscoverAll()
+		}
+	}
+}

@@ -1,0 +1,227 @@
+package read_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// trialSMPs is how often one trial of a keyed node is sent.
+const trialSMPs = 2
+
+func TestProtectedNodeIsSparedFurtherSMPs(t *testing.T) {
+	for _, name := range []string{"node02", "node01:1"} {
+		run(t, sim.Small, func(r *rig) {
+			protected := r.fabric.Port(name)
+			protected.Node.SetMKey(0x1234, true)
+			protected.Add(mad.SymbolErrors, 9)
+			r.watch(protected)
+			time.Sleep(10 * time.Second)
+			r.fetch(snapshot.PerfData | snapshot.PortInfo)
+			violations := protected.Node.MKeyViolations()
+			assert.LessOrEqual(r, violations, 3*mad.DefaultTries)
+			for range 60 {
+				time.Sleep(5 * time.Second)
+				assert.Less(r, r.fetch(snapshot.PerfData|snapshot.PortInfo), 5*roundTrip)
+				assert.EqualValues(r, 9, r.must(protected, mad.SymbolErrors))
+			}
+			assert.Equal(r, violations+2*trialSMPs, protected.Node.MKeyViolations(), "trials after one minute, and after five")
+		})
+	}
+}
+
+func TestProtectedLocalPortIsTriedEverMoreRarely(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		local := r.fabric.Origin()
+		local.Node.SetMKey(0x1234, true)
+		r.watch(local)
+		time.Sleep(time.Minute)
+		atFirst := local.Node.MKeyViolations()
+		time.Sleep(time.Hour)
+		assert.Equal(r, 3*trialSMPs, local.Node.MKeyViolations()-atFirst, "after 1, 5 and 21 minutes")
+		r.fetch(snapshot.Traffic)
+		r.must(local, mad.XmitData)
+	})
+}
+
+func TestMKeys(t *testing.T) {
+	cases := map[string]func(*sim.Node) bool{
+		"all nodes":  func(*sim.Node) bool { return true },
+		"all others": func(n *sim.Node) bool { return n.Name() != "node01" },
+		"one switch": func(n *sim.Node) bool { return n.Name() == "leaf3" },
+		"one host":   func(n *sim.Node) bool { return n.Name() == "node07" },
+	}
+	for name, keyed := range cases {
+		for when, late := range map[string]bool{"from the start": false, "later": true} {
+			runAs(t, name+" "+when, small, func(r *rig) {
+				f := r.fabric
+				lock := func() {
+					for _, node := range f.Nodes() {
+						if keyed(node) {
+							node.SetMKey(0x1234, true)
+						}
+					}
+				}
+				violations := func() (sum int) {
+					for _, node := range f.Nodes() {
+						sum += node.MKeyViolations()
+					}
+					return sum
+				}
+				if !late {
+					lock()
+				}
+				r.collect()
+				lock()
+				time.Sleep(7 * time.Minute)
+				assert.Equal(r, fabric.FromSA, r.snapshot().Discovery.Topology.Source)
+				r.requireWhole()
+				settled := violations()
+				time.Sleep(30 * time.Minute)
+				assert.LessOrEqual(r, violations()-settled, 2*trialSMPs*len(slices.DeleteFunc(f.Nodes(), func(n *sim.Node) bool { return !keyed(n) })), "only trials are left")
+
+				f.Port("leaf3:7").Pull()
+				time.Sleep(noticed)
+				assert.EqualValues(r, 1, r.census().LinksDown)
+			})
+		}
+	}
+}
+
+func TestAHostThatIgnoresSMPsForAWhileDoesNotMoveTheCollectorToTheSA(t *testing.T) {
+	for name, deaf := range map[string]time.Duration{"25 s": 25 * time.Second, "10 minutes": 10 * time.Minute} {
+		runAs(t, name, small, func(r *rig) {
+			r.collect()
+			host := r.fabric.Port("node07:1")
+			host.Node.SetSilence(sim.SilentToSMPs)
+			host.Pull()
+			host.Restore()
+			time.Sleep(deaf)
+			host.Node.SetSilence(sim.Answers)
+			time.Sleep(3 * deaf)
+			r.requireWhole()
+			assert.Equal(r, fabric.FromSMPs, r.snapshot().Discovery.Topology.Source)
+			if deaf < time.Minute {
+				assert.Zero(r, r.fabric.Stats().Count(mad.ClassSA, mad.AttrLinkRecord), "its tables were never needed")
+			}
+		})
+	}
+}
+
+func TestAKeyedSubnetIsNotTriedNodeByNode(t *testing.T) {
+	run(t, fatTree(300), func(r *rig) {
+		var hosts []*sim.Port
+		for n := 2; n < 200; n++ {
+			hosts = append(hosts, r.fabric.Port(fmt.Sprintf("node%d:1", n)))
+			hosts[len(hosts)-1].Node.SetMKey(0x1234, true)
+		}
+		r.watch(hosts...)
+		time.Sleep(time.Minute)
+		r.fetch(snapshot.PerfData)
+		tried := 0
+		for _, p := range hosts {
+			r.must(p, mad.XmitData)
+			tried += min(1, p.Node.MKeyViolations())
+		}
+		assert.Less(r, tried, 30)
+	})
+}
+
+func TestANodeThatSeemedKeyedIsFoundAgainAfterASilence(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.collect()
+		host := r.fabric.Port("node07:1")
+		host.Node.SetSilence(sim.SilentToSMPs)
+		host.Add(mad.SymbolErrors, 1) // This has its GUID asked for.
+		time.Sleep(noticed)
+		host.Node.SetSilence(sim.Silent)
+		time.Sleep(noticed)
+		r.fabric.NewSM(r.fabric.Port("node03:1"))
+		time.Sleep(noticed)
+		host.Node.SetSilence(sim.Answers)
+		time.Sleep(2 * time.Minute)
+		r.requireWhole()
+	})
+}
+
+func TestASwitchThatGetsAKeyIsSoonSparedFurtherSMPs(t *testing.T) {
+	for name, want := range map[string]snapshot.Update{"its ports": snapshot.PortInfo, "its counters": snapshot.Traffic, "as a neighbour": snapshot.PeerTraffic} {
+		runAs(t, name, fatTree(60), func(r *rig) {
+			leaf := r.fabric.Origin().Peer().Node
+			if want == snapshot.PeerTraffic {
+				r.watch(r.fabric.Origin())
+			} else {
+				r.watch(switchPorts(leaf)...)
+			}
+			r.fetch(want)
+			leaf.SetMKey(0x1234, true)
+			for range 40 {
+				time.Sleep(time.Second)
+				r.fetch(want)
+			}
+			assert.Positive(r, leaf.MKeyViolations())
+			assert.LessOrEqual(r, leaf.MKeyViolations(), 16)
+		})
+	}
+}
+
+func TestRediscoveriesLeaveAKeyedNodeAlone(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.collect("rediscover = 3s")
+		host := r.fabric.Node("node07")
+		host.SetMKey(0x1234, true)
+		time.Sleep(25 * time.Second)
+		violations := host.MKeyViolations()
+		r.fabric.Port("node07:1").Pull()
+		r.fabric.Port("node07:1").Restore()
+		time.Sleep(25 * time.Second)
+		assert.Equal(r, violations, host.MKeyViolations())
+	})
+}
+
+func TestWithoutAnSAWhatLiesAroundAKeyedNodeIsStillDiscovered(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.fabric.Node("node07").SetMKey(0x1234, true)
+		r.collect()
+		time.Sleep(2 * time.Minute)
+		r.fabric.StopSM()
+		time.Sleep(10 * time.Minute)
+		assert.True(r, r.snapshot().Reachable)
+		assert.Equal(r, fabric.FromSMPs, r.snapshot().Discovery.Topology.Source)
+	})
+}
+
+func TestTheSAIsNotAskedAboutEveryReadingOfKeyedNodes(t *testing.T) {
+	run(t, loaded(fatTree(100)), func(r *rig) {
+		for _, node := range r.fabric.Nodes() {
+			node.SetMKey(0x1234, true)
+		}
+		r.collect()
+		time.Sleep(30 * time.Second)
+		switches := int(r.census().Switches)
+		assert.Less(r, r.fabric.Stats().Count(mad.ClassSA, mad.AttrNodeRecord), 50, "its tables have just listed every node")
+		time.Sleep(3 * time.Minute)
+		assert.LessOrEqual(r, r.sentIn(time.Minute).Count(mad.ClassSA, mad.AttrNodeRecord), switches+switches/2)
+	})
+}
+
+func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		one, other := r.fabric.Port("node02"), r.fabric.Port("node03")
+		one.Node.SetMKey(0x1234, true)
+		other.Transfer(1 << 50)
+		r.watch(one)
+		time.Sleep(5 * time.Second)
+		r.fabric.SwapLIDs(one, other)
+		r.fetch(snapshot.Traffic)
+		assert.Zero(r, r.must(one, mad.XmitData))
+	})
+}

@@ -1,0 +1,141 @@
+package read
+
+import (
+	"slices"
+
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// fec says how a link's lane counters are laid out. The layout is nil for a mode that has none published.
+type fec struct {
+	known  bool
+	layout *mad.Layout
+}
+
+// optionalReading is what one visit has read of a port's optional counters.
+type optionalReading struct {
+	lanes  int
+	fec    fec
+	groups snapshot.Optional
+	at     [snapshot.NumGroups]window
+}
+
+// take decodes a group, unless the link's FEC gives the reply another layout.
+func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
+	if g == snapshot.PlainLanes && r.fec.layout != mad.ExtendedSpeeds || g == snapshot.RSLanes && r.fec.layout != mad.ExtendedSpeedsRSFEC {
+		return
+	}
+	layout := &snapshot.GroupLayouts[g]
+	group := &snapshot.GroupReading{Values: make([]uint32, len(layout.Fields))}
+	for i, field := range layout.Fields {
+		if i < layout.PerLane && i%mad.MaxLanes >= r.lanes {
+			continue
+		}
+		value := field.Get(data)
+		group.Values[i] = uint32(value)
+		group.Have |= 1 << i
+		if value == field.Max() {
+			group.Full |= 1 << i
+		}
+	}
+	r.groups[g], r.at[g] = group, at
+}
+
+// optionalTotals is a port's optional counters. Nil has none.
+type optionalTotals struct {
+	// current is replaced, never changed, as snapshots share it.
+	current *snapshot.Optional
+	at      [snapshot.NumGroups]window
+	fec     fec
+}
+
+func (o *optionalTotals) snapshot() *snapshot.Optional {
+	if o == nil {
+		return nil
+	}
+	return o.current
+}
+
+func (o *optionalTotals) readSince(since instant) (read snapshot.GroupSet) {
+	if o == nil {
+		return 0
+	}
+	for g, at := range o.at {
+		if at.taken() && at.sent >= since {
+			read |= 1 << g
+		}
+	}
+	return read
+}
+
+func (o *optionalTotals) risk(r *optionalReading, first risk) risk {
+	if r == nil {
+		return idle
+	}
+	worst, last := idle, o.snapshot()
+	for g, now := range r.groups {
+		if now == nil {
+			continue
+		}
+		if last == nil || last[g] == nil {
+			worst = max(worst, first)
+			continue
+		}
+		for i, before := range last[g].Values {
+			if now.Have>>i&1 == 0 || now.Values[i] == before {
+				continue
+			}
+			if now.Values[i] < before {
+				return surprising
+			}
+			worst = max(worst, ordinary)
+		}
+	}
+	return worst
+}
+
+func (o *optionalTotals) add(r *optionalReading) {
+	var next snapshot.Optional
+	if o.current != nil {
+		next = *o.current
+	}
+	for g, now := range r.groups {
+		last := next[g]
+		switch {
+		case r.at[g].supersedes(o.at[g], true):
+			next[g], o.at[g] = following(last, now), r.at[g]
+		case now == nil && last != nil && last.Have != 0 && snapshot.LaneGroups.Has(snapshot.Group(g)) && r.groups[snapshot.BlockErrors] != nil:
+			// The link no longer has this layout. What it counted stays in the sums of both.
+			next[g] = &snapshot.GroupReading{Values: last.Values, Carried: last.Carried}
+		}
+	}
+	if o.current == nil || next != *o.current {
+		o.current = &next
+	}
+	o.fec = r.fec
+}
+
+// following gives a new reading what the last one carried, and what has been
+// cleared since. It returns the last one if nothing has changed.
+func following(last, now *snapshot.GroupReading) *snapshot.GroupReading {
+	if last == nil {
+		return now
+	}
+	now.Carried = slices.Clone(last.Carried)
+	for i, before := range last.Values {
+		switch {
+		case now.Have>>i&1 == 0:
+			now.Values[i] = before
+		case now.Values[i] < before:
+			if now.Carried == nil {
+				now.Carried = make([]uint64, len(now.Values))
+			}
+			now.Carried[i] += uint64(before)
+		}
+	}
+	if now.Have == last.Have && slices.Equal(now.Values, last.Values) {
+		return last
+	}
+	return now
+}

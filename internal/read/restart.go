@@ -1,0 +1,89 @@
+package read
+
+import (
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
+	"pmdaib/mad"
+)
+
+// A collector saves its links and its topology, and after a restart sweeps from
+// them while the first discovery is still under way. A link's saved state is
+// served once its counters have shown that it has not retrained meanwhile.
+
+// restore reads what was saved. It runs before the first discovery.
+func (c *Collector) restore(origin mad.GUID) {
+	var saved store.Saved
+	c.unlocked(func() { saved = c.files.Load(c.options.FabricPorts, c.log) })
+	c.remembered = saved.Links
+	if saved.Topology != nil && saved.Topology.Origin.GUID == origin && c.claim(saved.Topology) == nil {
+		c.mergeIn(saved.Topology, nil, 0, false)
+		c.options.FabricPorts.Save()
+		c.publish(c.describePorts())
+		c.sweeper.running = true // The first discovery is to wait for it.
+		c.sweeper.wake.Send()
+	}
+}
+
+func (c *Collector) keepSaving() {
+	var saved uint64 // the count of the discovery whose topology is in the file
+	c.unlocked(func() {
+		store.Keep(c.life, c.toSave, c.log, func() error {
+			now := c.Snapshot()
+			if now.LastSweep() == nil {
+				return nil
+			}
+			err := store.SaveLinks(c.files.Links, c.linksToSave)
+			if topology := now.Discovery.Topology; err == nil && topology != nil && now.Discovery.Count != saved {
+				err = store.SaveTopology(c.files.Topology, topology)
+				if err == nil {
+					saved = now.Discovery.Count
+				}
+			}
+			return err
+		})
+	})
+}
+
+// linksToSave takes the lock for one port at a time, so that a fetch never waits for the disk.
+func (c *Collector) linksToSave(yield func(*store.Link) bool) {
+	var link store.Link
+	for slot, more := 0, true; more; slot++ {
+		c.mu.Lock()
+		more = slot < len(c.slots)
+		listed := more && c.slots[slot] != nil && !c.slots[slot].Foreign
+		if listed {
+			link = c.remember(c.slots[slot])
+		}
+		c.mu.Unlock()
+		if listed && !yield(&link) {
+			return
+		}
+	}
+}
+
+func (c *Collector) remember(port *port) store.Link {
+	end := func(node *snapshot.Node, number uint8) *store.End {
+		return &store.End{GUID: uint64(node.GUID), Number: number, Name: node.Name, Role: node.Role}
+	}
+	link := port.remember()
+	link.GUID = uint64(port.Node.GUID)
+	if !port.Present {
+		link.Node, link.LastSeen = end(port.Node, port.Number), c.started.Add(port.lastSeen).Unix()
+	}
+	if port.Peer != nil && !port.Cabled {
+		link.Peer = end(port.Peer, port.PeerNumber)
+	}
+	return link
+}
+
+// keepSavingLinks keeps those of local and configured ports.
+func (m *Monitor) keepSavingLinks() {
+	store.Keep(m.ctx, m.unsaved, m.options.Log, func() error {
+		m.locked(func() {
+			for _, p := range m.ports {
+				m.links.Remember(p.Name, p.GUID, p.state.remember(), m.ctx.Err() != nil)
+			}
+		})
+		return m.links.Save()
+	})
+}

@@ -1,0 +1,64 @@
+package read
+
+import (
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
+	"pmdaib/internal/text/safetext"
+	"pmdaib/mad"
+)
+
+// roster is a collector's ports: those that are or were linked, and their Foreign peers.
+type roster struct {
+	byNode map[mad.GUID][]*port // by node GUID
+	slots  []*port              // nil where vacant
+	vacant []int32
+	// listed is snapshot.Ports.Listed, and sweepOrder the nodes to sweep. Both are replaced, never changed.
+	listed     []int32
+	sweepOrder []*node
+	// remembered holds what was saved before the restart, until there is a topology to go with it.
+	remembered map[fabric.Place]*store.Link
+}
+
+func newRoster() roster { return roster{byNode: map[mad.GUID][]*port{}} }
+
+func (r *roster) portAt(place fabric.Place) *port {
+	for _, port := range r.byNode[place.Node] {
+		if port.Number == place.Port {
+			return port
+		}
+	}
+	return nil
+}
+
+func (c *Collector) describeNode(node *fabric.Node) snapshot.Node {
+	return snapshot.Node{GUID: node.GUID, Name: safetext.Terminal(c.names.Of(node)), Role: node.Role()}
+}
+
+func (c *Collector) excludes(node *snapshot.Node) bool {
+	return c.config.ExcludeNodes.Match(node.Role, node.Name, node.GUID)
+}
+
+func (c *Collector) covers(node *snapshot.Node) bool {
+	return c.config.Share.Owns(node.GUID) && !c.excludes(node)
+}
+
+func (c *Collector) drop(port *port) {
+	c.byNode[port.Node.GUID] = without(c.byNode[port.Node.GUID], port)
+	c.slots[port.slot], c.vacant = nil, append(c.vacant, port.slot)
+	c.dropRole(port, discovered)
+	// It may live on as a watched port.
+	port.far, port.Present, port.Cabled, port.Foreign, port.checkLink, port.linkInDoubt = nil, false, false, false, false, false
+}
+
+// forget drops every port, and the sweeps that read them.
+func (c *Collector) forget() {
+	for _, port := range c.slots {
+		if port != nil {
+			c.drop(port)
+		}
+	}
+	c.roster, c.topology = newRoster(), nil
+	c.sweeper.complete, c.sweeper.recent, c.sweeper.optional = nil, nil, nil
+	c.baseline.differences, c.baseline.compared = nil, false
+}

@@ -1,0 +1,138 @@
+package read_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+func TestSilentSwitchCostsOneFetchAndComesBack(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.fabric.SetLoad(0.5)
+		quiet, healthy := r.fabric.Port("spine1:1"), r.fabric.Port("node02")
+		r.watch(quiet, healthy)
+		r.fetch(snapshot.PerfData)
+		quiet.Node.SetSilence(sim.Silent)
+		for i := range 30 {
+			time.Sleep(time.Second)
+			took := r.fetch(snapshot.PerfData)
+			assert.Less(r, took, time.Second/2)
+			if i > 0 {
+				assert.Less(r, took, 5*roundTrip)
+			}
+			age := float64(truth(healthy, mad.XmitData)-r.must(healthy, mad.XmitData)) / healthy.Traffic()
+			assert.Less(r, age, 0.015, "seconds")
+			_, ok := r.value(quiet, mad.XmitData)
+			require.False(r, ok)
+		}
+		quiet.Node.SetSilence(sim.Answers)
+		time.Sleep(35 * time.Second)
+		r.fetch(snapshot.PerfData)
+		assert.InEpsilon(r, truth(quiet, mad.XmitData), r.must(quiet, mad.XmitData), 0.001)
+	})
+}
+
+func TestSlowNodeIsServedWithoutAgingTheOthers(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.fabric.SetLoad(0.5)
+		slow, healthy := r.fabric.Port("spine1:1"), r.fabric.Port("node02")
+		slow.Node.SetDelay(80 * time.Millisecond)
+		r.watch(slow, healthy)
+		for range 5 {
+			time.Sleep(time.Second)
+			r.fetch(snapshot.Traffic)
+			r.must(slow, mad.XmitData)
+			age := float64(truth(healthy, mad.XmitData)-r.must(healthy, mad.XmitData)) / healthy.Traffic()
+			assert.Less(r, age, 0.015, "seconds")
+		}
+	})
+}
+
+func TestNearlyEveryPortHasAValueUnderLoss(t *testing.T) {
+	run(t, fatTree(300), func(r *rig) {
+		r.fabric.SetLoad(0.5)
+		ports := r.fabric.LinkedPorts()
+		r.watch(ports...)
+		time.Sleep(time.Second)
+		r.fabric.SetFaults(sim.Faults{Loss: 0.05, Seed: 1})
+		const fetches = 20
+		answered := 0
+		for range fetches {
+			time.Sleep(time.Second)
+			assert.Less(r, r.fetch(snapshot.PerfData), time.Second/2)
+			for _, p := range ports {
+				if _, ok := r.value(p, mad.XmitData); ok {
+					answered++
+				}
+			}
+		}
+		assert.GreaterOrEqual(r, answered*100, fetches*len(ports)*99)
+		stats := r.fabric.Stats()
+		assert.LessOrEqual(r, stats.MostSMPs, mad.DefaultSMPsInFlight)
+		assert.LessOrEqual(r, stats.MostCounterQueries, mad.QueriesInFlight)
+		assert.LessOrEqual(r, stats.MostToOneNode, mad.QueriesPerNode)
+	})
+}
+
+func TestFetchSendsOnlyWhatIsAskedFor(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.watch(r.fabric.Origin())
+		time.Sleep(time.Second)
+		r.fabric.ResetStats()
+		assert.Equal(r, roundTrip, r.fetch(snapshot.Traffic))
+		assert.Equal(r, map[sim.Kind]int{
+			{Class: mad.ClassPMA, Attribute: mad.AttrPortCountersExtended}: 1,
+			{Class: mad.ClassDirectedSMP, Attribute: mad.AttrPortInfo}:     1, // which vouches for the LID
+		}, r.fabric.Stats().MADs)
+	})
+}
+
+func TestAFewBusyNodesAreReadAndConfirmedInOneRoundTrip(t *testing.T) {
+	run(t, loaded(sim.Small), func(r *rig) {
+		r.watch(r.fabric.Port("node02"))
+		r.fetch(snapshot.Traffic)
+		time.Sleep(time.Second)
+		assert.Equal(r, roundTrip, r.fetch(snapshot.Traffic))
+	})
+}
+
+func TestOneUnansweredQueryDoesNotSilenceASwitch(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.sift(func(header mad.Header, packet *mad.Packet) bool {
+			return header.Attribute == mad.AttrPortCountersExtended && header.Class == mad.ClassPMA && mad.PortSelect.Get(packet.Data[mad.DataOffset:]) == 7
+		})
+		r.collect()
+		time.Sleep(time.Minute)
+		assert.Zero(r, r.census().SilentNodes)
+	})
+}
+
+func TestOneLateVisitMakesNoNodeSlow(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.watch(r.fabric.Port("node02"), r.fabric.Port("node03"), r.fabric.Port("node04"))
+		for _, delay := range []time.Duration{0, 0, 50 * time.Millisecond, 0, 0} {
+			r.fabric.Node("node02").SetDelay(delay)
+			r.fetch(snapshot.PortInfo)
+			r.fabric.Node("node02").SetDelay(0)
+		}
+		assert.Zero(r, r.Logs.Len())
+	})
+}
+
+func TestANodeThatFallsSilentDuringAFetchGivesNoAgedValue(t *testing.T) {
+	run(t, loaded(sim.Small), func(r *rig) {
+		first, second := r.fabric.Port("node02"), r.fabric.Port("node03")
+		r.watch(first, second)
+		time.Sleep(time.Second)
+		first.Node.SetSilence(sim.Silent)
+		time.AfterFunc(100*time.Millisecond, func() { second.Node.SetSilence(sim.Silent) })
+		r.fetch(snapshot.PerfData)
+		assert.Equal(r, mad.SetOf(mad.SymbolErrors), r.last.Configured(second).Valid()&mad.SetOf(mad.XmitData, mad.SymbolErrors))
+	})
+}

@@ -1,0 +1,136 @@
+package read_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/mad"
+)
+
+func switchPorts(node *sim.Node) []*sim.Port {
+	var ports []*sim.Port
+	for number := 1; number <= node.PortCount(); number++ {
+		ports = append(ports, node.Port(number))
+	}
+	return ports
+}
+
+func TestSumSparesQueriesAndHidesNoError(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.fabric.SetLoad(0.5)
+		ports := switchPorts(r.fabric.Node("leaf2")) // its errors are narrow only
+		r.watch(ports...)
+		narrowQueries := func() int {
+			time.Sleep(time.Second)
+			r.fabric.ResetStats()
+			r.fetch(snapshot.PerfData)
+			return r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortCounters)
+		}
+		narrowQueries()
+		assert.Equal(r, 1, narrowQueries())
+
+		for counter := range (mad.ErrorCounters&^mad.SetOf(mad.QP1Dropped) | mad.SetOf(mad.XmitWait)).All() {
+			ports[2].Add(counter, 1)
+			assert.Equal(r, 1+len(ports), narrowQueries())
+			assert.EqualValues(r, 1, r.must(ports[2], counter))
+		}
+
+		// A full sum says nothing.
+		for _, p := range ports[3:6] {
+			p.Add(mad.LocalLinkIntegrityErrors, 5)
+		}
+		narrowQueries()
+		ports[0].Add(mad.LocalLinkIntegrityErrors, 1)
+		narrowQueries()
+		assert.EqualValues(r, 1, r.must(ports[0], mad.LocalLinkIntegrityErrors))
+	})
+}
+
+func TestErrorMaskedByAClearShowsWithinAMinute(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		ports := switchPorts(r.fabric.Node("leaf2"))
+		ports[0].Add(mad.SymbolErrors, 3)
+		r.watch(ports...)
+		r.fetch(snapshot.Errors)
+		ports[0].Clear(mad.SetOf(mad.SymbolErrors))
+		ports[1].Add(mad.SymbolErrors, 3)
+		time.Sleep(time.Minute)
+		r.fetch(snapshot.Errors)
+		assert.EqualValues(r, 3, r.must(ports[0], mad.SymbolErrors))
+		assert.EqualValues(r, 3, r.must(ports[1], mad.SymbolErrors))
+	})
+}
+
+// sumsLeaveOutSymbolErrors is a transport behind which every switch does so.
+type sumsLeaveOutSymbolErrors struct{ mad.Transport }
+
+func (s sumsLeaveOutSymbolErrors) Receive() ([]mad.Packet, error) {
+	packets, err := s.Transport.Receive()
+	for _, packet := range packets {
+		header, _ := mad.ParseHeader(packet.Data)
+		if data := packet.Data[mad.DataOffset:]; header.Class == mad.ClassPMA && header.Attribute == mad.AttrPortCounters && mad.PortSelect.Get(data) == mad.AllPorts {
+			mad.PortCounters.Fields[mad.SymbolErrors].Set(data, 0)
+		}
+	}
+	return packets, err
+}
+
+func TestASumThatLeavesOutACounterIsNotTrusted(t *testing.T) {
+	const switchX, unknown = 0xc738, 0x1234
+	for device, errorsAtFirst := range map[uint16]uint64{switchX: 0, unknown: 2} {
+		build := func() *sim.Fabric {
+			topology, err := fabric.Load(ibtest.SmallTopology())
+			require.NoError(t, err)
+			for _, node := range topology.Nodes {
+				node.DeviceID = device
+			}
+			return sim.New(topology)
+		}
+		run(t, build, func(r *rig) {
+			r.fabric.SetModel(sim.ModelWideTraffic)
+			r.machine.Transport = func(local *sim.Port) mad.Transport { return sumsLeaveOutSymbolErrors{local.Attach()} }
+			ports := switchPorts(r.fabric.Node("leaf2"))
+			ports[0].Add(mad.SymbolErrors, errorsAtFirst)
+			r.watch(ports...)
+			time.Sleep(time.Second)
+			r.fetch(snapshot.Errors)
+			ports[1].Add(mad.SymbolErrors, 3)
+			r.fetch(snapshot.Errors)
+			assert.EqualValues(r, 3, r.must(ports[1], mad.SymbolErrors))
+		})
+	}
+}
+
+func TestASumThatIsFullHidesNoErrorOnAPortThatIsNotRead(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		ports := switchPorts(r.fabric.Node("leaf2"))
+		ports[7].Add(mad.SymbolErrors, 65535)
+		r.watch(ports[:6]...)
+		time.Sleep(time.Second)
+		r.fetch(snapshot.Errors)
+		ports[0].Add(mad.SymbolErrors, 3)
+		r.fetch(snapshot.Errors)
+		assert.EqualValues(r, 3, r.must(ports[0], mad.SymbolErrors))
+	})
+}
+
+func TestCongestionDoesNotSpoilTheSumWhereXmitWaitIsWide(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		ports := switchPorts(r.fabric.Node("leaf1"))
+		r.watch(ports...)
+		time.Sleep(time.Second)
+		ports[0].SetRate(mad.XmitWait, 1e6)
+		time.Sleep(time.Second)
+		r.fabric.ResetStats()
+		r.fetch(snapshot.Errors)
+		assert.Equal(r, 1, r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortCounters))
+		assert.InEpsilon(r, 1e6, r.must(ports[0], mad.XmitWait), 0.01)
+	})
+}

@@ -1,0 +1,191 @@
+package read
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/pace"
+	"pmdaib/internal/snapshot"
+)
+
+const (
+	// secondSweep brings the first rates soon after the start.
+	secondSweep = time.Second
+	// longestVisit is about what a switch takes that only just answers in time.
+	longestVisit = 30 * time.Second
+	// optionalMemory is how long sweeps go on reading optional counters after a client asked for them.
+	optionalMemory = 5 * time.Minute
+)
+
+// sweeper is the schedule of the goroutine that sweeps, and what it has made.
+type sweeper struct {
+	wake    pace.Signal
+	count   uint64
+	running bool
+	// began is when the last sweep did, and busy how long it and the one before
+	// it took, without the waits for stragglers.
+	began time.Time
+	busy  [2]time.Duration
+	// wantedUntil says for how long each kind of optional counter is still to be read.
+	wantedUntil map[snapshot.Update]time.Time
+
+	// These are what snapshots show. The slices are replaced, never changed.
+	complete, recent []*snapshot.Sweep
+	optional         []*snapshot.Optional
+	delay            time.Duration
+	spotLimit        int
+	pause            snapshot.Pause
+	// spotRestUntil is when reading on the spot has had no more than its share of the time.
+	spotRestUntil instant
+}
+
+func newSweeper() sweeper {
+	return sweeper{wake: pace.NewSignal(), spotLimit: maxOnTheSpot, spotRestUntil: -never, wantedUntil: map[snapshot.Update]time.Time{}}
+}
+
+// keepSweeping fills at most half of the time.
+func (c *Collector) keepSweeping() {
+	s := &c.sweeper
+	for c.life.Err() == nil {
+		interval := c.config.Sweep
+		if len(s.complete) == 1 {
+			interval = min(interval, secondSweep)
+		}
+		switch due := s.began.Add(max(interval, 2*s.busy[0])); {
+		case c.topology == nil || c.uplink == nil:
+			c.await(c.life, s.wake, time.Time{})
+		case time.Now().Before(due):
+			c.await(c.life, s.wake, due)
+		default:
+			c.sweep()
+		}
+	}
+}
+
+// startVisits starts a sweep's round of visits to some nodes.
+func (c *Collector) startVisits(nodes []*node, urgent bool) *round {
+	r := &round{core: c.core, jobs: make([]job, len(nodes)), sweepWants: snapshot.PerfData, urgent: urgent}
+	if c.config.FabricLanes {
+		r.sweepWants |= snapshot.Lanes
+	}
+	for update, until := range c.sweeper.wantedUntil {
+		if time.Now().Before(until) {
+			r.sweepWants |= update
+		}
+	}
+	for i, n := range nodes {
+		n.judgeSpeed()
+		r.jobs[i].node = n
+	}
+	return r.begin()
+}
+
+// visitAhead reads some nodes ahead of all others, and waits for the prompt ones.
+func (c *Collector) visitAhead(nodes ...*node) {
+	r := c.startVisits(nodes, true)
+	r.wait(c.life, r.done, patience)
+}
+
+func (c *Collector) sweep() {
+	s, start := &c.sweeper, time.Now()
+	s.began, s.running = start, true
+	c.visitAhead(c.local) // Its link decides whether anything else can be reached.
+	c.measure()
+	r := c.startVisits(c.sweepOrder, false)
+	for !c.awaitSweep(r) {
+		if c.life.Err() != nil {
+			r.abandon()
+			return
+		}
+		c.visitAhead(c.local)
+		if r.flow.busy() < c.config.Sweep/2 { // Many nodes have just fallen silent, and links must not wait for that to be found out.
+			c.visitAhead(slices.DeleteFunc(slices.Clone(c.sweepOrder), func(n *node) bool { return !n.isSwitch() })...)
+		}
+		c.record(start, false)
+	}
+	s.running = false
+	c.discovery.wake.Send()
+	if c.topology == nil {
+		return
+	}
+	s.busy = [2]time.Duration{r.flow.busy(), s.busy[0]}
+	s.count++
+	c.adaptToPace()
+	c.checkQuietLinks()
+	if c.wantsSA() != c.discovery.wantedSA {
+		c.rediscoverAll()
+	}
+	c.record(start, true)
+	c.options.Swept(time.Since(start))
+	if c.topology.Source != fabric.FromFile {
+		c.markReady()
+	}
+}
+
+// awaitSweep waits until a sweep is done, or until its readings must be published
+// if they are to be in time for the delay. It reports false if more than
+// stragglers are left then. Those are picked up by the next sweep.
+func (c *Collector) awaitSweep(r *round) (over bool) {
+	limited, cancel := context.WithTimeout(c.life, c.sweeper.delay*3/10)
+	defer cancel()
+	return r.wait(limited, r.done, never) || c.life.Err() == nil && r.next == len(r.jobs) && r.flow.quiet() > r.flow.stall
+}
+
+func (c *Collector) lastSweepStart() instant {
+	if last := c.Snapshot().LastSweep(); last != nil {
+		return c.instantOf(last.Start)
+	}
+	return 0
+}
+
+// record publishes the ports' totals as a sweep.
+func (c *Collector) record(start time.Time, complete bool) {
+	s := &c.sweeper
+	sweep := &snapshot.Sweep{Count: s.count, Start: start, Duration: time.Since(start), Ports: c.describePorts(), Manager: c.nameManager()}
+	origin, previous := c.instantOf(start), c.lastSweepStart()
+	s.optional = nil
+	sweep.Fill(func(slot int32, counters *snapshot.Counters) {
+		port := c.slots[slot]
+		if port == nil || port.Foreign {
+			return
+		}
+		// What a late sweep has yet to renew is from the sweep before, and a straggler's readings may be older still.
+		since := origin
+		if n := port.node; n != nil && (n.sweeping || n.slow) && n.reachable() {
+			since = previous - longestVisit
+		} else if !complete {
+			since = previous
+		}
+		port.totals.describe(since, origin, counters)
+		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.cleared, port.optional.readSince(since)
+		if port.node == nil || port.node.state == silent {
+			counters.Read, counters.Groups = 0, 0
+		}
+		if complete && counters.Read != 0 {
+			port.lost, port.cleared = counters.Saturated, false
+		}
+		if optional := port.optional.snapshot(); optional != nil {
+			if s.optional == nil {
+				s.optional = make([]*snapshot.Optional, len(c.slots))
+			}
+			s.optional[slot] = optional
+		}
+	})
+
+	// One sweep that ended before the delayed moment must stay, as the earlier of two readings.
+	oldest := 0
+	for oldest+1 < len(s.recent) && time.Since(s.recent[oldest+1].Start)-s.recent[oldest+1].Duration > s.delay {
+		oldest++
+	}
+	s.recent = slices.Concat(s.recent[oldest:], []*snapshot.Sweep{sweep})
+	if complete {
+		// The oldest image needs the sweep before it too.
+		s.complete = slices.Concat(s.complete[max(0, len(s.complete)-c.config.Images):], []*snapshot.Sweep{sweep})
+		if s.count == 1 {
+			c.toSave.Send() // There are witnesses to save.
+		}
+	}
+	c.publish(sweep.Ports)
+}

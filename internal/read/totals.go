@@ -1,0 +1,244 @@
+package read
+
+import (
+	"math"
+
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// insane is where a 64-bit counter stops being believable. No link gets there
+// in a century, but firmware that subtracts below zero does.
+const insane = 1 << 63
+
+// totals turns a port's hardware counters into totals that start from the
+// hardware's values and never fall. The narrow and the wide form of a counter
+// each have a total, and the greater is the answer.
+type totals struct {
+	// carries is nil until a counter is cleared, as on most ports none ever is.
+	carries *carries
+	last    reading
+	sources sources
+
+	narrowFull, wideFull mad.CounterSet
+	wideUnusable         mad.CounterSet // full or insane
+	inBytes              bool           // the data counters are not in mad.DataUnit
+	// The next reading comes from other hardware counters, and only sets the start.
+	rebaseNarrow, rebaseWide bool
+}
+
+// carries holds what each total has beyond the hardware's present value.
+type carries struct {
+	narrow [mad.NumNarrowCounters]uint64
+	wide   [mad.NumCounters]uint64
+	// floor holds totals that were served and then found to include another
+	// node's counts. The total stays there until the port's own have caught up.
+	floor [mad.NumCounters]uint64
+}
+
+func (t *totals) ownCarries() *carries {
+	if t.carries == nil {
+		t.carries = &carries{}
+	}
+	return t.carries
+}
+
+func (t *totals) unit(counter mad.Counter) uint64 {
+	if mad.DataCounters.Has(counter) && !t.inBytes {
+		return mad.DataUnit
+	}
+	return 1
+}
+
+func (t *totals) narrowTotal(counter mad.Counter) uint64 {
+	if counter >= mad.NumNarrowCounters {
+		return 0
+	}
+	total := uint64(t.last.narrow[counter]) * t.unit(counter)
+	if t.carries != nil {
+		total += t.carries.narrow[counter]
+	}
+	return total
+}
+
+func (t *totals) wideTotal(counter mad.Counter) uint64 {
+	total := t.last.wide.of(counter) * t.unit(counter)
+	if t.carries != nil {
+		total += t.carries.wide[counter]
+	}
+	return total
+}
+
+// total returns a counter's total, with data in bytes.
+func (t *totals) total(counter mad.Counter) uint64 {
+	total := max(t.narrowTotal(counter), t.wideTotal(counter))
+	if t.carries != nil {
+		total = max(total, t.carries.floor[counter])
+	}
+	return total
+}
+
+// hardware returns what the hardware itself holds of a counter.
+func (t *totals) hardware(counter mad.Counter) uint64 {
+	return max(uint64(t.last.narrow[counter]), t.last.wide.of(counter))
+}
+
+// saturated returns the counters that were stuck at their maximum when last read.
+func (t *totals) saturated() mad.CounterSet {
+	saturated := t.wideFull &^ t.sources.narrow
+	for counter := range t.narrowFull.All() {
+		if !t.wideKeepsUp(counter, 0) {
+			saturated |= 1 << counter
+		}
+	}
+	return saturated
+}
+
+// wideKeepsUp reports whether the 64-bit form is sane and at most lag behind the narrow one.
+func (t *totals) wideKeepsUp(counter mad.Counter, lag uint64) bool {
+	return (t.sources.wide &^ t.wideUnusable).Has(counter) && t.wideTotal(counter)+lag >= t.narrowTotal(counter)
+}
+
+// wideReplaces allows the wide form an eighth of lag, as the two are read at different moments.
+func (t *totals) wideReplaces(counter mad.Counter) bool {
+	return t.wideKeepsUp(counter, uint64(t.last.narrow[counter])/8)
+}
+
+// clearable returns the narrow counters that no wide one replaces, and which
+// therefore fill unless they are cleared.
+func (t *totals) clearable() mad.CounterSet {
+	clearable := t.sources.narrow
+	for counter := range (t.sources.narrow & t.sources.wide).All() {
+		if t.wideReplaces(counter) {
+			clearable &^= 1 << counter
+		}
+	}
+	return clearable
+}
+
+// readSince returns the counters that were read at or after a time, full or not.
+func (t *totals) readSince(since instant) mad.CounterSet {
+	read := t.sources.narrow | t.sources.wide&^(t.wideUnusable&^t.wideFull)
+	if t.last.narrowAt.sent < since || !t.last.narrowAt.taken() {
+		read &^= t.sources.narrow
+	}
+	if t.last.wideAt.sent < since || !t.last.wideAt.taken() {
+		read &^= t.sources.wide
+	}
+	return read
+}
+
+// describe fills in a snapshot of the totals. Its times count from origin.
+func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
+	counters.Known, counters.Read = t.readSince(0), t.readSince(since)
+	counters.Saturated = t.saturated() & counters.Known
+	for counter := range mad.NumCounters {
+		counters.Totals[counter] = t.total(counter)
+	}
+	_, _, trafficAt := t.sources.trafficIn(&t.last)
+	waitAt := t.last.narrowAt
+	if t.wideReplaces(mad.XmitWait) {
+		waitAt = t.last.wideAt
+	}
+	counters.At, counters.WaitAt = trafficAt.middle()-origin, waitAt.middle()-origin
+}
+
+// add takes a reading that is known to be this port's, and returns the counters
+// that have been cleared. A fall of one in foreign is no clear, but shows that
+// the reading before was another node's.
+func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared mad.CounterSet) {
+	if t.sources != from { // The forms of new firmware need not agree with the old ones.
+		t.rebase()
+	}
+	t.sources = from
+	if r.narrowAt.supersedes(t.last.narrowAt, anyFell(t.last.narrow[:], r.narrow[:])) {
+		cleared |= t.addNarrow(&r.narrow, foreign)
+		t.last.narrowAt = r.narrowAt
+	}
+	if before, now := t.last.wide.all(), r.wide.all(); r.wideAt.supersedes(t.last.wideAt, anyFell(before[:], now[:])) {
+		cleared |= t.addWide(&now, from.wide, foreign)
+		t.last.wideAt = r.wideAt
+	}
+	return cleared
+}
+
+func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.CounterSet) (cleared mad.CounterSet) {
+	if *values == t.last.narrow && !t.rebaseNarrow {
+		return 0
+	}
+	t.narrowFull = 0
+	for counter := range t.sources.narrow.All() {
+		before, now := uint64(t.last.narrow[counter]), uint64(values[counter])
+		if now < before || t.rebaseNarrow {
+			cleared |= t.carryOver(counter, &t.ownCarries().narrow[counter], before, now, t.rebaseNarrow, foreign)
+		}
+		if now == mad.PortCounters.Fields[counter].Max() {
+			t.narrowFull |= 1 << counter
+		}
+		t.last.narrow[counter] = values[counter]
+	}
+	t.rebaseNarrow = false
+	return cleared
+}
+
+func (t *totals) addWide(values *[mad.NumCounters]uint64, counters, foreign mad.CounterSet) (cleared mad.CounterSet) {
+	t.wideFull, t.wideUnusable = 0, 0
+	kept := t.last.wide.all()
+	for counter := range counters.All() {
+		before, now := kept[counter], values[counter]
+		if now >= insane {
+			t.wideUnusable |= 1 << counter
+			if now == math.MaxUint64 {
+				t.wideFull |= 1 << counter
+			}
+			continue
+		}
+		if now < before || t.rebaseWide {
+			cleared |= t.carryOver(counter, &t.ownCarries().wide[counter], before, now, t.rebaseWide, foreign)
+		}
+		kept[counter] = now
+	}
+	t.last.wide, t.rebaseWide = wideValuesOf(&kept), false
+	return cleared
+}
+
+// carryOver keeps a total from falling with the hardware's counter, or from
+// jumping with it in a rebase. It returns the counter if that was cleared.
+func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint64, rebase bool, foreign mad.CounterSet) mad.CounterSet {
+	switch {
+	case rebase:
+		*carry += (before - now) * t.unit(counter) // This may wrap, and so subtract.
+	case foreign.Has(counter):
+		t.carries.floor[counter] = t.total(counter)
+	default:
+		*carry += before * t.unit(counter)
+		return 1 << counter
+	}
+	return 0
+}
+
+// addFiles takes values from sysfs, where each counter has only one form and
+// data is in bytes. It returns the counters that have been cleared.
+func (t *totals) addFiles(values *[mad.NumCounters]uint64, have, saturated mad.CounterSet, at instant) mad.CounterSet {
+	t.sources, t.inBytes, t.last.wideAt = sources{wide: have}, true, window{at, at}
+	cleared := t.addWide(values, have&^saturated, 0)
+	t.wideFull |= saturated
+	t.wideUnusable |= saturated
+	return cleared
+}
+
+// rebase carries the totals over to other hardware counters, whose counts up
+// to now are not ours. They may be in a form that has not been read so far.
+func (t *totals) rebase() {
+	if !t.last.narrowAt.taken() && !t.last.wideAt.taken() {
+		return
+	}
+	carries := t.ownCarries()
+	for counter := range mad.NarrowCounters.All() {
+		total, narrow, wide := t.total(counter), t.narrowTotal(counter), t.wideTotal(counter)
+		carries.narrow[counter] += total - narrow
+		carries.wide[counter] += total - wide
+	}
+	t.rebaseNarrow, t.rebaseWide = true, true
+	t.last.narrowAt, t.last.wideAt = window{}, window{}
+}

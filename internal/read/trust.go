@@ -1,0 +1,174 @@
+package read
+
+import (
+	"math"
+	"time"
+
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// A query goes to a LID, and the SM may give that LID to another node at any
+// time. Asking every node for its GUID after every reading would settle whose
+// counters they are, at the price of an SMP a node. So a reading is ranked by
+// the harm that it would do if it were another node's.
+type risk uint8
+
+const (
+	// idle is a reading that has hardly moved since the GUID was confirmed. It is believed.
+	idle risk = iota
+	// ordinary is traffic that the link could have carried. The far end of the
+	// cable can vouch for it, and so can an SMP that travels with the queries.
+	ordinary
+	// surprising is a first reading, a fall, a new error or an impossible jump.
+	// The GUID is asked for afterwards.
+	surprising
+)
+
+const (
+	// idleData is the most traffic, in data units, that passes for idle: 1 MiB.
+	// It is some thousands of management packets, and bounds what another node
+	// can add to a total unnoticed.
+	idleData = 1 << 20 / mad.DataUnit
+	// cableTolerance is how far the two ends of a cable may disagree on its
+	// traffic, since they are read at different moments.
+	cableTolerance = 0.01
+	// keyedConfirmation is how long the SA's word on a keyed node vouches for
+	// ordinary readings, so that it is not asked about each one.
+	keyedConfirmation = time.Minute
+)
+
+// fastestLink bounds the traffic of a link whose rate is unknown.
+var fastestLink = mad.Link{Width: mad.Width12x, Speed: mad.XDR}
+
+func (v *visit) confirmIfInDoubt() error {
+	if !v.inDoubt() {
+		return nil
+	}
+	return v.confirm()
+}
+
+// inDoubt reports whether the node must be asked for its GUID before the visit's readings are believed.
+func (v *visit) inDoubt() bool {
+	switch n, risk := v.node, v.risk(); {
+	case risk == surprising || n.lid != v.lid:
+		return true
+	case v.confirmedAt > v.doubtedAt || v.trustsSA():
+		return false
+	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
+		return true
+	default:
+		return risk == ordinary && (v.isSwitch() || v.round == nil || !v.farEndsAgree())
+	}
+}
+
+func (v *visit) trustsSA() bool {
+	return v.noSMPs && v.node.confirmed() && v.now()-v.node.confirmedAt < keyedConfirmation
+}
+
+// readsIdentity reports whether the visit has read anything that no counter could vouch for.
+func (v *visit) readsIdentity() bool {
+	return v.wanted&(snapshot.PortInfo|snapshot.Name|snapshot.Levels) != 0
+}
+
+func (v *visit) risk() risk {
+	if v.refused || v.smpFailure != nil {
+		return surprising
+	}
+	first := surprising
+	if v.trustsSA() { // Its tables have just listed every node.
+		first = ordinary
+	}
+	worst := idle
+	for i := range v.items {
+		it := &v.items[i]
+		worst = max(worst, it.countersRisk(v.sources(), first), it.port.optional.risk(it.optional, first))
+	}
+	return worst
+}
+
+func (it *item) countersRisk(from sources, first risk) risk {
+	port, now, last := it.port, &it.reading, &it.port.totals.last
+	if now.narrowAt.taken() && !last.narrowAt.taken() || now.wideAt.taken() && !last.wideAt.taken() {
+		return first
+	}
+	// Packets are longer than one data unit, so one bound serves both.
+	const margin = 1.1
+	unitsPerNanosecond := port.linkOr(fastestLink).BytesPerSecond() / mad.DataUnit * margin / 1e9
+	worst := idle
+	step := func(counter mad.Counter, before, after uint64, elapsed instant) {
+		switch {
+		case after == before:
+		case after < before, mad.ErrorCounters.Has(counter):
+			worst = surprising
+		case counter != mad.XmitWait && float64(after-before) > unitsPerNanosecond*float64(elapsed):
+			worst = surprising
+		case after-before > idleData:
+			worst = max(worst, ordinary)
+		}
+	}
+	if now.narrowAt.supersedes(last.narrowAt, false) && !it.narrowAsBefore && now.narrow != last.narrow {
+		for counter := range from.narrow.All() {
+			step(counter, uint64(last.narrow[counter]), uint64(now.narrow[counter]), now.narrowAt.received-last.narrowAt.sent)
+		}
+	}
+	if now.wideAt.supersedes(last.wideAt, false) {
+		for counter := range from.wide.All() {
+			if value := now.wide.of(counter); value < insane {
+				step(counter, last.wide.of(counter), value, now.wideAt.received-last.wideAt.sent)
+			}
+		}
+	}
+	if sent, received, at := from.trafficIn(now); at.taken() && sent+received-port.confirmedData > idleData {
+		worst = max(worst, ordinary)
+	}
+	return worst
+}
+
+// ratesTo returns the data units a second that a reading implies, or false if
+// it cannot be set against the last.
+func (p *port) ratesTo(r *reading) (sending, receiving float32, ok bool) {
+	from := p.totals.sources
+	sentBefore, receivedBefore, before := from.trafficIn(&p.totals.last)
+	sent, received, now := from.trafficIn(r)
+	if !before.taken() || now.middle() <= before.middle() || sent < sentBefore || received < receivedBefore {
+		return 0, 0, false
+	}
+	seconds := float32((now.middle() - before.middle()).Seconds())
+	return float32(sent-sentBefore) / seconds, float32(received-receivedBefore) / seconds, true
+}
+
+// farEndsAgree reports whether each port has sent what its switch port
+// received in the same round, and the other way round. The switch has had its
+// own GUID confirmed for that.
+func (v *visit) farEndsAgree() bool {
+	for i := range v.items {
+		it := &v.items[i]
+		far := it.port.far
+		if far == nil || far.node == nil || !far.node.isSwitch() || !far.totals.readSince(v.instantOf(v.round.flow.began)).Has(mad.XmitData) {
+			return false
+		}
+		sending, receiving, ok := it.port.ratesTo(&it.reading)
+		if !ok || !agree(sending, far.receiving) || !agree(receiving, far.sending) {
+			return false
+		}
+	}
+	return true
+}
+
+func agree(one, other float32) bool {
+	const managementTraffic = 1000 // data units a second
+	return math.Abs(float64(one-other)) <= cableTolerance*float64(max(one, other))+managementTraffic
+}
+
+// foreignCounters returns those whose fall, in the first reading after a change
+// of LID, shows that the reading before was another node's. That is so if the
+// data has fallen, but not as far as a clear would take it.
+func (p *port) foreignCounters(r *reading) mad.CounterSet {
+	sentBefore, receivedBefore, _ := p.totals.sources.trafficIn(&p.totals.last)
+	sent, received, at := p.totals.sources.trafficIn(r)
+	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData || sent >= sentBefore && received >= receivedBefore {
+		return 0
+	}
+	return snapshot.Timed
+}

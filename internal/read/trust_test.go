@@ -1,0 +1,212 @@
+package read_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+func TestSwappedLIDsNeverMixCounters(t *testing.T) {
+	run(t, fatTree(300), func(r *rig) {
+		var hosts []*sim.Port
+		for _, p := range r.fabric.LinkedPorts() {
+			if !p.Node.IsSwitch() {
+				p.Add(mad.SymbolErrors, uint64(len(hosts)))
+				hosts = append(hosts, p)
+			}
+		}
+		r.watch(hosts...)
+		for i := range 20 {
+			r.fetch(snapshot.Errors)
+			for want, p := range hosts {
+				require.EqualValues(r, want, r.must(p, mad.SymbolErrors))
+			}
+			time.Sleep(time.Second)
+			if i%5 == 4 {
+				r.fabric.NewSM(hosts[i])
+			} else {
+				r.fabric.SwapLIDs(hosts[3*i+1], hosts[200-i])
+			}
+		}
+	})
+}
+
+func TestCapabilitiesAreNotTakenFromAnotherNode(t *testing.T) {
+	for swapAt := roundTrip / 2; swapAt < 5*roundTrip; swapAt += roundTrip {
+		run(t, sim.Small, func(r *rig) {
+			modern, old := r.fabric.Port("node02"), r.fabric.Port("node09")
+			modern.SetLoad(1)
+			r.watch(modern)
+			time.Sleep(swapAt)
+			r.fabric.SwapLIDs(modern, old)
+			time.Sleep(time.Minute)
+			r.fetch(snapshot.Traffic)
+			assert.InEpsilon(r, truth(modern, mad.XmitData), r.must(modern, mad.XmitData), 0.001)
+			assert.Zero(r, r.fabric.Stats().Sets, "swapped after %v", swapAt)
+		})
+	}
+}
+func TestTotalsKeepCountingUnderNewFirmware(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		host := r.fabric.Port("node09")
+		host.Add(mad.RcvPkts, 1_000_000)
+		r.watch(host)
+		r.fetch(snapshot.Traffic)
+
+		host.Node.PowerOff()
+		time.Sleep(20 * time.Second)
+		host.Node.SetModel(sim.ModelNew)
+		host.Node.PowerOn()
+		time.Sleep(time.Minute)
+		host.Add(mad.RcvPkts, 7)
+		r.fetch(snapshot.Traffic)
+		assert.EqualValues(r, 1_000_007, r.must(host, mad.RcvPkts))
+	})
+}
+
+// The totals of two idle hosts are alike, so nothing in their first readings gives the swap away.
+func TestTwoIdleHostsThatTradeLIDsKeepTheirOwnTotals(t *testing.T) {
+	for _, nodes := range []int{60, 600} {
+		for name, configured := range map[string]bool{"discovered": false, "configured": true} {
+			runAs(t, fmt.Sprint(name, nodes), fatTree(nodes), func(r *rig) {
+				one, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+				total := func(p *sim.Port) (uint64, bool) {
+					return valueOf(r.oneOff(snapshot.PerfData).Fabric[placeOf(p)], mad.XmitData)
+				}
+				if configured {
+					var hosts []*sim.Port
+					for n := range nodes * 3 / 4 {
+						hosts = append(hosts, r.fabric.Port(fmt.Sprintf("node%d:1", n+1)))
+					}
+					r.watch(hosts...)
+					total = func(p *sim.Port) (uint64, bool) {
+						r.fetch(snapshot.PerfData)
+						return r.value(p, mad.XmitData)
+					}
+				} else {
+					r.collect()
+				}
+				time.Sleep(20 * time.Second)
+				require.True(r, r.fabric.SwapLIDs(one, other))
+				time.Sleep(20 * time.Second)
+				one.SetLoad(0.1)
+				other.SetLoad(0.6)
+				for range 12 {
+					time.Sleep(5 * time.Second)
+					for _, p := range []*sim.Port{one, other} {
+						served, _ := total(p)
+						require.LessOrEqual(r, served, truth(p, mad.XmitData), "%v", p)
+					}
+				}
+				r.fabric.SetLoad(0)
+				time.Sleep(30 * time.Second)
+				for _, p := range []*sim.Port{one, other} {
+					served, known := total(p)
+					assert.True(r, known)
+					assert.Equal(r, truth(p, mad.XmitData), served, "%v", p)
+				}
+			})
+		}
+	}
+}
+
+func TestAnIdleNeighboursFewCountsDoNotStay(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		one, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+		r.collect()
+		r.fabric.SwapLIDs(one, other)
+		for _, step := range []struct {
+			port  *sim.Port
+			bytes uint64
+		}{{other, 400_000}, {other, 8 << 20}, {one, 8 << 20}} {
+			step.port.Transfer(step.bytes)
+			time.Sleep(noticed)
+		}
+		r.requireTruth(len(r.fabric.LinkedPorts()))
+	})
+}
+
+func TestSwitchesVouchForBusyAdapters(t *testing.T) {
+	run(t, large, func(r *rig) {
+		r.collect()
+		time.Sleep(20 * time.Second)
+		r.fabric.ResetStats()
+		time.Sleep(10 * time.Second)
+		assert.LessOrEqual(r, r.fabric.Stats().SMPs, int(r.census().Switches)+3)
+	})
+}
+
+func TestBusyHostsThatTradeLIDsAreFoundOutByTheirSwitches(t *testing.T) {
+	run(t, large, func(r *rig) {
+		one, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+		r.fabric.SetLoad(0)
+		r.collect()
+		// At the next sweep each has a total that the other could have reached.
+		one.SetLoad(0.3)
+		other.SetLoad(0.4)
+		time.Sleep(7 * time.Second)
+		r.fabric.SwapLIDs(one, other)
+		time.Sleep(20 * time.Second)
+		r.fabric.SetLoad(0)
+		time.Sleep(30 * time.Second)
+		r.requireTruth(len(r.fabric.LinkedPorts()))
+	})
+}
+
+func TestCountsByServiceLevelAreNeverAnotherNodes(t *testing.T) {
+	run(t, small, func(r *rig) {
+		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
+		r.fabric.SetLoad(0)
+		other.AddField(mad.XmitDataSL, 3, 1000)
+		r.collect()
+		level := func() (uint64, bool) {
+			sample := r.collector().ReadLevels(r.Context(), placeOf(one))
+			total, valid := sample.Optional.Total(snapshot.Field{Group: snapshot.XmitLevels, Index: 3})
+			return total, valid && sample.Groups.Has(snapshot.XmitLevels)
+		}
+		level()
+		r.fabric.SwapLIDs(one, other)
+		total, known := level()
+		assert.True(r, known)
+		assert.Zero(r, total)
+	})
+}
+
+func TestATrickleOfAnotherNodesTrafficIsFoundOut(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		hosts := r.hosts(2, 20)
+		r.watch(hosts...)
+		time.Sleep(time.Second)
+		r.fabric.SwapLIDs(hosts[0], r.fabric.Port("node30:1"))
+		for range 10 {
+			r.fabric.Port("node30:1").Transfer(500_000)
+			r.fetch(snapshot.Traffic)
+			time.Sleep(time.Second)
+		}
+		assert.LessOrEqual(r, r.must(hosts[0], mad.XmitData), uint64(1<<20))
+	})
+}
+
+func TestAnIdleNodesNameAndPortsAreNeverAnothers(t *testing.T) {
+	for name, want := range map[string]snapshot.Update{"name": snapshot.Name, "a port that the other lacks": snapshot.Traffic} {
+		runAs(t, name, fatTree(60), func(r *rig) {
+			port := r.fabric.Port("leaf2:30")
+			r.watch(append(r.hosts(2, 20), port)...)
+			time.Sleep(time.Second)
+			require.True(r, r.fabric.SwapLIDs(port.Node.Port(0), r.fabric.Port("node30:1")))
+			r.fetch(want)
+			if want == snapshot.Name {
+				assert.Equal(r, "leaf2", r.last.Configured(port).NodeName)
+			} else {
+				r.must(port, mad.XmitData)
+			}
+		})
+	}
+}

@@ -1,0 +1,208 @@
+package read
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// target is a port and what to read of it.
+type target struct {
+	port *port
+	want snapshot.Update
+}
+
+// visit is one goroutine's conversation with one node. Visits to a node may overlap.
+type visit struct {
+	*poller
+	node   *node
+	round  *round // nil in the background
+	items  []item
+	wanted snapshot.Update // by any item
+
+	// These are copied at the start of the visit, for its callbacks, and so that it can tell what has changed.
+	uplink       *attach.Conn
+	lid          mad.LID
+	local, slow  bool
+	noSMPs       bool
+	timeout      time.Duration
+	capabilities *capabilities
+	support      *support
+	kind
+
+	exchanger
+	findings
+}
+
+// findings is what one attempt has learnt of the node as a whole.
+type findings struct {
+	newCapabilities bool
+	// confirmedAt is when the question was asked whose answer showed the node's
+	// GUID, or 0. info is that answer, unless the node is the local one.
+	confirmedAt instant
+	info        *mad.NodeInfo
+	// base is a switch's port 0, and uplinkItem the local port.
+	base, uplinkItem item
+	name             string
+	namedAt          instant
+	sum              sumQuery
+	// refused says that the node refused a query that its capabilities promise.
+	refused    bool
+	smpFailure error
+	// shortest is the shortest round trip of any reply.
+	shortest time.Duration
+}
+
+// item is a visit's work on one port. Nothing in it is believed before the commit.
+type item struct {
+	target
+	number  uint8
+	reading reading
+	// narrowAsBefore says that the narrow counters were not read, since the switch's sum shows no change.
+	narrowAsBefore bool
+	selection      snapshot.Selection
+	info           snapshot.Info
+	infoAt         instant
+	runsFDR10      bool
+	optional       *optionalReading
+}
+
+// begin readies a visit for a node. It keeps its buffers from the last one.
+func (v *visit) begin(n *node, targets []target, r *round) *visit {
+	*v = visit{
+		poller: n.poller, node: n, round: r, items: slices.Grow(v.items[:0], len(targets)), exchanger: v.exchanger,
+		uplink: n.poller.uplink, local: n.local, slow: n.slow, noSMPs: n.refusesSMPs(), capabilities: n.capabilities, support: n.support, kind: n.kind,
+	}
+	if n.state != unlocated {
+		v.lid = n.lid
+	}
+	for _, t := range targets {
+		v.items = append(v.items, item{target: t, number: t.port.Number})
+		v.wanted |= t.want
+		if t.port.is(watched) {
+			v.timeout = max(v.timeout, t.port.watch.timeout)
+		}
+	}
+	v.prepareSum()
+	return v
+}
+
+func (v *visit) sources() sources {
+	if v.capabilities == nil {
+		return sources{}
+	}
+	return v.capabilities.sources
+}
+
+// run makes the visit. If the node has moved, it follows once.
+func (v *visit) run() {
+	n := v.node
+	err := v.attempt()
+	if errors.Is(err, errOtherNode) {
+		if n.lid == v.lid {
+			n.lose()
+			v.lid = 0
+		} else {
+			v.lid = n.lid
+		}
+		v.forget()
+		err = v.attempt()
+	}
+	if err != nil {
+		v.fail(err)
+	}
+}
+
+// retry is run for a silent node, which may also have been given another LID.
+func (v *visit) retry() {
+	v.wanted |= snapshot.Traffic // Even a node without ports must show that it answers counter queries.
+	v.run()
+	if tried := v.lid; v.node.state == silent && tried != 0 && v.node.isLookedUp() && v.locate() == nil && v.lid != tried {
+		v.forget()
+		v.run()
+	}
+}
+
+// followUp does what a visit has shown the need for, and nobody is waiting for.
+func (v *visit) followUp() {
+	n := v.node
+	var links []target
+	for _, port := range n.ports {
+		if port.checkLink {
+			port.checkLink, links = false, append(links, target{port, snapshot.PortInfo})
+		}
+	}
+	if len(links) > 0 && n.reachable() && n.state != silent {
+		v.begin(n, links, nil).run()
+	}
+	n.tryKey()
+}
+
+// forget drops all that an attempt has read.
+func (v *visit) forget() {
+	v.capabilities, v.support, v.findings = nil, nil, findings{}
+	for i := range v.items {
+		v.items[i] = item{target: v.items[i].target, number: v.items[i].number}
+	}
+}
+
+func (v *visit) attempt() error {
+	// The optional counters come before the others, so that their many steps do not age the traffic.
+	for _, step := range [...]func(*visit) error{
+		(*visit).locateIfLost, (*visit).learnKind, (*visit).readCapabilities, (*visit).readOptional,
+		(*visit).readStandard, (*visit).confirmIfInDoubt, (*visit).commit,
+	} {
+		if err := step(v); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// readStandard reads all that every node offers, in one exchange.
+func (v *visit) readStandard() error {
+	asked := v.now()
+	v.queries = v.queries[:0]
+	v.planCounters()
+	v.planPortInfo(snapshot.PortInfo)
+	if v.wanted&snapshot.Name != 0 {
+		v.plan(&nodeDescription, nil)
+	}
+	switch {
+	case v.local:
+		v.planUplink()
+	case v.round != nil && v.round.tiny && !v.noSMPs:
+		v.plan(&nodeInfo, nil)
+	}
+	if err := v.exchange(); err != nil {
+		return err
+	}
+	switch {
+	case v.local && v.takeUplink() != v.lid, v.info != nil && v.info.PortGUID() != v.node.guid:
+		return errOtherNode
+	case v.silent():
+		return mad.ErrTimeout
+	case v.local || v.info != nil:
+		v.confirmedAt = asked
+	}
+	return nil
+}
+
+func (v *visit) fail(err error) {
+	switch n := v.node; {
+	case v.ctx.Err() != nil || v.poller.uplink != v.uplink || v.uplink.Err() != nil || !n.reachable():
+		// The fault is at this end.
+	case v.lid != 0 && v.lid != n.lid:
+		// It has been found elsewhere meanwhile.
+	case errors.Is(err, errOtherNode) && n.state != silent:
+		n.lose()
+	case errors.Is(err, mad.ErrNoLID) && n.state != silent:
+		n.changed() // Only a discovery can find it.
+	default:
+		n.silence(err)
+	}
+}

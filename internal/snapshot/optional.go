@@ -1,0 +1,115 @@
+package snapshot
+
+import "pmdaib/mad"
+
+// Group is a run of optional counters that are read together.
+type Group uint8
+
+// The groups. A link has PlainLanes or RSLanes, according to its FEC.
+const (
+	BlockErrors Group = iota
+	PlainLanes
+	RSLanes
+	RcvErrorDetails
+	XmitDiscardDetails
+	XmitLevels
+	RcvLevels
+	NumGroups
+)
+
+// GroupSet has bit 1<<group set for each member.
+type GroupSet uint8
+
+// LaneGroups holds the lane and FEC counters.
+const LaneGroups GroupSet = 1<<BlockErrors | 1<<PlainLanes | 1<<RSLanes
+
+// Has reports whether g is a member.
+func (s GroupSet) Has(g Group) bool { return s&(1<<g) != 0 }
+
+// GroupLayouts says where each group's counters stand.
+var GroupLayouts = [NumGroups]struct {
+	Fields []mad.CounterField
+	// PerLane is how many of the first fields come in runs of one for each lane.
+	PerLane int
+}{
+	BlockErrors:        {mad.ExtendedSpeeds.Fields[:mad.LaneErrorDetection], 0},
+	PlainLanes:         {mad.ExtendedSpeeds.Fields[mad.LaneErrorDetection:], 3 * mad.MaxLanes},
+	RSLanes:            {mad.ExtendedSpeedsRSFEC.Fields[mad.RSLaneCorrectedSymbols:], mad.MaxLanes},
+	RcvErrorDetails:    {mad.RcvErrorDetails.Fields, 0},
+	XmitDiscardDetails: {mad.XmitDiscardDetails.Fields, 0},
+	XmitLevels:         {mad.XmitDataSL.Fields, 0},
+	RcvLevels:          {mad.RcvDataSL.Fields, 0},
+}
+
+// Field names one optional counter.
+type Field struct {
+	Group Group
+	Index int // in the group's Fields
+}
+
+// The optional counters with a meaning of their own. Those named for lanes are lane 0's.
+var (
+	SyncHeaderErrors        = Field{BlockErrors, mad.SyncHeaderErrors}
+	UnknownBlocks           = Field{BlockErrors, mad.UnknownBlocks}
+	LaneErrorDetection      = Field{PlainLanes, 0}
+	LaneCorrectableBlocks   = Field{PlainLanes, mad.LaneCorrectableBlocks - mad.LaneErrorDetection}
+	LaneUncorrectableBlocks = Field{PlainLanes, mad.LaneUncorrectableBlocks - mad.LaneErrorDetection}
+	LaneCorrectedSymbols    = Field{RSLanes, 0}
+	RSCorrectableBlocks     = Field{RSLanes, mad.RSCorrectableBlocks - mad.RSLaneCorrectedSymbols}
+	RSUncorrectableBlocks   = Field{RSLanes, mad.RSUncorrectableBlocks - mad.RSLaneCorrectedSymbols}
+	RSCorrectedSymbols      = Field{RSLanes, mad.RSCorrectedSymbols - mad.RSLaneCorrectedSymbols}
+)
+
+// OfLane returns the same counter of another lane.
+func (f Field) OfLane(lane int) Field { return Field{f.Group, f.Index + lane} }
+
+// Optional holds the last reading of each group, or nil for one never read.
+type Optional [NumGroups]*GroupReading
+
+// GroupReading is the counters of one group. They are never cleared by the
+// agent, because their select bits have not been checked on hardware.
+type GroupReading struct {
+	// Values are the hardware's.
+	Values []uint32
+	// Carried is what others have cleared away, or nil if that is nothing.
+	Carried []uint64
+	// Have and Full have a bit for each field. Have leaves out inactive lanes.
+	Have, Full uint64
+}
+
+// Total returns a counter's total, and whether it had a value when last read.
+func (o *Optional) Total(field Field) (total uint64, valid bool) {
+	if o == nil || o[field.Group] == nil {
+		return 0, false
+	}
+	group := o[field.Group]
+	total = uint64(group.Values[field.Index])
+	if group.Carried != nil {
+		total += group.Carried[field.Index]
+	}
+	return total, (group.Have&^group.Full)>>field.Index&1 != 0
+}
+
+// Full reports whether a counter was stuck at its maximum when last read.
+func (o *Optional) Full(field Field) bool {
+	return o != nil && o[field.Group] != nil && o[field.Group].Full>>field.Index&1 != 0
+}
+
+// FullLaneCounters returns the names of the lane and FEC counters that were
+// stuck at their maximum when last read.
+func (o *Optional) FullLaneCounters() (names []string) {
+	if o == nil {
+		return nil
+	}
+	for g, group := range o {
+		if group == nil || group.Full == 0 || !LaneGroups.Has(Group(g)) {
+			continue
+		}
+		for i, field := range GroupLayouts[g].Fields {
+			if group.Full>>i&1 != 0 {
+				names = append(names, field.Name)
+			}
+		}
+	}
+	return names
+}

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"pmdaib/internal/config"
+	"pmdaib/internal/fabric"
+	"pmdaib/mad"
+)
+
+// Folder is the path of the folder that holds the state.
+type Folder string
+
+// FabricFiles holds the paths of one collector's files.
+type FabricFiles struct {
+	// FirstBaseline is the first complete discovery, and AcceptedBaseline the
+	// state that an operator accepted last.
+	FirstBaseline, AcceptedBaseline string
+	// Topology is a recent discovery, from which sweeps can begin after a restart.
+	Topology string
+	Links    string
+}
+
+// Fabric returns the files of the collector on a local port.
+func (f Folder) Fabric(via config.Via) FabricFiles {
+	path := func(kind, suffix string) string {
+		return filepath.Join(string(f), fmt.Sprintf("infiniband.%s.%s.%d%s", kind, via.Device, via.Port, suffix))
+	}
+	return FabricFiles{
+		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
+		Topology: path("topology", ""), Links: path("links", ""),
+	}
+}
+
+// SaveTopology replaces a file with a topology, in ibnetdiscover's cache format.
+func SaveTopology(path string, topology *fabric.Topology) error {
+	return replace(path, topology.WriteCache)
+}
+
+func replace(path string, write func(io.Writer) error) error {
+	if err := os.MkdirAll(filepath.Dir(path), 0o775); err != nil {
+		return err
+	}
+	return fabric.WriteFile(path, write)
+}
+
+// Saved is what a collector had saved before a restart.
+type Saved struct {
+	Topology *fabric.Topology // nil if there is none
+	Links    map[fabric.Place]*Link
+}
+
+// Load reads the topology, the links and the ports' numbers side by side, since
+// a large fabric's first sweep waits for all three. It logs what is of no use.
+func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
+	var loading sync.WaitGroup
+	loading.Go(func() { numbers.cache() })
+	loading.Go(func() {
+		links, err := LoadLinks(f.Links)
+		if err != nil {
+			log.Error("the history of the links is lost", zap.Error(err))
+		}
+		saved.Links = make(map[fabric.Place]*Link, len(links))
+		for i := range links {
+			saved.Links[fabric.Place{Node: mad.GUID(links[i].GUID), Port: links[i].Number}] = &links[i]
+		}
+	})
+	loading.Go(func() {
+		topology, err := fabric.Load(f.Topology)
+		if err == nil {
+			saved.Topology = topology
+		} else if !errors.Is(err, fs.ErrNotExist) {
+			log.Warn("the saved topology is of no use, so sweeps wait for a discovery", zap.Error(err))
+		}
+	})
+	loading.Wait()
+	return saved
+}

@@ -1,0 +1,80 @@
+package store
+
+import (
+	"maps"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"pmdaib/mad"
+)
+
+// HostLinks is the links of local and configured ports, by instance name. It is
+// safe for concurrent use.
+type HostLinks struct {
+	path string
+
+	mu      sync.Mutex
+	links   map[string]Link
+	changed bool
+}
+
+// HostLinks reads the file of those links.
+func (f Folder) HostLinks(log *zap.Logger) *HostLinks {
+	h := &HostLinks{path: filepath.Join(string(f), "infiniband.links"), links: map[string]Link{}}
+	links, err := LoadLinks(h.path)
+	if err != nil {
+		log.Error("the history of the links is lost", zap.Error(err))
+	}
+	for _, link := range links {
+		h.links[link.Instance] = link
+	}
+	return h
+}
+
+// Recall returns a port's link, unless its name has passed to other hardware.
+func (h *HostLinks) Recall(name string, guid mad.GUID, number uint8) (Link, bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	link, known := h.links[name]
+	return link, known && link.GUID == uint64(guid) && link.Number == number
+}
+
+// Remember records a port's link, if its state is known. Its packets rise all
+// the time, so they count as a change only for the last save.
+func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	link.Instance, link.GUID = name, uint64(guid)
+	old := h.links[name]
+	if !last {
+		old.Witness.Packets = link.Witness.Packets
+	}
+	if link.State != 0 && link != old {
+		h.links[name], h.changed = link, true
+	}
+}
+
+// Save writes the file if some link has changed. One goroutine at a time may call it.
+func (h *HostLinks) Save() error {
+	h.mu.Lock()
+	links, changed := slices.Collect(maps.Values(h.links)), h.changed
+	h.changed = false
+	h.mu.Unlock()
+	if !changed {
+		return nil
+	}
+	err := SaveLinks(h.path, func(yield func(*Link) bool) {
+		for i := range links {
+			if !yield(&links[i]) {
+				return
+			}
+		}
+	})
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.changed = h.changed || err != nil
+	return err
+}

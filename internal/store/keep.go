@@ -1,0 +1,37 @@
+package store
+
+import (
+	"context"
+	"time"
+
+	"go.uber.org/zap"
+
+	"pmdaib/internal/pace"
+)
+
+const (
+	// Saving rests for restPerSave times as long as it took, and at least minRest.
+	restPerSave = 20
+	minRest     = time.Second
+	saveRetry   = time.Minute
+)
+
+// Keep calls save after each signal, and once more at the end of ctx. A burst of
+// changes is saved once, and a failure is logged once and then tried again quietly.
+func Keep(ctx context.Context, changed pace.Signal, log *zap.Logger, save func() error) {
+	var retry time.Time
+	for rest, last := minRest, false; !last; {
+		pace.Sleep(ctx, rest)
+		changed.Wait(ctx, retry)
+		last = ctx.Err() != nil
+		start := time.Now()
+		err := save()
+		if err != nil && retry.IsZero() {
+			log.Error("cannot save the links for a restart", zap.Error(err))
+		}
+		rest, retry = max(minRest, restPerSave*time.Since(start)), time.Time{}
+		if err != nil {
+			retry = time.Now().Add(saveRetry)
+		}
+	}
+}

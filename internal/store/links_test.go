@@ -1,0 +1,176 @@
+package store
+
+import (
+	"bytes"
+	"compress/gzip"
+	"fmt"
+	"io"
+	"iter"
+	"math"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/testutil/testenv"
+	"pmdaib/mad"
+)
+
+func anyLinks(count int) []Link {
+	random := rand.New(rand.NewPCG(1, 0))
+	// Half of the fields are zero, which gob leaves out and must not fill in from the link before.
+	number := func() uint64 { return random.Uint64() * random.Uint64N(2) }
+	end := func() *End {
+		if random.IntN(2) == 0 {
+			return nil
+		}
+		return &End{GUID: number(), Number: uint8(number()), Name: fmt.Sprint("nœud\n", number()), Role: fabric.Roles[random.IntN(len(fabric.Roles))]}
+	}
+	links := make([]Link, count)
+	for i := range links {
+		links[i] = Link{
+			GUID: number(), Number: uint8(number()), Instance: strings.Repeat("x", random.IntN(3)),
+			State: mad.PortState(number()), Link: mad.Link{Width: mad.Width(number()), Speed: mad.Speed(number())},
+			Expected: number() != 0, Flaps: uint32(number()), Changed: int64(number()),
+			Witness: Witness{Valid: number() != 0, Downed: number(), Recoveries: number(), Packets: number()},
+			Node:    end(), Peer: end(), LastSeen: int64(number()),
+		}
+	}
+	return links
+}
+
+func each(links []Link) iter.Seq[*Link] {
+	return func(yield func(*Link) bool) {
+		for i := range links {
+			if !yield(&links[i]) {
+				return
+			}
+		}
+	}
+}
+
+func saved(t *testing.T, links iter.Seq[*Link]) (path string, content []byte) {
+	path = filepath.Join(t.TempDir(), "not yet made", "infiniband.links")
+	require.NoError(t, SaveLinks(path, links))
+	content, err := os.ReadFile(path)
+	require.NoError(t, err)
+	return path, content
+}
+
+func TestLinksComeBackAsTheyWereSaved(t *testing.T) {
+	for _, count := range []int{0, 1, 2000} {
+		want := anyLinks(count)
+		path, _ := saved(t, each(want))
+		got, err := LoadLinks(path)
+		require.NoError(t, err)
+		require.Equal(t, want, append([]Link{}, got...))
+	}
+}
+
+func TestNoFileIsNoLinks(t *testing.T) {
+	links, err := LoadLinks(filepath.Join(t.TempDir(), "infiniband.links"))
+	require.NoError(t, err)
+	assert.Empty(t, links)
+}
+
+func TestAFileThatCannotBeUnderstoodIsKept(t *testing.T) {
+	path, sound := saved(t, each(anyLinks(20)))
+	flipped := slices.Clone(sound)
+	flipped[len(sound)/2] ^= 1
+	for name, content := range map[string][]byte{
+		"empty":           {},
+		"cut":             sound[:len(sound)/2],
+		"a flipped bit":   flipped,
+		"more at the end": append(slices.Clone(sound), "and then some text"...),
+		"a later version": bytes.Replace(sound, []byte("links 1"), []byte("links 2"), 1),
+		"another file":    bytes.Repeat([]byte("text "), 5000),
+	} {
+		require.NoError(t, os.WriteFile(path, content, 0o644))
+		links, err := LoadLinks(path)
+		require.ErrorContains(t, err, "is kept as "+path+".damaged", name)
+		assert.Empty(t, links, name)
+		assert.NoFileExists(t, path, name)
+
+		require.NoError(t, SaveLinks(path, each(nil)))
+		kept, err := os.ReadFile(path + ".damaged")
+		require.NoError(t, err)
+		assert.Equal(t, content, kept, name)
+	}
+}
+
+func TestNoCutOrFlippedBitPassesForOtherLinks(t *testing.T) {
+	want := anyLinks(3)
+	_, sound := saved(t, each(want))
+	for i := range sound {
+		_, err := readLinks(bytes.NewReader(sound[:i]), linksLimits)
+		require.Error(t, err, "cut at %d", i)
+
+		flipped := slices.Clone(sound)
+		flipped[i] ^= 1 << (i % 8)
+		// gzip's header has a few bytes that mean nothing here.
+		if got, err := readLinks(bytes.NewReader(flipped), linksLimits); err == nil {
+			require.Equal(t, want, got, "flipped at %d", i)
+		}
+	}
+}
+
+func TestAFileOverTheLimitsIsRefusedWhole(t *testing.T) {
+	_, content := saved(t, each(anyLinks(3)))
+	unpacking, err := gzip.NewReader(bytes.NewReader(content[len(linksHeader):]))
+	require.NoError(t, err)
+	size, err := io.Copy(io.Discard, unpacking)
+	require.NoError(t, err)
+
+	links, err := readLinks(bytes.NewReader(content), limits{links: 3, bytes: size})
+	require.NoError(t, err)
+	assert.Len(t, links, 3)
+	_, err = readLinks(bytes.NewReader(content), limits{links: 2, bytes: size})
+	require.ErrorIs(t, err, fabric.ErrTooLarge)
+	// Some of these end exactly where a link does.
+	for limit := range size {
+		_, err = readLinks(bytes.NewReader(content), limits{links: 3, bytes: limit})
+		require.ErrorIs(t, err, fabric.ErrTooLarge, "%d bytes", limit)
+	}
+}
+
+func TestTheLimitsHoldTheLargestFabric(t *testing.T) {
+	const most, links = math.MaxUint64, 1000
+	end := &End{GUID: most, Number: 255, Name: strings.Repeat("n", 64), Role: fabric.Aggregation}
+	largest := Link{
+		GUID: most, Number: 255, State: mad.StateActive, Link: mad.Link{Width: mad.Width12x, Speed: mad.XDR}, Expected: true,
+		Flaps: math.MaxUint32, Changed: 1 << 32, Witness: Witness{true, most, most, most}, Node: end, Peer: end, LastSeen: 1 << 32,
+	}
+	_, content := saved(t, each(slices.Repeat([]Link{largest}, links)))
+	assert.Less(t, int64(len(content)/links*fabric.MaxPorts), linksLimits.bytes)
+	assert.Equal(t, fabric.MaxPorts, linksLimits.links)
+}
+
+// releasedLinks is what the released sample holds: a local port, a cabled port, and one whose node has left.
+var releasedLinks = []Link{
+	{
+		GUID: 0x2c90300001101, Number: 1, Instance: "mlx5_0:1", State: mad.StateActive, Link: mad.Link{Width: mad.Width4x, Speed: mad.HDR},
+		Expected: true, Flaps: 2, Changed: 1_790_000_000, Witness: Witness{Valid: true, Downed: 2, Recoveries: 5, Packets: 1 << 40},
+	},
+	{GUID: 0x2c9030000a100, Number: 7, State: mad.StateInit, Link: mad.Link{Width: mad.Width1x, Speed: mad.FDR10}, Expected: true},
+	{
+		GUID: 0x2c90300001400, Number: 1, State: mad.StateDown, Flaps: 1, Changed: 1_790_000_100, LastSeen: 1_790_000_090,
+		Node: &End{GUID: 0x2c90300001400, Number: 1, Name: "node4", Role: fabric.CA},
+		Peer: &End{GUID: 0x2c9030000a200, Number: 2, Name: "leaf2", Role: fabric.Switch},
+	},
+}
+
+// This fails if a field is renamed, or if the constants of a state, a width or a speed change their values.
+func TestTheReleasedSampleOpensWhole(t *testing.T) {
+	// A file that fails to load is renamed, so the sample itself must not be the one.
+	folder := t.TempDir()
+	require.NoError(t, os.CopyFS(folder, os.DirFS(testenv.Data("released/v2/state"))))
+	links, err := LoadLinks(filepath.Join(folder, "infiniband.links"))
+	require.NoError(t, err)
+	assert.Equal(t, releasedLinks, links)
+}
