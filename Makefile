@@ -9,7 +9,7 @@ GO_BUILD = CGO_ENABLED=0 go build -trimpath -ldflags '-s -w -X main.version=$(VE
 SOURCES := $(shell find * -path build -prune -o -path dist -prune -o -type f ! -path pmdaib ! -name '* *' -print) \
 	$(wildcard .git/logs/HEAD .git/refs/tags/*)
 
-.PHONY: build generate deps lint test bench soak demo install uninstall dist clean targets
+.PHONY: build generate deps lint test test-pcp7 bench soak demo install uninstall dist clean targets
 .DELETE_ON_ERROR:
 .NOTPARALLEL:
 
@@ -39,6 +39,10 @@ test: deps lint ## install what is missing, lint, and run every test
 	go test -count 1 -short -race ./...
 	go test -count 1 -p 1 -timeout 30m ./...
 
+# CI leaves this out, since sid can break it with no change here.
+test-pcp7: ## run the tests that use PCP against Debian sid's PCP 7 (uses sudo)
+	scripts/test-pcp7.sh
+
 bench: deps ## time pmdaib beside its peers
 	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m -v
 
@@ -66,4 +70,4 @@ clean: ## delete everything built or downloaded
 	rm -rf pmdaib build dist
 
 targets:
-	@sed -n 's/^\([a-z]*\):.*## /\1\t/p' Makefile | expand -t 12
+	@sed -n 's/^\([a-z0-9-]*\):.*## /\1\t/p' Makefile | expand -t 12
