@@ -14,7 +14,8 @@ cd "$(dirname "$script")/.."
 
 tested='./pmda ./internal/pcp/... ./internal/testutil/pcptest ./internal/cli/check ./internal/cli/demo
 	./test/agent ./test/fabric ./test/query ./test/released ./test/site ./test/sysfs'
-installed='pcp python3-pcp pcp-gui pcp-atop valkey-server prometheus iproute2 iputils-ping
+# The pattern lets pcp-atop be absent, since older releases have it inside pcp.
+installed='pcp python3-pcp pcp-gui ?exact-name(pcp-atop) valkey-server prometheus iproute2 iputils-ping
 	ibsim-utils libumad2sim0 opensm infiniband-diags opa-fastfabric opa-basic-tools'
 
 fail() {
