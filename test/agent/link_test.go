@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/mad"
 )
 
@@ -52,8 +53,12 @@ func TestConfiguredPortsDescribeThemselves(t *testing.T) {
 	for name, rate := range map[string]string{"node07:1": "56", "node08:1": "40", "leaf3:7": "40", "leaf1:4": "100"} {
 		port := f.Port(name)
 		far := port.Peer()
+		guid := fmt.Sprint(uint64(port.GUID))
+		if pcptest.Version(t).AtLeast(7, 0, 3) {
+			guid = port.GUID.Colons()
+		}
 		want := map[string]string{
-			"port.guid": fmt.Sprint(uint64(port.GUID)), "port.lid": fmt.Sprint(port.LID()), "port.node_desc": port.Node.Name(),
+			"port.guid": guid, "port.lid": fmt.Sprint(port.LID()), "port.node_desc": port.Node.Name(),
 			"port.state": "Active", "port.rate": rate, "port.out.packets": fmt.Sprint(port.Total(mad.XmitPkts)),
 			"port.peer.name": far.Node.Name(), "port.peer.guid": far.Node.GUID.String(), "port.peer.port": fmt.Sprint(far.Number),
 			"port.switch.in.packets": none, "port.netdev_name": none, "port.cm.tx_msgs.req": none,

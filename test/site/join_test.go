@@ -21,6 +21,15 @@ func startShares(t *testing.T, f *sim.Fabric) []*site {
 	return []*site{startCollector(t, f, "share = 1/2\n"), startCollector(t, f, "share = 2/2\n")}
 }
 
+// renameHost makes an archive look as if another machine had recorded it, since
+// pmseries tells sources apart by their host names. PCP 6.0 takes the name from
+// the archive's header, and PCP 7 from its hostname label.
+func (s *site) renameHost(archive, host string) {
+	s.t.Helper()
+	rules := fmt.Sprintf("global { hostname -> %[1]s }\nlabel context \"hostname\" { value -> %[1]q }\n", host)
+	s.run("pmlogrewrite", "-i", "-c", s.write("rename", rules), archive)
+}
+
 func TestTwoCollectorsCoverEachPortOnceAndPmseriesJoinsThem(t *testing.T) {
 	t.Parallel()
 	const metric = "infiniband.fabric.port.out.bytes"
@@ -41,9 +50,8 @@ func TestTwoCollectorsCoverEachPortOnceAndPmseriesJoinsThem(t *testing.T) {
 		for instance := range values {
 			covered = append(covered, portKey.FindString(instance))
 		}
-		// pmseries tells sources apart by their host names.
 		archive := s.record("archive", "log mandatory on 1 sec { "+metric+" }\n", 2)
-		s.run("pmlogrewrite", "-i", "-c", s.write("rename", fmt.Sprintf("global { hostname -> collector%d }\n", i)), archive)
+		s.renameHost(archive, fmt.Sprint("collector", i))
 		pmseries("--load", archive)
 	}
 	assert.ElementsMatch(t, keys(f.LinkedPorts()), covered)

@@ -1,7 +1,6 @@
 package pcptest
 
 import (
-	"cmp"
 	"os"
 	"path/filepath"
 	"slices"
@@ -27,20 +26,6 @@ func Simulated(t testing.TB, fabric ibtest.Fabric, flags ...string) pmcd.Agent {
 	t.Helper()
 	command := slices.Concat([]string{ibtest.Binary(t), "--ibsim", fabric.Name}, flags)
 	return InfiniBand(t, []string{"SIM_HOST=" + fabric.Host}, command...)
-}
-
-// Stock describes PCP's own InfiniBand agent, from the package unpacked at
-// $PMDAIB_STOCK_ROOT, or else at build/stock. To put it on ibsim, pass
-// LD_PRELOAD and IBSIM_SOCKNAME in env. It has no help text here.
-func Stock(t testing.TB, env []string, args ...string) pmcd.Agent {
-	t.Helper()
-	root := cmp.Or(os.Getenv("PMDAIB_STOCK_ROOT"), filepath.Join(testenv.Root(), "build", "stock"))
-	dir := filepath.Join(root, "usr/lib/pcp/pmdas/infiniband")
-	program := filepath.Join(dir, "pmdaib")
-	if _, err := os.Stat(program); err != nil {
-		testenv.Missing(t, "the stock agent at "+program)
-	}
-	return infiniBand(t, dir, env, append([]string{program, "-d", "91"}, args...))
 }
 
 func infiniBand(t testing.TB, dir string, env, command []string) pmcd.Agent {

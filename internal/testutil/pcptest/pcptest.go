@@ -18,10 +18,21 @@ import (
 
 	"pmdaib/internal/pcp/pmcd"
 	"pmdaib/internal/testutil/testenv"
+	"pmdaib/pmda"
 )
 
 // clientTimeout keeps a hung client from taking the whole test run with it.
 const clientTimeout = 2 * time.Minute
+
+// Version returns the version of the PCP that the tests run.
+func Version(t testing.TB) pmda.Version {
+	t.Helper()
+	pcp, err := pmda.LoadConfig()
+	require.NoError(t, err)
+	version, err := pcp.Version()
+	require.NoError(t, err)
+	return version
+}
 
 // PMCD is a private pmcd that ends with its test. It fails the test if the
 // agent has crashed and been restarted. If the test fails, the logs of pmcd and
