@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the tests that use PCP against the PCP of Debian sid, in a Debian tree of
 # their own. The tree is made on the first run and then kept; delete it to catch
-# up with sid. Root's privileges are needed, and are got with sudo.
+# up with sid. The script becomes root with sudo, so the tree belongs to root.
 #
 #   test-pcp7.sh [ARGUMENT...]   Arguments for `go test` replace the list below.
 #
