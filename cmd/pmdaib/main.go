@@ -14,9 +14,6 @@ import (
 	"github.com/spf13/cobra"
 )
 
-// version is set by the Makefile at link time.
-var version = "devel"
-
 // exitError ends the program with a given status. A nil cause prints nothing.
 type exitError struct {
 	status int
@@ -48,7 +45,7 @@ func warner(command *cobra.Command) func(message string) {
 
 func newRootCommand() *cobra.Command {
 	root := newDaemonCommand()
-	root.Version = version
+	root.Version = programVersion()
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.AddCommand(

@@ -64,7 +64,7 @@ PORTS is a number, a range or a list of either. MASK narrows -r and -R.`,
   pmdaib perfquery -l -a --json 3        # each port of a switch
   pmdaib perfquery -R 12 1 0x0fff        # clear the error counters
   pmdaib perfquery -Y --ext_mask 0x10000 # read the local port, then clear PortXmitWait`,
-		Version: version,
+		Version: programVersion(),
 		RunE:    p.run,
 	}
 	p.define(command.Flags())
