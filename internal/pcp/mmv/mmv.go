@@ -11,11 +11,12 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
-	"pmdaib/internal/pcp/mmv/noconf"
+	_ "pmdaib/internal/pcp/mmv/noconf" // This hides pcp.conf until init below.
+	"pmdaib/internal/pcp/speedconf"
 )
 
 // This runs after speed and noconf have both initialised.
-func init() { noconf.Restore() }
+func init() { speedconf.Restore() }
 
 // NewClient returns a client whose file is in the mmv folder of tmpDir, which
 // stands for PCP_TMP_DIR. It changes the environment for a moment, so call it
