@@ -10,7 +10,7 @@ test_packages="$demo_packages pcp-gui
 	ibsim-utils libumad2sim0 opensm infiniband-diags opa-fastfabric opa-basic-tools
 	qemu-system-x86 busybox-static cpio iproute2 iputils-ping
 	redis-server prometheus chromium
-	rpm man-db git gcc libc6-dev"
+	rpm man-db git gcc libc6-dev make"
 golangci_lint=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0
 
@@ -59,7 +59,7 @@ install_packages() {
 	# scripts get service commands that do nothing. policy-rc.d is not enough:
 	# it still lets services be enabled, and pcp calls systemctl directly, which
 	# also fails where systemd is not running.
-	mkdir "$scratch/bin"
+	mkdir -p "$scratch/bin"
 	for name in systemctl deb-systemd-helper deb-systemd-invoke invoke-rc.d update-rc.d; do
 		printf '#!/bin/sh\n' >"$scratch/bin/$name"
 		chmod 755 "$scratch/bin/$name"
@@ -71,23 +71,42 @@ install_packages() {
 		-o DPkg::Lock::Timeout=300 -o "DPkg::Path=$scratch/bin:/usr/sbin:/usr/bin:/sbin:/bin" $missing
 }
 
-# unpack PACKAGE NAME leaves a package's files, not installed, in build/NAME.
+# unpack NAME PACKAGE... leaves the packages' files, not installed, in build/NAME.
 unpack() {
-	(cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$1")
-	dpkg-deb -x "$scratch/$1"_*.deb "$scratch/$2"
-	mv "$scratch/$2" "build/$2"
+	folder=$1
+	shift
+	(cd "$scratch" && apt-get download -qq -o APT::Sandbox::User="$(id -un)" "$@")
+	for package; do
+		dpkg-deb -x "$scratch/$package"_*.deb "$scratch/$folder"
+	done
+	rm -rf "build/$folder"
+	mv "$scratch/$folder" "build/$folder"
+}
+
+# dependencies PACKAGE... lists what the packages need directly.
+dependencies() {
+	LC_ALL=C apt-cache depends "$@" | awk '$1 == "Depends:" && $2 !~ /^</ { print $2 }'
 }
 
 get_stock_agent() {
 	if [ ! -d build/stock ] && available pcp-pmda-infiniband; then
-		unpack pcp-pmda-infiniband stock
+		unpack stock pcp-pmda-infiniband
 		mv "$scratch"/pcp-pmda-infiniband_*.deb build/
 	fi
 }
 
+# The kernel test builds a module, which loads only into the kernel whose headers
+# it was built with. So the two are always fetched together. Installing them
+# instead would change how this machine boots.
+# shellcheck disable=SC2046,SC2086 # lists of words
 get_kernel() {
-	if [ ! -d build/kernel ] && available linux-image-amd64; then
-		unpack "$(LC_ALL=C apt-cache depends linux-image-amd64 | awk '/Depends: linux-image/ { print $2; exit }')" kernel
+	if [ ! -d build/kernel/usr/src ] && available linux-image-amd64; then
+		image=$(dependencies linux-image-amd64 | grep '^linux-image-')
+		headers=linux-headers-${image#linux-image-}
+		parts=$(dependencies "$headers" | grep -E '^linux-(headers|kbuild)-')
+		# What is left is the kernel's own compiler, and the libraries of its build tools.
+		install_packages $(dependencies "$headers" $parts | grep -vE '^linux-(headers|kbuild|image)-')
+		unpack kernel "$image" "$headers" $parts
 	fi
 }
 
