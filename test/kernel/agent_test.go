@@ -48,7 +48,6 @@ func testAgent(t *testing.T) {
 
 // wantedMetrics works out the agent's values from sysfs and iproute2.
 func wantedMetrics(t *testing.T, earlierPackets uint64) pcptest.Metrics {
-	decimal := func(n uint64) string { return strconv.FormatUint(n, 10) }
 	files := hwCounters(t)
 	want := pcptest.Metrics{
 		"port.hw.counter": {}, "port.in.bytes": {}, "port.total.errors.symbol": {}, "port.lid": {}, "hca.fw_ver": {},
