@@ -105,7 +105,7 @@ get_kernel() {
 		headers=linux-headers-${image#linux-image-}
 		parts=$(dependencies "$headers" | grep -E '^linux-(headers|kbuild)-')
 		# What is left is the kernel's own compiler, and the libraries of its build tools.
-		install_packages $(dependencies "$headers" $parts | grep -vE '^linux-(headers|kbuild|image)-')
+		install_packages $(dependencies "$headers" $parts | grep -vE '^linux-(base|headers|kbuild|image)')
 		unpack kernel "$image" "$headers" $parts
 	fi
 }

@@ -135,6 +135,8 @@ func buildRelayModule(t *testing.T, kernel string) string {
 	common := onlyMatch(t, kernel, "usr/src/linux-headers-*-common")
 	configured := onlyMatch(t, kernel, "usr/src/linux-headers-*-amd64")
 	command := exec.Command(testenv.Tool(t, "make"), "-j2", "-C", common, "O="+configured, "M="+dir, "modules")
+	// The guest has no use for BTF, which would take another tool to make.
+	command.Args = append(command.Args, "CONFIG_DEBUG_INFO_BTF_MODULES=")
 	// Without this, the flags and variables of `make test` would reach Kbuild.
 	command.Env = []string{"PATH=" + os.Getenv("PATH")}
 	output, err := command.CombinedOutput()
