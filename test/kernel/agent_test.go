@@ -31,7 +31,8 @@ func testAgent(t *testing.T) {
 				_, err := client.Do(t.Context(), mad.PMAGet(1, mad.AttrPortCounters, 1))
 				require.ErrorIs(t, err, mad.StatusUnsupportedAttribute)
 			}
-			require.NotZero(t, packetsReceived(t))
+			// The kernel serves hw_counters from a cache, which may be older than the exchanges.
+			require.Eventually(t, func() bool { return packetsReceived(t) > 0 }, patience, poll)
 			require.EventuallyWithT(t, func(c *assert.CollectT) {
 				// The total carries on where the device's counter starts again.
 				want, got := wantedMetrics(t, packets), pmcd.Info("infiniband.hca", "infiniband.port")

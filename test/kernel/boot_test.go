@@ -45,7 +45,9 @@ func boot(t *testing.T) {
 
 	ctx, cancel := context.WithTimeout(t.Context(), 9*time.Minute)
 	defer cancel()
-	console, err := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-smp", "1", "-m", "512", "-nic", "none",
+	// With -icount the guest's clock counts its own instructions, and skips idle time.
+	// On a real clock, a busy machine would show the agent a fabric that is slow.
+	console, err := exec.CommandContext(ctx, qemu, "-accel", "tcg", "-icount", "shift=0,sleep=off", "-smp", "1", "-m", "512", "-nic", "none",
 		"-display", "none", "-monitor", "none", "-serial", "stdio", "-no-reboot",
 		"-kernel", vmlinuz, "-initrd", packGuest(t, kernel), "-append", "console=ttyS0 quiet panic=-1").CombinedOutput()
 	t.Log(strings.ReplaceAll(string(console), "\r", ""))

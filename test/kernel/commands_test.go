@@ -18,9 +18,6 @@ import (
 
 // These tests run pmdaib's commands beside those of infiniband-diags.
 
-// An emulated processor can stall for longer than the commands wait by default.
-const patientTimeout = "--timeout=10000"
-
 // nodesIn returns the paragraphs of a topology report, less its heading, in an order that can be compared.
 func nodesIn(report string) []string {
 	paragraphs := strings.Split(strings.TrimSpace(report), "\n\n")
@@ -30,9 +27,9 @@ func nodesIn(report string) []string {
 func testDiscover(t *testing.T) {
 	f, own := smallFabric()
 	plugRelay(t, own, 0)
-	want := nodesIn(run(t, "ibnetdiscover", patientTimeout))
+	want := nodesIn(run(t, "ibnetdiscover"))
 	require.Len(t, want, len(f.Nodes()))
-	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover", patientTimeout)))
+	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover")))
 	assert.Zero(t, f.Stats().SAQueries)
 }
 
@@ -53,17 +50,16 @@ func testPerfquery(t *testing.T) {
 		{[]string{"-x", lid, "3"}, far, mad.XmitData},
 		{[]string{"-G", far.GUID.String(), "3"}, far, mad.SymbolErrors},
 	} {
-		args := append([]string{patientTimeout}, test.args...)
-		want := run(t, "perfquery", args...)
+		want := run(t, "perfquery", test.args...)
 		assert.Equal(t, decimal(test.port.Total(test.counter)), ibtest.Fields(want)[test.counter.String()], test.args)
-		assert.Equal(t, want, run(t, agentPath, append([]string{"perfquery"}, args...)...), test.args)
+		assert.Equal(t, want, run(t, agentPath, append([]string{"perfquery"}, test.args...)...), test.args)
 	}
 
 	// The mask means the same to both programs: SymbolErrorCounter alone.
 	for name, command := range map[string][]string{"leaf2:1": {"perfquery"}, "leaf2:2": {agentPath, "perfquery"}} {
 		port := f.Port(name)
 		port.Add(mad.RcvErrors, 7)
-		run(t, command[0], append(command[1:], patientTimeout, "-R", lid, decimal(port.Number), "0x1")...)
+		run(t, command[0], append(command[1:], "-R", lid, decimal(port.Number), "0x1")...)
 		_, cleared := port.Sets()
 		assert.Equal(t, mad.SetOf(mad.SymbolErrors), cleared, command)
 		assert.Zero(t, port.Narrow(mad.SymbolErrors), command)
@@ -88,25 +84,25 @@ func testSATables(t *testing.T) {
 		names = append(names, node.Name())
 	}
 
-	assert.ElementsMatch(t, names, valuesOf("NodeDescription", run(t, "saquery", patientTimeout, "NR")))
+	assert.ElementsMatch(t, names, valuesOf("NodeDescription", run(t, "saquery", "NR")))
 	// The kernel makes room for one segment, and then for 64 at a time.
 	assert.Greater(t, adapter.LongestTable(), 65)
 	assert.ElementsMatch(t, names, namesFromSA(t))
 	assert.Len(t, askSA(t, "-o", "link"), len(f.LinkedPorts()))
-	assert.Len(t, valuesOf("FromLID", run(t, "saquery", patientTimeout, "LR")), len(f.LinkedPorts()))
+	assert.Len(t, valuesOf("FromLID", run(t, "saquery", "LR")), len(f.LinkedPorts()))
 
 	// These tables have one record and none.
 	assert.Equal(t, []string{"leaf1"}, namesFromSA(t, "-l", decimal(f.Port("leaf1").LID())))
 	assert.Empty(t, namesFromSA(t, "-l", "999"))
 
-	want := nodesIn(run(t, "ibnetdiscover", patientTimeout))
+	want := nodesIn(run(t, "ibnetdiscover"))
 	f.ResetStats()
-	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover", "--sa", patientTimeout)))
+	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover", "--sa")))
 	assert.Zero(t, f.Stats().SMPs)
 }
 
 func askSA(t *testing.T, args ...string) (records []map[string]any) {
-	output := run(t, agentPath, append([]string{"query", "--json", patientTimeout}, args...)...)
+	output := run(t, agentPath, append([]string{"query", "--json"}, args...)...)
 	require.NoError(t, json.Unmarshal([]byte(output), &records), "%.500s", output)
 	return records
 }

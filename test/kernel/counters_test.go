@@ -66,7 +66,7 @@ func testClears(t *testing.T) {
 	a.await(values{"agent.clears_made": {"": "2"}})
 
 	for _, port := range meant {
-		counters := ibtest.Fields(run(t, "perfquery", patientTimeout, decimal(port.LID()), decimal(port.Number)))
+		counters := ibtest.Fields(run(t, "perfquery", decimal(port.LID()), decimal(port.Number)))
 		assert.Equal(t, "0", counters["SymbolErrorCounter"], port)
 		assert.Equal(t, "7", counters["PortRcvErrors"], port)
 		_, cleared := port.Sets()

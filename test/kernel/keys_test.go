@@ -41,9 +41,9 @@ func testRightMKey(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "mkey")
 	require.NoError(t, os.WriteFile(file, []byte(mKeyText+"\n"), 0o600))
 
-	want := nodesIn(run(t, "ibnetdiscover", patientTimeout, "-y", mKeyText))
+	want := nodesIn(run(t, "ibnetdiscover", "-y", mKeyText))
 	require.Len(t, want, len(f.Nodes()))
-	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover", patientTimeout, "--m_key-file", file)))
+	assert.Equal(t, want, nodesIn(run(t, agentPath, "discover", "--m_key-file", file)))
 
 	f.ResetStats()
 	a := startCollector(t, "mkey_file = "+file)
@@ -78,7 +78,7 @@ func testPKeyAtIndex1(t *testing.T) {
 	assert.ErrorIs(t, mistakes[0], relay.ErrPKeyIndex)
 
 	// The kernel acknowledges each segment of a table with the index at which it arrived.
-	assert.Len(t, nodesIn(run(t, agentPath, "discover", "--sa", patientTimeout)), len(f.Nodes()))
+	assert.Len(t, nodesIn(run(t, agentPath, "discover", "--sa")), len(f.Nodes()))
 	a := startCollector(t)
 	a.await(wholeFabric(f))
 	a.await(localCounters(own, "mad"))

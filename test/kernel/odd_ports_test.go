@@ -46,7 +46,7 @@ func testSMPsRefused(t *testing.T) {
 }
 
 func assertWorksWithoutSMPs(t *testing.T, f *sim.Fabric, own *sim.Port) {
-	assert.Len(t, nodesIn(run(t, agentPath, "discover", "--sa", patientTimeout)), len(f.Nodes()))
+	assert.Len(t, nodesIn(run(t, agentPath, "discover", "--sa")), len(f.Nodes()))
 	a := startCollector(t)
 	a.await(wholeFabric(f))
 	a.await(localCounters(own, "mad"))
