@@ -25,7 +25,9 @@ const (
 type Options struct {
 	SMPsInFlight int
 	Timeout      time.Duration
-	MKey         Key
+	// MKey is for the SMPs to any port that the Keyring has no key for.
+	MKey    Key
+	Keyring *Keyring
 	// PKeyIndex is where the management P_Key stands in the port's table.
 	PKeyIndex uint16
 	// FindPKey returns the index of a P_Key that a redirection names.

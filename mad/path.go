@@ -50,6 +50,18 @@ var (
 // PathRecordSize is the size of a PathRecord.
 const PathRecordSize = 64
 
+// PathsFrom returns the request for one PathRecord to each port that can be
+// reached from a port, in the default partition.
+func PathsFrom(prefix uint64, source GUID) Request {
+	const bySourceCountAndPKey = 1<<3 | 1<<12 | 1<<13
+	template := make([]byte, PathRecordSize)
+	Field{192, 64}.Set(template, prefix)
+	Field{256, 64}.Set(template, uint64(source))
+	Field{393, 7}.Set(template, 1)
+	PathPKey.Set(template, FullMember|DefaultPartition)
+	return SAGetTable(AttrPathRecord, bySourceCountAndPKey, template)
+}
+
 // PathBetween returns the request for the PathRecord between two LIDs in a partition.
 func PathBetween(source, destination LID, key uint16) Request {
 	const byLIDsAndPKey = 1<<4 | 1<<5 | 1<<13

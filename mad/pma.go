@@ -34,6 +34,10 @@ var (
 	PortSelect = Field{8, 8}
 )
 
+// PMAKey is the place of the PM_Key in a whole MAD: straight after the common
+// header, where every other class has its key.
+var PMAKey = Field{192, 64}
+
 // PMACapabilities holds ClassPortInfo's CapabilityMask in bits 0-15 and its
 // CapabilityMask2 above.
 type PMACapabilities uint64
@@ -46,6 +50,7 @@ const (
 	PMAXmitWait       PMACapabilities = 1 << 12
 	PMARSFEC          PMACapabilities = 1 << 14
 	PMAQP1Dropped     PMACapabilities = 1 << 15
+	PMAHasKey         PMACapabilities = 1 << 16
 	PMAWideErrors     PMACapabilities = 1 << 17
 )
 

@@ -23,6 +23,8 @@ type Request struct {
 	Attribute Attribute
 	LID       LID // unused by a directed route; 0 sends an SA request to the SM
 	SL        uint8
+	// To is the port GUID of the destination, if known. It picks the key from the [Keyring].
+	To GUID
 	// Tries bounds how often the request is sent. 0 means DefaultTries.
 	Tries uint8
 	// Urgent puts the request ahead of others. Once a client has seen an urgent
@@ -99,6 +101,8 @@ func (r *Request) encode(mad *[Size]byte, tid uint32, key Key) {
 		fallthrough
 	case ClassSMP:
 		SMPKey.Set(mad[:], uint64(key))
+	case ClassPMA:
+		PMAKey.Set(mad[:], uint64(key))
 	case ClassSA:
 		SAKey.Set(mad[:], uint64(r.SAKey))
 		SAComponentMask.Set(mad[:], r.ComponentMask)

@@ -268,7 +268,7 @@ func (c *Client) send(call *call, now time.Time) {
 		out.buffers = append(out.buffers, new([Size]byte))
 	}
 	buffer := out.buffers[len(out.packets)]
-	call.encode(buffer, c.nextTID, c.options.MKey)
+	call.encode(buffer, c.nextTID, c.keyOf(&call.Request))
 	out.packets = append(out.packets, Packet{Address: call.to, Data: buffer[:], Timeout: c.timeoutOf(call)})
 	c.stats.Sent++
 	if call.lane == &c.smp {

@@ -25,6 +25,7 @@ type attachFlags struct {
 	ibsim     string
 	mKey      string
 	mKeyFile  string
+	keyFiles  config.PortKeyFiles
 	pkeyIndex uint16
 
 	// smpsInFlight is for a subcommand to bind to a flag of its own.
@@ -50,6 +51,9 @@ func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) str
 	flags.Uint32VarP(&a.timeoutMS, "timeout", short("t"), 0, "give up on a query after so many `milliseconds` (default 1000)")
 	flags.StringVarP(&a.mKey, "m_key", short("y"), "", "M_Key to send; a `key` that is no number, such as -, asks on the terminal")
 	flags.StringVar(&a.mKeyFile, "m_key-file", "", "read the M_Key from a `file` that only its owner can open")
+	for i, kind := range config.PortKeyKinds {
+		flags.StringVar(&a.keyFiles[i], kind.Name, "", "read each port's "+kind.Key+" from the subnet manager's `file`, which only its owner may be able to open")
+	}
 	flags.Uint16Var(&a.pkeyIndex, "pkey-idx", 0, "P_Key `index` to use (default: that of the management P_Key)")
 	flags.StringVar(&a.ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
 }
@@ -69,8 +73,14 @@ func (a *attachFlags) dial() (*attach.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
+	var portKeys config.PortKeys
+	portKeys.Follow(a.keyFiles)
+	if err := errors.Join(portKeys.Problems()...); err != nil {
+		return nil, err
+	}
 	options := attach.Options{Ibsim: a.ibsim, Client: mad.Options{
 		MKey:         key,
+		Keyring:      &portKeys.Ring,
 		Timeout:      cmp.Or(time.Duration(a.timeoutMS)*time.Millisecond, site.Timeout),
 		SMPsInFlight: a.smpsInFlight,
 	}}

@@ -30,6 +30,8 @@ type Config struct {
 
 	MKeyFile string
 	MKey     mad.Key // the content of MKeyFile; without one, use [Diagnostics]
+	// PortKeyFiles need not exist yet; see [PortKeys].
+	PortKeyFiles PortKeyFiles
 
 	IncludeDevices []string // globs; see [Config.WantsDevice]
 	ExcludeDevices []string

@@ -29,21 +29,26 @@ func parseKey(text string) (mad.Key, error) {
 	return mad.Key(key), nil
 }
 
-// ReadKeyFile reads a file that holds one key and that others cannot open.
-func ReadKeyFile(path string) (mad.Key, error) {
+// readSecret reads a file that others cannot open.
+func readSecret(path string, maxSize int64) (*textfile.File, error) {
 	f, err := os.OpenFile(path, os.O_RDONLY|syscall.O_NONBLOCK, 0) // a FIFO must not hang the agent
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	defer f.Close()
 	info, err := f.Stat()
 	if err != nil {
-		return 0, err
+		return nil, err
 	}
 	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || info.Mode()&0o077 != 0 {
-		return 0, fmt.Errorf("%s must be a file that only root can open: use chown root and chmod 600", path)
+		return nil, fmt.Errorf("%s must be a file that only root can open: use chown root and chmod 600", path)
 	}
-	file, err := textfile.Read(path, f, maxKeyFileSize)
+	return textfile.Read(path, f, maxSize)
+}
+
+// ReadKeyFile reads a file that holds one key and that others cannot open.
+func ReadKeyFile(path string) (mad.Key, error) {
+	file, err := readSecret(path, maxKeyFileSize)
 	if err != nil {
 		return 0, err
 	}

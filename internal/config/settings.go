@@ -56,7 +56,7 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "mkey_file", Value: "FILE", Example: "mkey_file = /etc/rdma/mkey",
 		help: "A file that only root can read, holding the subnet's M_Key. Without it the key is m_key in " + DiagnosticsPath + ".",
 		set:  setMKeyFile,
-	}, {
+	}, portKeySetting(0), portKeySetting(1), {
 		Key: "include_devices", Value: "GLOB...", Example: "include_devices = mlx5_*", repeats: true, list: true,
 		help: "Monitor only the local devices that match.",
 		set:  addGlobs(func(c *Config) *[]string { return &c.IncludeDevices }),
@@ -90,7 +90,7 @@ var settings = sync.OnceValue(func() []*Setting {
 		set:  setPath(func(c *Config) *string { return &c.NodeNameMap }),
 	}, {
 		Key: "baseline", Value: "FILE", Example: "baseline = /etc/rdma/fabric.topology", repeats: true,
-		help: "A topology file that shows a fabric as it should be cabled. Give one for each fabric.",
+		help: "A file that shows a fabric as it should be cabled, from pmdaib discover, ibnetdiscover or ibdiagnet. Give one for each fabric.",
 		set:  addBaseline,
 	}, {
 		Key: "share", Value: "K/N", Default: "1/1",

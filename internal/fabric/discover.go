@@ -36,10 +36,10 @@ type Options struct {
 var errNoSMPs = errors.New("the local port answers no SMP")
 
 // Discover maps the subnet by directed route, or asks the SA if the local port
-// cannot send SMPs or will not answer them. Nodes that do not answer are no
-// error: they leave [Topology.Gaps].
+// cannot send SMPs or will not answer them, or if each port has its own M_Key.
+// Nodes that do not answer are no error: they leave [Topology.Gaps].
 func Discover(ctx context.Context, client *mad.Client, options Options) (*Topology, error) {
-	if options.UseSA {
+	if options.UseSA || client.Keyring().VariesByPort(mad.ClassSMP) {
 		return discoverFromSA(ctx, client, options)
 	}
 	topology, err := newExplorer(client, options).run(ctx)

@@ -256,7 +256,7 @@ func TestAvoidedPlacesGetNoSMP(t *testing.T) {
 			assert.Equal(t, want, gaps(options.Previous))
 		}
 		for _, name := range names {
-			assert.Zero(t, s.Node(name).MKeyViolations(), name)
+			assert.Zero(t, s.Node(name).KeyViolations(), name)
 			s.Node(name).SetMKey(0, false)
 		}
 		assert.Empty(t, kinds(whole, s.rediscover(fabric.Options{Previous: options.Previous}), fabric.AllChecks))

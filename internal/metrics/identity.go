@@ -117,7 +117,7 @@ func identityMetrics() []metric {
 				return nodeDescription(v.sample)
 			}), func(p *host.Port) { description(p).Want() }),
 		hostPorts.metric("source", metricID{identityCluster, 34}, textKind, snapshot.Needs{},
-			"Where the port's counters come from: mad or sysfs\nThe source is chosen once, when the agent first sees the port.",
+			"Where the port's counters come from: mad or sysfs\nAn InfiniBand port is read from sysfs only while MADs cannot read it. The totals carry on across a change.",
 			func(v *portView) value {
 				if v.host.ByMAD {
 					return text("mad")

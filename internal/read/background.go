@@ -67,6 +67,9 @@ func (n *node) due() instant {
 	if n.local && p.watched > 0 { // Its link decides whether the others can be reached.
 		due = min(due, max(p.subnet.at, n.tendedAt)+watchedPoll)
 	}
+	if n.local && p.uncounted.trial.Failed() {
+		due = min(due, p.instantOf(p.uncounted.trial.Until()))
+	}
 	for _, port := range n.ports {
 		due = min(due, port.pollDue())
 		if port.checkLink {

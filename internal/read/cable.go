@@ -50,7 +50,7 @@ type farEnd struct {
 // asksNeighbour reports whether the far end can be asked who it is, without the SA.
 func (p *port) asksNeighbour() bool {
 	n, c := p.node, &p.watch.cable
-	if !n.local || n.refusesSMPs() || p.Number != n.poller.uplink.Port {
+	if !n.local || n.refusesSMPs() || p.Number != n.poller.uplink.Port || n.poller.hasPortKeys() {
 		return false
 	}
 	return c.peer == nil || !c.peer.node.refusesSMPs() && (c.peer.node.state != silent || !c.known)
@@ -119,25 +119,19 @@ func (v *visit) askSAForFarEnd(port *port) (farEnd, error) {
 	if err := v.locateIfLost(); err != nil {
 		return farEnd{}, err
 	}
-	lid, farNumber, err := v.linkFrom(v.uplink, v.lid, port.Number)
+	far, err := v.linkFrom(v.uplink, linkEnd{v.lid, port.Number})
 	if err != nil {
 		return farEnd{}, err
 	}
-	record, err := v.ask(mad.NodeByLID(lid))
+	record, err := v.ask(mad.NodeByLID(far.lid))
 	if err != nil {
 		return farEnd{}, err
 	}
 	info := (*mad.NodeRecord)(record.Data).Info()
-	return farEnd{info.PortGUID(), kindIn(info), farNumber, lid}, nil
-}
-
-// linkFrom asks the SA where the cable in a port leads.
-func (c *core) linkFrom(uplink *attach.Conn, lid mad.LID, number uint8) (farLID mad.LID, farNumber uint8, err error) {
-	link, err := c.do(uplink, mad.LinkFrom(lid, number))
-	if err != nil {
-		return 0, 0, err
+	if n := v.nodes[info.PortGUID()]; n == nil || n.lid != far.lid {
+		v.learnLevel(far.lid)
 	}
-	return mad.LID(mad.LinkToLID.Get(link.Data)), uint8(mad.LinkToPort.Get(link.Data)), nil
+	return farEnd{info.PortGUID(), kindIn(info), far.number, far.lid}, nil
 }
 
 // disconnect lets go of a cable's last peer.

@@ -21,7 +21,8 @@ const publishRest = 50 * time.Millisecond
 // Collector watches the fabric behind one local port.
 //
 // It owns five goroutines, all ended by close: one each to discover, to probe
-// the gaps that discovery left, to sweep, to publish and to save.
+// the gaps that discovery left, to sweep, to publish and to save. A sixth waits
+// for the SA's table of paths while that is being asked for.
 type Collector struct {
 	*poller
 	via     config.Via
@@ -49,6 +50,8 @@ type Collector struct {
 	// topology is nil until the first discovery, unless one was saved.
 	topology *fabric.Topology
 	manager  manager
+	// awaitLevels is set while the SA is being asked for its paths.
+	awaitLevels func()
 	roster
 	discovery discovery
 	sweeper   sweeper

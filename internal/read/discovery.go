@@ -95,7 +95,7 @@ func (c *Collector) keepDiscovering() {
 			delete(c.claims, c)
 			c.await(c.life, d.wake, time.Time{})
 		case !restored:
-			c.restore(c.uplink.GUID)
+			c.restore(c.uplink)
 			restored = true
 		case c.now() < due:
 			c.await(c.life, d.wake, c.started.Add(due))
@@ -140,7 +140,12 @@ func (c *Collector) discover(uplink *attach.Conn, full bool) {
 		topology *fabric.Topology
 		err      error
 	)
+	awaitLevels := func() {}
+	if full || len(c.levels) > 0 { // Any change of cabling may change them.
+		awaitLevels = c.askForLevels(uplink)
+	}
 	c.unlocked(func() { topology, err = explore(c.life, uplink.Client, full, suspects, options) })
+	awaitLevels()
 	if err == nil {
 		err = c.claim(topology)
 	}

@@ -75,6 +75,10 @@ func (v *visit) spared(a *attribute, class mad.Class) bool {
 func (v *visit) prepare(request mad.Request) mad.Request {
 	// A visit's few SMPs go ahead of those of a discovery. A slow node would tie up the places that are kept for that.
 	request.Timeout, request.Urgent = v.timeout, !v.slow && (v.round != nil && v.round.urgent || request.Class.IsSMP())
+	request.To = v.node.guid
+	if request.Class == mad.ClassPMA {
+		request.SL = v.level
+	}
 	return request
 }
 

@@ -51,7 +51,7 @@ func (d *discovery) noteGaps(topology *fabric.Topology, skipped map[fabric.Place
 // only the SA's tables can then show. A node has to keep that up for a
 // minute first, since those tables are the SM's heaviest work.
 func (c *Collector) wantsSA() bool {
-	if c.discovery.hidden.Waiting() || c.keys.keyed.Failed() {
+	if c.discovery.hidden.Waiting() || c.keys.keyed.Failed() || c.hasPortKeys() {
 		return true
 	}
 	for _, n := range c.nodes {
@@ -83,18 +83,20 @@ func (c *Collector) probeGap(uplink *attach.Conn, gap fabric.Gap) {
 	known := behind != nil && behind.swept()
 	probe := mad.DirectedGet(gap.Port.Node.Route.Then(gap.Port.Number), mad.AttrNodeInfo, 0)
 	switch {
-	case uplink == nil || c.life.Err() != nil || !d.silent[place] || known && behind.node.keyed.Failed():
+	case uplink == nil || c.life.Err() != nil || !d.silent[place] || c.topology.Source == fabric.FromSA || known && behind.node.keyed.Failed():
 	case c.answers(uplink, probe):
 		delete(d.silent, place)
 		c.suspectAt(place.Node, c.heldOff())
 	case known: // If it still answers counter queries, its next visit finds out about a key.
 		behind.node.unconfirm()
 	default:
-		lid, _, err := c.linkFrom(uplink, gap.Port.LID, gap.Port.Number)
-		if err == nil && c.answers(uplink, mad.PMAGet(lid, mad.AttrClassPortInfo, 0)) {
+		far, err := c.linkFrom(uplink, linkEnd{gap.Port.LID, gap.Port.Number})
+		query := mad.PMAGet(far.lid, mad.AttrClassPortInfo, 0)
+		query.SL = c.levels[far.lid]
+		if err == nil && c.answers(uplink, query) {
 			c.log.Warn("a node ignores SMPs, so the topology now comes from the SA", zap.Stringer("behind", place), likelyCause(uplink))
 			clear(d.silent)
-			postponeKeyTrial(&d.hidden)
+			postpone(&d.hidden, firstKeyTrial)
 			c.rediscoverAll()
 		}
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"slices"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -14,16 +13,17 @@ import (
 	"pmdaib/mad"
 )
 
-// umadGrace is how long after a device appears its umad file may follow.
-const umadGrace = 3 * time.Second
-
 // hostPort is a local or configured port.
 type hostPort struct {
 	*snapshot.HostPort
 	state *port
-	// waiting says that it is read neither way, as its umad file may still be coming.
-	waiting bool
+	seat  host.Seat // of a local port
+	// lost says that its adapter has dropped out of the machine.
+	lost bool
 }
+
+// polled reports whether the port belongs to a poller, and so is read by MADs where they work.
+func (p *hostPort) polled() bool { return p.state.node != nil && !p.lost }
 
 type portID struct {
 	via  config.Via
@@ -40,14 +40,6 @@ func idOf(local *host.Port, via config.Via) portID {
 	return portID{via, local.GUID, local.Kind}
 }
 
-// sourceChoice is where a local port's counters come from. It is made once: the
-// two sources need not agree, so one series must never mix them.
-type sourceChoice struct {
-	firstSeen time.Time
-	byMAD     bool
-	sysfs     *port
-}
-
 // LocalLines returns the config lines that name the local ports.
 func LocalLines(devices []*host.Device) []config.Port {
 	var lines []config.Port
@@ -62,18 +54,21 @@ func LocalLines(devices []*host.Device) []config.Port {
 
 // listPorts works out the ports from the config and the devices.
 func (m *Monitor) listPorts() {
-	lines := m.config.Ports
+	m.locked(m.rememberLinks)
+	lines, lost := m.config.Ports, m.lostPorts()
 	if len(lines) == 0 {
-		lines = LocalLines(m.devices)
+		lines = append(LocalLines(m.devices), lost...)
 	}
-	m.unsettled = false
 	for _, u := range m.uplinks {
 		u.inUse = false
 	}
 	var ports []*hostPort
 	for _, line := range lines {
 		if instance, ok := m.options.Ports.Number(line.Name); ok {
-			ports = append(ports, m.newPort(instance, line))
+			p := &hostPort{HostPort: &snapshot.HostPort{Port: line, Instance: instance}}
+			p.lost = slices.ContainsFunc(lost, func(other config.Port) bool { return other.Name == line.Name })
+			m.findLocal(p)
+			ports = append(ports, p)
 		}
 	}
 	slices.SortFunc(ports, func(a, b *hostPort) int { return cmp.Compare(a.Instance, b.Instance) })
@@ -81,58 +76,32 @@ func (m *Monitor) listPorts() {
 	for _, u := range m.uplinks {
 		m.reopen(u)
 	}
+	m.locked(m.readUnpolledLinks)
 }
 
-func (m *Monitor) newPort(instance int32, line config.Port) *hostPort {
-	p := &hostPort{HostPort: &snapshot.HostPort{Port: line, Instance: instance}}
-	p.ByMAD = true
-	if local := m.localPort(line.Via); local != nil && local.GUID == line.GUID && local.Number == line.Number {
-		choice := m.chooseSource(local, line.Via)
-		p.Local, p.ByMAD, p.state, p.waiting = local, choice.byMAD, choice.sysfs, !choice.byMAD && choice.sysfs == nil
+// findLocal finds the port in sysfs, and gives it a state of its own if no MAD can ever read it.
+func (m *Monitor) findLocal(p *hostPort) {
+	local := m.localPort(p.Via)
+	if local == nil || local.GUID != p.GUID || local.Number != p.Number {
+		return
 	}
-	if p.waiting {
-		p.state = newSysfsPort(line.Number)
+	p.Local, p.seat = local, local.Seat()
+	id, err := idOf(local, p.Via), host.ErrNotInfiniBand
+	if m.unpolled[id] == nil && local.Kind == host.InfiniBand {
+		err = m.connect(m.uplinkAt(p.Via))
 	}
-	return p
+	if m.unpolled[id] == nil && (errors.Is(err, host.ErrNotInfiniBand) || errors.Is(err, host.ErrCaptured)) {
+		m.unpolled[id] = newUnpolledPort(local.Number)
+		m.options.Log.Info("reading the port from sysfs", zap.Stringer("port", local), zap.Stringer("kind", local.Kind), zap.NamedError("because", err))
+	}
+	p.state = m.unpolled[id]
 }
 
-func newSysfsPort(number uint8) *port {
+func newUnpolledPort(number uint8) *port {
 	p := &port{roles: watched}
 	p.Number = number
 	p.ownWatch()
 	return p
-}
-
-// chooseSource prefers MADs. Its choice has neither source while a new device's
-// umad file may still be on its way.
-func (m *Monitor) chooseSource(local *host.Port, via config.Via) *sourceChoice {
-	id := idOf(local, via)
-	choice := m.sources[id]
-	if choice == nil {
-		choice = &sourceChoice{}
-		if m.running {
-			choice.firstSeen = time.Now()
-		}
-		m.sources[id] = choice
-	}
-	if choice.byMAD || choice.sysfs != nil {
-		return choice
-	}
-	err := host.ErrNotInfiniBand
-	if local.Kind == host.InfiniBand {
-		err = m.connect(m.uplinkAt(via))
-	}
-	final := errors.Is(err, host.ErrNotInfiniBand) || errors.Is(err, host.ErrCaptured)
-	switch {
-	case err == nil:
-		choice.byMAD = true
-	case !final && (time.Since(choice.firstSeen) < umadGrace || m.options.Simulated):
-		m.unsettled = true
-	default:
-		choice.sysfs = newSysfsPort(local.Number)
-		m.options.Log.Info("reading the port from sysfs", zap.Stringer("port", local), zap.Stringer("kind", local.Kind), zap.NamedError("because", err))
-	}
-	return choice
 }
 
 // replacePorts forgets those that the config no longer names. A local port whose
@@ -141,17 +110,20 @@ func (m *Monitor) replacePorts(ports []*hostPort) {
 	listed := make(map[*port]bool, len(ports))
 	m.host.Ports = nil
 	for _, p := range ports {
-		if p.ByMAD {
+		if p.lost {
+			m.lose(p)
+		} else if p.state == nil {
 			u := m.uplinkAt(p.Via)
 			u.inUse, p.state = true, u.watch(p.GUID, p.Number)
 		}
 		if link, known := m.links.Recall(p.Name, p.GUID, p.Number); known {
 			p.state.recall(&link)
 		}
-		p.Timeout, listed[p.state], m.host.Ports = p.state.watch.timeout, true, append(m.host.Ports, p.HostPort)
+		p.ByMAD, p.Timeout, listed[p.state] = p.polled(), p.state.watch.timeout, true
+		m.host.Ports = append(m.host.Ports, p.HostPort)
 	}
 	for _, p := range m.ports {
-		if p.ByMAD && !listed[p.state] && (p.Local == nil || m.localPort(p.Via) == p.Local) {
+		if p.polled() && !listed[p.state] && (p.Local == nil || m.localPort(p.Via) == p.Local) {
 			m.uplinks[p.Via].unwatch(p.state)
 		}
 	}

@@ -38,7 +38,7 @@ func (v *visit) locate() error {
 		err = mad.ErrNoSM
 	}
 	if err == nil {
-		v.lid = lid
+		v.aim(lid)
 		n.locate(lid)
 	}
 	return err
@@ -68,7 +68,9 @@ func (v *visit) lidFromSA() (mad.LID, error) {
 	if err != nil {
 		return 0, fmt.Errorf("asking the subnet manager for its LID: %w", err)
 	}
-	return (*mad.NodeRecord)(reply.Data).LID(), nil
+	lid := (*mad.NodeRecord)(reply.Data).LID()
+	v.learnLevel(lid)
+	return lid, nil
 }
 
 // localLID asks the local port, or else the kernel, what it knows of the subnet.
@@ -84,11 +86,12 @@ func (v *visit) localLID() (mad.LID, error) {
 // takeUplink passes on what the exchange has learnt of the local port, and returns its LID.
 func (v *visit) takeUplink() mad.LID {
 	info := &v.uplinkItem.info
-	view := subnetView{at: v.uplinkItem.infoAt, lid: info.Port.LID(), sm: info.Port.SMLID(), up: info.Port.State() >= mad.StateArmed}
+	view := subnetView{at: v.uplinkItem.infoAt, lid: info.Port.LID(), sm: info.Port.SMLID(), lmc: info.Port.LMC(), up: info.Port.State() >= mad.StateArmed}
 	if view.at == 0 {
 		v.unlocked(func() {
 			view.lid, _ = v.uplink.Subnet.Address()
 			view.sm, _ = v.uplink.Subnet.Manager()
+			view.lmc = v.uplink.Subnet.LMC()
 		})
 		view.at, view.up = v.now(), view.lid.Assigned()
 	}
@@ -174,7 +177,7 @@ func (v *visit) whoIsThere() (_ *mad.NodeInfo, err error) {
 
 // readCapabilities asks what the node's performance agent offers.
 func (v *visit) readCapabilities() error {
-	if v.capabilities != nil || v.wanted&(snapshot.PerfData|snapshot.OptionalData) == 0 {
+	if v.capabilities != nil || v.wanted&(snapshot.PerfData|snapshot.OptionalData) == 0 || v.local && v.uncounted.trial.Failed() {
 		return nil
 	}
 	reply, err := v.ask(mad.PMAGet(v.lid, mad.AttrClassPortInfo, 0))

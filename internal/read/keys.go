@@ -27,6 +27,12 @@ const (
 	keyedInARow = 8
 )
 
+// lastPMKeyTrial is shorter than lastKeyTrial, since nothing stands in for the counters meanwhile.
+const lastPMKeyTrial = 15 * time.Minute
+
+// ErrPMKey is the problem of a node that says that it can have a PM_Key, and ignores all other counter queries.
+var ErrPMKey = errors.New("it describes its counters but does not give them, so it probably has a PM_Key that the config lacks")
+
 var errKeyed = errors.New("it has an M_Key that the config does not give")
 
 // subnetKeys spares the nodes of a keyed subnet from each being tried in turn.
@@ -39,6 +45,11 @@ type subnetKeys struct {
 func (n *node) refusesSMPs() bool {
 	p := n.poller
 	return p.uplink == nil || !p.uplink.HasSMI || errors.Is(p.uplink.SMPFault(), mad.ErrNoSMI) || n.keyed.Failed() || p.keys.keyed.Failed() && !n.local
+}
+
+// hasPortKeys reports whether no SMP may be sent down a cable to see who is there, as each port has its own M_Key.
+func (p *poller) hasPortKeys() bool {
+	return p.uplink != nil && p.uplink.Keyring().VariesByPort(mad.ClassSMP)
 }
 
 // keyedForLong tells a key from a node that ignored SMPs while it was starting.
@@ -81,10 +92,10 @@ func (n *node) acceptedSMP() {
 	}
 }
 
-// postponeKeyTrial makes the waits 1, 4, 16 and 64 minutes, and so on.
-func postponeKeyTrial(wait *pace.Backoff) {
-	wait.Fail(firstKeyTrial, lastKeyTrial)
-	wait.Fail(firstKeyTrial, lastKeyTrial)
+// postpone makes the wait for a trial four times the last.
+func postpone(wait *pace.Backoff, shortest time.Duration) {
+	wait.Fail(shortest, lastKeyTrial)
+	wait.Fail(shortest, lastKeyTrial)
 }
 
 // tryKey sends the node one SMP, if the wait for it or for the whole subnet is over.
@@ -95,10 +106,49 @@ func (n *node) tryKey() {
 	} else if !wait.Failed() {
 		wait = &p.keys.keyed
 	}
+	request.To = n.guid
 	if wait.Due() && n.reachable() && n.state != silent {
-		postponeKeyTrial(wait)
+		postpone(wait, firstKeyTrial)
 		if p.answers(p.uplink, request) {
 			n.acceptedSMP()
 		}
 	}
+}
+
+// followKeys reads the files of each port's keys, if they have changed. Every node then gets a fresh trial.
+func (m *Monitor) followKeys() {
+	changed := m.portKeys.Follow(m.config.PortKeyFiles)
+	problems := errors.Join(m.portKeys.Problems()...)
+	if problems != nil && problems.Error() != m.keyProblems {
+		m.options.Log.Error("keys not read", zap.Error(problems))
+	}
+	m.keyProblems = errorText(problems)
+	if changed {
+		m.options.Log.Info("the ports have new keys")
+		for _, u := range m.uplinks {
+			m.locked(u.keysChanged)
+		}
+	}
+}
+
+func (p *poller) keysChanged() {
+	p.keys = subnetKeys{}
+	p.uncounted.hasten()
+	for _, n := range p.nodes {
+		n.keyed.Reset()
+		n.retry.Reset()
+		n.schedule()
+	}
+	if p.collector != nil {
+		p.collector.discovery.hidden.Reset()
+		p.collector.rediscoverAll()
+	}
+}
+
+// whySilent tells a node that has just described its counters, and yet gives none, from a dead one.
+func (v *visit) whySilent() error {
+	if v.newCapabilities && v.capabilities.mask.Has(mad.PMAHasKey) && !v.answered {
+		return ErrPMKey
+	}
+	return mad.ErrTimeout
 }

@@ -26,14 +26,14 @@ func TestProtectedNodeIsSparedFurtherSMPs(t *testing.T) {
 			r.watch(protected)
 			time.Sleep(10 * time.Second)
 			r.fetch(snapshot.PerfData | snapshot.PortInfo)
-			violations := protected.Node.MKeyViolations()
+			violations := protected.Node.KeyViolations()
 			assert.LessOrEqual(r, violations, 3*mad.DefaultTries)
 			for range 60 {
 				time.Sleep(5 * time.Second)
 				assert.Less(r, r.fetch(snapshot.PerfData|snapshot.PortInfo), 5*roundTrip)
 				assert.EqualValues(r, 9, r.must(protected, mad.SymbolErrors))
 			}
-			assert.Equal(r, violations+2*trialSMPs, protected.Node.MKeyViolations(), "trials after one minute, and after five")
+			assert.Equal(r, violations+2*trialSMPs, protected.Node.KeyViolations(), "trials after one minute, and after five")
 		})
 	}
 }
@@ -44,9 +44,9 @@ func TestProtectedLocalPortIsTriedEverMoreRarely(t *testing.T) {
 		local.Node.SetMKey(0x1234, true)
 		r.watch(local)
 		time.Sleep(time.Minute)
-		atFirst := local.Node.MKeyViolations()
+		atFirst := local.Node.KeyViolations()
 		time.Sleep(time.Hour)
-		assert.Equal(r, 3*trialSMPs, local.Node.MKeyViolations()-atFirst, "after 1, 5 and 21 minutes")
+		assert.Equal(r, 3*trialSMPs, local.Node.KeyViolations()-atFirst, "after 1, 5 and 21 minutes")
 		r.fetch(snapshot.Traffic)
 		r.must(local, mad.XmitData)
 	})
@@ -72,7 +72,7 @@ func TestMKeys(t *testing.T) {
 				}
 				violations := func() (sum int) {
 					for _, node := range f.Nodes() {
-						sum += node.MKeyViolations()
+						sum += node.KeyViolations()
 					}
 					return sum
 				}
@@ -129,7 +129,7 @@ func TestAKeyedSubnetIsNotTriedNodeByNode(t *testing.T) {
 		tried := 0
 		for _, p := range hosts {
 			r.must(p, mad.XmitData)
-			tried += min(1, p.Node.MKeyViolations())
+			tried += min(1, p.Node.KeyViolations())
 		}
 		assert.Less(r, tried, 30)
 	})
@@ -167,8 +167,8 @@ func TestASwitchThatGetsAKeyIsSoonSparedFurtherSMPs(t *testing.T) {
 				time.Sleep(time.Second)
 				r.fetch(want)
 			}
-			assert.Positive(r, leaf.MKeyViolations())
-			assert.LessOrEqual(r, leaf.MKeyViolations(), 16)
+			assert.Positive(r, leaf.KeyViolations())
+			assert.LessOrEqual(r, leaf.KeyViolations(), 16)
 		})
 	}
 }
@@ -179,11 +179,11 @@ func TestRediscoveriesLeaveAKeyedNodeAlone(t *testing.T) {
 		host := r.fabric.Node("node07")
 		host.SetMKey(0x1234, true)
 		time.Sleep(25 * time.Second)
-		violations := host.MKeyViolations()
+		violations := host.KeyViolations()
 		r.fabric.Port("node07:1").Pull()
 		r.fabric.Port("node07:1").Restore()
 		time.Sleep(25 * time.Second)
-		assert.Equal(r, violations, host.MKeyViolations())
+		assert.Equal(r, violations, host.KeyViolations())
 	})
 }
 

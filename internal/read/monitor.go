@@ -29,8 +29,6 @@ const (
 type Options struct {
 	// Devices returns this machine's devices, or a simulator's.
 	Devices func(include func(device string) bool, client mad.Options) Devices
-	// Simulated says that a device which cannot be opened may be so later, and has no sysfs to fall back on.
-	Simulated bool
 	// The numbers of adapters, of local and configured ports, and of fabric ports.
 	Adapters, Ports, FabricPorts *store.Numbers
 	State                        store.Folder
@@ -59,32 +57,33 @@ type Monitor struct {
 	rescan     pace.Signal
 
 	// turn guards the rest. It is held for the whole of a session, and is taken before the core's lock.
-	turn    pace.Turn
-	config  *config.Config
-	key     mad.Key
-	source  Devices
-	scanned time.Time
-	scanErr string
+	turn   pace.Turn
+	config *config.Config
+	key    mad.Key
+	// portKeys has its problems logged once, by way of keyProblems.
+	portKeys    config.PortKeys
+	keyProblems string
+	source      Devices
+	scanned     time.Time
+	scanErr     string
+	relist      bool // the ports are to be listed again, whether or not a device has changed
 
 	devices     []*host.Device
 	generations []uint64 // of devices, which can change in place
 	host        snapshot.Host
 	ports       []*hostPort // in the order of host.Ports; changed under both locks
 	uplinks     map[config.Via]*uplink
-	sources     map[portID]*sourceChoice
+	unpolled    map[portID]*port // the local ports that take no MADs
 	links       *store.HostLinks
-	unsettled   bool // a port is still waiting for its source
-	running     bool // devices found from now on are new
 }
 
 // NewMonitor starts a monitor.
 func NewMonitor(options Options, cfg *config.Config) *Monitor {
 	m := &Monitor{
 		core: newCore(), options: options, turn: pace.NewTurn(), rescan: pace.NewSignal(),
-		uplinks: map[config.Via]*uplink{}, sources: map[portID]*sourceChoice{}, links: options.State.HostLinks(options.Log),
+		uplinks: map[config.Via]*uplink{}, unpolled: map[portID]*port{}, links: options.State.HostLinks(options.Log),
 	}
 	m.Apply(cfg)
-	m.running = true
 	m.tasks.Go(m.watchDevices)
 	m.tasks.Go(m.keepSavingLinks)
 	return m
@@ -104,10 +103,11 @@ func (m *Monitor) Apply(cfg *config.Config) {
 	if m.source == nil || key != m.key {
 		m.closeSource()
 		m.key = key
-		m.source = m.options.Devices(func(device string) bool { return m.config.WantsDevice(device) }, mad.Options{MKey: key})
+		m.source = m.options.Devices(func(device string) bool { return m.config.WantsDevice(device) }, mad.Options{MKey: key, Keyring: &m.portKeys.Ring})
 	}
 	m.locked(m.applyFabrics)
-	m.scan(true)
+	m.relist = true
+	m.scan()
 	m.rescan.Send()
 }
 
@@ -150,12 +150,13 @@ func (m *Monitor) rescanIfDue() {
 		broken = broken || u.uplink != nil && u.uplink.Err() != nil
 	}
 	if m.ctx.Err() == nil && (broken || time.Since(m.scanned) >= rescanForClients) {
-		m.scan(false)
+		m.scan()
 	}
 }
 
-func (m *Monitor) scan(configChanged bool) {
+func (m *Monitor) scan() {
 	m.scanned = time.Now()
+	m.followKeys()
 	devices, err := m.source.Devices()
 	if err != nil && err.Error() != m.scanErr {
 		m.options.Log.Warn("listing the devices", zap.Error(err))
@@ -165,15 +166,18 @@ func (m *Monitor) scan(configChanged bool) {
 	for i, device := range devices {
 		generations[i] = device.Generation
 	}
-	changed := configChanged || !slices.Equal(devices, m.devices) || !slices.Equal(generations, m.generations)
-	m.devices, m.generations = slices.Clone(devices), generations
+	changed := m.relist || !slices.Equal(devices, m.devices) || !slices.Equal(generations, m.generations)
+	m.devices, m.generations, m.relist = slices.Clone(devices), generations, false
 	if changed {
 		m.listAdapters()
 	}
 	for _, u := range m.uplinks {
+		if changed {
+			u.retry.Reset()
+		}
 		m.reopen(u)
 	}
-	if changed || m.unsettled {
+	if changed {
 		m.listPorts()
 	}
 	m.options.Adapters.Save()
@@ -204,7 +208,7 @@ func (m *Monitor) watchDevices() {
 		m.rescanIfDue()
 		period := rescanIdle
 		for _, u := range m.uplinks {
-			if u.collector != nil || m.unsettled || u.inUse && u.uplink == nil {
+			if u.collector != nil || u.inUse && u.uplink == nil && len(m.config.Ports) > 0 {
 				period = rescanBusy
 			}
 		}

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -186,8 +187,12 @@ func (n *node) lose() {
 func (n *node) silence(cause error) {
 	wasSilent := n.state == silent
 	n.state, n.problem = silent, cause
-	n.forgetCapabilities() // It may come back with new firmware.
-	n.retry.Fail(firstRetry, lastRetry)
+	n.forgetCapabilities()          // It may come back with new firmware.
+	if errors.Is(cause, ErrPMKey) { // Each try may raise a trap.
+		n.retry.Fail(firstRetry, lastPMKeyTrial)
+	} else {
+		n.retry.Fail(firstRetry, lastRetry)
+	}
 	if !n.local {
 		n.keyed.Reset() // Discovery avoids a keyed node, and so would never find its new LID.
 	}

@@ -149,7 +149,7 @@ func (v *visit) planOptional(at stage, it *item) {
 
 // readOptional reads the counters that no capability bit announces.
 func (v *visit) readOptional() error {
-	if v.wanted&snapshot.OptionalData == 0 || v.support != nil && v.support.answersAnything {
+	if v.wanted&snapshot.OptionalData == 0 || v.capabilities == nil || v.support != nil && v.support.answersAnything {
 		return nil
 	}
 	if err := v.prepareOptional(); err != nil {

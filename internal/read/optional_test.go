@@ -40,3 +40,27 @@ func TestOptionalCountersThatANodeLacksHaveNoValueAndAreNotAskedForAgain(t *test
 		})
 	}
 }
+
+func TestLaneCountersAreDecodedOnlyInAKnownLayout(t *testing.T) {
+	const unpublished = sim.RS544FEC + 1
+	for mode, want := range map[sim.FECMode]*mad.Layout{
+		sim.NoFEC: mad.ExtendedSpeeds, sim.FirecodeFEC: mad.ExtendedSpeeds,
+		sim.RSFEC: mad.ExtendedSpeedsRSFEC, sim.LowLatencyRSFEC: mad.ExtendedSpeedsRSFEC, sim.RS544FEC: mad.ExtendedSpeedsRSFEC, unpublished: nil,
+	} {
+		run(t, sim.Small, func(r *rig) {
+			p := r.fabric.Port("leaf1:2")
+			p.SetFEC(mode)
+			p.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks, 5)
+			p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 9)
+			r.watch(p)
+			r.fetch(snapshot.Lanes | snapshot.PerfData)
+			r.must(p, mad.RcvErrors)
+			got, ok := r.last.Configured(p).Optional.Total(snapshot.LaneUncorrectableBlocks)
+			if !ok {
+				got, ok = r.last.Configured(p).Optional.Total(snapshot.RSUncorrectableBlocks)
+			}
+			assert.Equal(r, want != nil, ok, "mode %d", mode)
+			assert.Equal(r, map[*mad.Layout]uint64{mad.ExtendedSpeeds: 5, mad.ExtendedSpeedsRSFEC: 9}[want], got, "mode %d", mode)
+		})
+	}
+}

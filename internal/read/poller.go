@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"pmdaib/internal/device/attach"
+	"pmdaib/internal/pace"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -29,6 +30,9 @@ type poller struct {
 	subnet    subnetView
 	doubtedAt instant // when every LID was last put in doubt
 	keys      subnetKeys
+	uncounted uncounted
+	levels    levels
+	linkTable linkTable
 	// typical is the median round trip of its nodes, or 0.
 	typical time.Duration
 	// Retries of silent nodes have a queue of their own, so that they hold up nothing else.
@@ -39,14 +43,16 @@ type poller struct {
 type subnetView struct {
 	at      instant // 0 until it is known
 	lid, sm mad.LID
+	lmc     uint8
 	up      bool
 }
 
 // newPoller returns a poller that reads nothing until it is attached.
 func newPoller(c *core, log *zap.Logger) *poller {
 	return &poller{
-		core: c, log: log, nodes: map[mad.GUID]*node{}, confirming: semaphore.NewWeighted(2 * mad.DefaultSMPsInFlight),
-		tending: queue{limit: mad.QueriesInFlight}, retrying: queue{limit: retriesPerSecond},
+		core: c, log: log, nodes: map[mad.GUID]*node{}, levels: levels{}, linkTable: linkTable{turn: pace.NewTurn()},
+		confirming: semaphore.NewWeighted(2 * mad.DefaultSMPsInFlight),
+		tending:    queue{limit: mad.QueriesInFlight}, retrying: queue{limit: retriesPerSecond},
 	}
 }
 
@@ -164,6 +170,7 @@ func (p *poller) doubtLIDs(reason string) {
 
 func (p *poller) unconfirmAll() {
 	p.doubtedAt = p.now()
+	p.uncounted.hasten()
 	for _, n := range p.nodes {
 		n.unconfirm()
 		n.retry.Reset()

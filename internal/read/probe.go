@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"context"
 
 	"go.uber.org/zap"
@@ -56,7 +57,8 @@ func (p *Probe) Read(ctx context.Context, addresses []Address, want snapshot.Upd
 	for _, address := range addresses {
 		port := p.poller.watch(address.GUID, address.Number)
 		spot.targets = append(spot.targets, target{port, want})
-		if n, record := port.node, address.Record; record != nil {
+		if n, record := port.node, address.Record; record != nil && !n.confirmed() {
+			new(visit).begin(n, nil, nil).learnLevel(record.LID())
 			n.kind = kindIn(record.Info())
 			n.keyed.Fail(lastKeyTrial, lastKeyTrial)
 			n.locate(record.LID())
@@ -67,6 +69,9 @@ func (p *Probe) Read(ctx context.Context, addresses []Address, want snapshot.Upd
 
 	outcomeOf := func(port *port) Outcome {
 		outcome := Outcome{Problem: port.node.problem, Clearable: port.totals.clearable(), Keyed: port.node.keyed.Failed()}
+		if port.node.local {
+			outcome.Problem = cmp.Or(outcome.Problem, p.poller.uncounted.cause)
+		}
 		spot.sample(port, &outcome.Sample)
 		return outcome
 	}

@@ -1,9 +1,9 @@
 package read
 
 import (
+	"pmdaib/internal/device/attach"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
-	"pmdaib/mad"
 )
 
 // A collector saves its links and its topology, and after a restart sweeps from
@@ -11,11 +11,13 @@ import (
 // served once its counters have shown that it has not retrained meanwhile.
 
 // restore reads what was saved. It runs before the first discovery.
-func (c *Collector) restore(origin mad.GUID) {
+func (c *Collector) restore(uplink *attach.Conn) {
 	var saved store.Saved
+	awaitLevels := c.askForLevels(uplink)
 	c.unlocked(func() { saved = c.files.Load(c.options.FabricPorts, c.log) })
 	c.remembered = saved.Links
-	if saved.Topology != nil && saved.Topology.Origin.GUID == origin && c.claim(saved.Topology) == nil {
+	if saved.Topology != nil && saved.Topology.Origin.GUID == uplink.GUID && c.claim(saved.Topology) == nil {
+		awaitLevels()
 		c.mergeIn(saved.Topology, nil, 0, false)
 		c.options.FabricPorts.Save()
 		c.publish(c.describePorts())
@@ -79,11 +81,15 @@ func (c *Collector) remember(port *port) store.Link {
 // keepSavingLinks keeps those of local and configured ports.
 func (m *Monitor) keepSavingLinks() {
 	store.Keep(m.ctx, m.unsaved, m.options.Log, func() error {
-		m.locked(func() {
-			for _, p := range m.ports {
-				m.links.Remember(p.Name, p.GUID, p.state.remember(), m.ctx.Err() != nil)
-			}
-		})
+		m.locked(m.rememberLinks)
 		return m.links.Save()
 	})
+}
+
+func (m *Monitor) rememberLinks() {
+	for _, p := range m.ports {
+		link := p.state.remember()
+		link.Seat = store.Seat(p.seat)
+		m.links.Remember(p.Name, p.GUID, link, m.ctx.Err() != nil)
+	}
 }

@@ -3,6 +3,7 @@ package read
 import (
 	"context"
 	"maps"
+	"slices"
 	"time"
 
 	"pmdaib/internal/config"
@@ -25,6 +26,7 @@ func (m *Monitor) Serve(request func(Session)) {
 	m.turn.Lock()
 	defer m.turn.Unlock()
 	m.rescanIfDue()
+	m.locked(m.noteSources)
 	request(Session{m})
 }
 
@@ -46,7 +48,7 @@ func (s Session) Agent() (agent snapshot.Agent) {
 			problems[problem] = true
 		}
 	}
-	agent.ConfigProblems = len(problems)
+	agent.ConfigProblems = len(problems) + len(m.portKeys.Problems())
 	return agent
 }
 
@@ -67,6 +69,7 @@ func (s Session) AcceptLoss(index int) {
 	p := s.monitor.ports[index]
 	s.monitor.locked(func() { p.state.Expected = p.state.State > mad.StateDown })
 	s.monitor.unsaved.Send()
+	s.monitor.relist = s.monitor.relist || p.lost
 }
 
 // Fabrics returns the newest snapshot of each. Just after the start it waits for their first sweeps.
@@ -117,36 +120,38 @@ func (m *Monitor) readOnTheSpot(ctx context.Context, request *snapshot.Request, 
 	for _, read := range fabrics {
 		read.addTargets(ctx, spot)
 	}
-	var fromSysfs []*hostPort
+	var unpolled, local []*hostPort
 	for _, index := range request.Ports {
 		switch p := m.ports[index]; {
-		case !p.ByMAD:
-			fromSysfs = append(fromSysfs, p)
+		case p.lost:
+		case !p.polled():
+			unpolled = append(unpolled, p)
 		case p.Local != nil: // sysfs has its name.
-			spot.targets = append(spot.targets, target{p.state, needs.Update &^ snapshot.Name})
+			spot.targets, local = append(spot.targets, target{p.state, needs.Update &^ snapshot.Name}), append(local, p)
 		default:
 			spot.targets = append(spot.targets, target{p.state, needs.Update})
 		}
 	}
 	spot.since = m.now()
-	m.readSysfs(fromSysfs, needs)
+	m.readSysfs(unpolled, needs)
 	filesTook := m.now() - spot.since
 	spot.read(ctx)
 
+	// The files are read again only if the wait for the fabric has aged them by more than that takes.
+	if m.now()-spot.since < max(minSlow, 3*filesTook) || ctx.Err() != nil {
+		unpolled = nil
+	}
 	// A local port that ignored the SMP, or is planarized, has its link from sysfs too.
 	lacksInfo := func(p *hostPort) bool {
 		return needs.Update&snapshot.PortInfo != 0 && p.Local != nil && p.state.watch.infoAt < spot.since
 	}
-	for _, index := range request.Ports {
-		if p := m.ports[index]; p.ByMAD && lacksInfo(p) {
+	for _, p := range local {
+		if lacksInfo(p) {
 			wantStatus(&p.Local.Status)
 		}
 	}
-	// The files are read again only if the wait for the fabric has aged them by more than that takes.
-	if m.now()-spot.since < max(minSlow, 3*filesTook) || ctx.Err() != nil {
-		fromSysfs = nil
-	}
-	m.readSysfs(fromSysfs, needs)
+	m.readSysfs(append(unpolled, slices.DeleteFunc(local, func(p *hostPort) bool { return !p.needsFiles(spot.since) })...), needs)
+	m.noteSources()
 	for i, index := range request.Ports {
 		p, sample := m.ports[index], &request.Samples[i]
 		hasSysfsLink := lacksInfo(p) && m.takeSysfsLink(p)
@@ -154,7 +159,7 @@ func (m *Monitor) readOnTheSpot(ctx context.Context, request *snapshot.Request, 
 		if needs.Update.OfPeer() != 0 {
 			spot.sampleFar(&p.state.watch.cable, sample)
 		}
-		sample.Instance, sample.StateKnown, sample.Best = p.Instance, hasSysfsLink || sample.Info != nil, mad.Link{}
+		sample.Instance, sample.StateKnown, sample.Best = p.Instance, p.lost || hasSysfsLink || sample.Info != nil, mad.Link{}
 		if far := sample.Far; sample.Info != nil && far != nil && far.Info != nil {
 			sample.Best = sample.Info.Offer().Best(far.Info.Offer())
 		}

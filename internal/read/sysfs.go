@@ -1,10 +1,47 @@
 package read
 
 import (
+	"slices"
+
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
+
+// A local port's counters come from sysfs while MADs cannot read them: its device
+// will not open, or it answers no counter query, as a limited member of the default
+// partition does not. The kernel reads the same hardware, so the totals carry on.
+
+// cannotAsk reports whether a polled local port is known to give no counters by MAD.
+func (p *hostPort) cannotAsk() bool {
+	poller := p.state.node.poller
+	return poller.uplink == nil || poller.uncounted.trial.Failed()
+}
+
+// needsFiles reports whether a fetch that began at a time is to read a polled local
+// port's counters from sysfs. It does not wait for the verdict on the first query.
+func (p *hostPort) needsFiles(since instant) bool {
+	subnet, totals := p.state.node.poller.subnet, &p.state.totals
+	isUndecided := totals.sources.narrow == 0 && (subnet.at == 0 || subnet.up) && totals.readSince(since) == 0
+	return p.cannotAsk() || isUndecided
+}
+
+func (m *Monitor) noteSources() {
+	for _, p := range m.ports {
+		if p.Local != nil && p.polled() {
+			p.ByMAD = !p.cannotAsk() && !p.state.totals.fromFiles()
+		}
+	}
+}
+
+// readUnpolledLinks reads those that no background visit will, so that their loss can be known.
+func (m *Monitor) readUnpolledLinks() {
+	ports := slices.DeleteFunc(slices.Clone(m.ports), func(p *hostPort) bool { return p.Local == nil || p.polled() && !p.cannotAsk() })
+	m.readSysfs(ports, snapshot.Needs{Update: snapshot.PortInfo})
+	for _, p := range ports {
+		m.takeSysfsLink(p)
+	}
+}
 
 func wantStatus(status *host.Status) {
 	for _, value := range []interface{ Want() }{
@@ -45,9 +82,11 @@ func (m *Monitor) readSysfs(ports []*hostPort, needs snapshot.Needs) {
 			p.Local.Counter(counter).Want()
 		}
 	}
+	since := m.now()
 	m.unlocked(m.source.Read)
 	for _, p := range ports {
-		if !p.waiting && needs.Counters != 0 {
+		// A reply to a MAD may have overtaken the files.
+		if needs.Counters != 0 && (!p.polled() || p.needsFiles(since)) {
 			m.addSysfsCounters(p, needs.Counters)
 		}
 	}
@@ -70,7 +109,8 @@ func (m *Monitor) addSysfsCounters(p *hostPort, counters mad.CounterSet) {
 	}
 	state := p.state
 	downed := state.totals.total(mad.LinkDowned)
-	if state.totals.addFiles(&values, have, saturated, m.now()) != 0 {
+	state.totals.inBytes = !p.polled()
+	if state.totals.addFiles(values, have, saturated, m.now()) != 0 {
 		m.work.ClearsSeen++
 	}
 	if !have.Has(mad.LinkDowned) || saturated.Has(mad.LinkDowned) {

@@ -35,7 +35,7 @@ func (r *rig) packets() map[string]uint64 {
 	return totals
 }
 
-func TestEachPortKeepsToItsSourceAndAStragglerAgesNoFile(t *testing.T) {
+func TestAStragglerAgesNoFile(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		tree := r.mixedHost()
 		r.fabric.Origin().Add(mad.RcvPkts, 7)

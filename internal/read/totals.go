@@ -23,8 +23,8 @@ type totals struct {
 	narrowFull, wideFull mad.CounterSet
 	wideUnusable         mad.CounterSet // full or insane
 	inBytes              bool           // the data counters are not in mad.DataUnit
-	// The next reading comes from other hardware counters, and only sets the start.
-	rebaseNarrow, rebaseWide bool
+	// The next reading of these comes from other hardware counters, and only sets the start.
+	rebaseNarrow, rebaseWide mad.CounterSet
 }
 
 // carries holds what each total has beyond the hardware's present value.
@@ -147,7 +147,10 @@ func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
 // that have been cleared. A fall of one in foreign is no clear, but shows that
 // the reading before was another node's.
 func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared mad.CounterSet) {
-	if t.sources != from { // The forms of new firmware need not agree with the old ones.
+	if t.sources != from { // The forms of new firmware, or of sysfs, need not agree with the old ones.
+		if max(r.narrowAt.sent, r.wideAt.sent) < t.last.wideAt.received {
+			return 0
+		}
 		t.rebase()
 	}
 	t.sources = from
@@ -163,13 +166,13 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 }
 
 func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.CounterSet) (cleared mad.CounterSet) {
-	if *values == t.last.narrow && !t.rebaseNarrow {
+	if *values == t.last.narrow && t.rebaseNarrow == 0 {
 		return 0
 	}
 	t.narrowFull = 0
 	for counter := range t.sources.narrow.All() {
 		before, now := uint64(t.last.narrow[counter]), uint64(values[counter])
-		if now < before || t.rebaseNarrow {
+		if now < before || t.rebaseNarrow.Has(counter) {
 			cleared |= t.carryOver(counter, &t.ownCarries().narrow[counter], before, now, t.rebaseNarrow, foreign)
 		}
 		if now == mad.PortCounters.Fields[counter].Max() {
@@ -177,7 +180,7 @@ func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.Co
 		}
 		t.last.narrow[counter] = values[counter]
 	}
-	t.rebaseNarrow = false
+	t.rebaseNarrow = 0
 	return cleared
 }
 
@@ -193,21 +196,21 @@ func (t *totals) addWide(values *[mad.NumCounters]uint64, counters, foreign mad.
 			}
 			continue
 		}
-		if now < before || t.rebaseWide {
+		if now < before || t.rebaseWide.Has(counter) {
 			cleared |= t.carryOver(counter, &t.ownCarries().wide[counter], before, now, t.rebaseWide, foreign)
 		}
-		kept[counter] = now
+		kept[counter], t.rebaseWide = now, t.rebaseWide&^(1<<counter)
 	}
-	t.last.wide, t.rebaseWide = wideValuesOf(&kept), false
+	t.last.wide = wideValuesOf(&kept)
 	return cleared
 }
 
 // carryOver keeps a total from falling with the hardware's counter, or from
 // jumping with it in a rebase. It returns the counter if that was cleared.
-func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint64, rebase bool, foreign mad.CounterSet) mad.CounterSet {
+func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint64, rebase, foreign mad.CounterSet) mad.CounterSet {
 	switch {
-	case rebase:
-		*carry += (before - now) * t.unit(counter) // This may wrap, and so subtract.
+	case rebase.Has(counter):
+		*carry = t.total(counter) - now*t.unit(counter) // This may wrap, and so subtract.
 	case foreign.Has(counter):
 		t.carries.floor[counter] = t.total(counter)
 	default:
@@ -219,26 +222,35 @@ func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint6
 
 // addFiles takes values from sysfs, where each counter has only one form and
 // data is in bytes. It returns the counters that have been cleared.
-func (t *totals) addFiles(values *[mad.NumCounters]uint64, have, saturated mad.CounterSet, at instant) mad.CounterSet {
-	t.sources, t.inBytes, t.last.wideAt = sources{wide: have}, true, window{at, at}
-	cleared := t.addWide(values, have&^saturated, 0)
+func (t *totals) addFiles(values [mad.NumCounters]uint64, have, saturated mad.CounterSet, at instant) mad.CounterSet {
+	if t.sources.narrow != 0 {
+		t.rebase()
+	}
+	for counter := range mad.DataCounters.All() {
+		values[counter] /= t.unit(counter)
+	}
+	t.sources, t.last.wideAt = sources{wide: have}, window{at, at}
+	cleared := t.addWide(&values, have&^saturated, 0)
 	t.wideFull |= saturated
 	t.wideUnusable |= saturated
 	return cleared
 }
 
-// rebase carries the totals over to other hardware counters, whose counts up
-// to now are not ours. They may be in a form that has not been read so far.
+// fromFiles reports whether the last values came from sysfs.
+func (t *totals) fromFiles() bool { return t.sources.narrow == 0 && t.sources.wide != 0 }
+
+// rebase carries the totals over to other forms of the counters, whose counts up
+// to now are not ours. A total that is still 0 starts from the hardware's value,
+// and the 64-bit traffic counters are the same whoever reads them.
 func (t *totals) rebase() {
-	if !t.last.narrowAt.taken() && !t.last.wideAt.taken() {
-		return
+	for counter := range mad.AllCounters.All() {
+		if t.total(counter) == 0 {
+			continue
+		}
+		t.rebaseNarrow |= 1 << counter
+		if !mad.TrafficCounters.Has(counter) || t.last.wide.of(counter) == 0 {
+			t.rebaseWide |= 1 << counter
+		}
 	}
-	carries := t.ownCarries()
-	for counter := range mad.NarrowCounters.All() {
-		total, narrow, wide := t.total(counter), t.narrowTotal(counter), t.wideTotal(counter)
-		carries.narrow[counter] += total - narrow
-		carries.wide[counter] += total - wide
-	}
-	t.rebaseNarrow, t.rebaseWide = true, true
-	t.last.narrowAt, t.last.wideAt = window{}, window{}
+	t.narrowFull, t.last.narrowAt, t.last.wideAt = 0, window{}, window{}
 }

@@ -7,6 +7,7 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/pace"
 	"pmdaib/mad"
 )
 
@@ -22,6 +23,8 @@ type uplink struct {
 	opened     *host.Port // what the poller's uplink was opened on
 	generation uint64     // of its device, at that time
 	problem    string
+	// retry spaces out the attempts to open it, each of which a security module may log.
+	retry pace.Backoff
 }
 
 func (m *Monitor) uplinkAt(via config.Via) *uplink {
@@ -47,10 +50,13 @@ func (m *Monitor) reopen(u *uplink) {
 	if u.uplink != nil && (!u.wanted() || u.opened != m.localPort(u.via) || u.opened.Device.Generation != u.generation || u.uplink.Err() != nil) {
 		m.disconnect(u)
 	}
-	if !u.wanted() {
+	if !u.wanted() || u.retry.Waiting() {
 		return
 	}
 	err := m.connect(u)
+	if err != nil {
+		u.retry.Fail(firstRetry, lastRetry)
+	}
 	if err != nil && err.Error() != u.problem {
 		u.log.Warn("cannot send MADs", zap.Error(err))
 	}
@@ -70,6 +76,7 @@ func (m *Monitor) connect(u *uplink) error {
 		return err
 	}
 	u.opened, u.generation = local, local.Device.Generation
+	u.retry.Reset()
 	m.locked(func() { u.attach(conn) })
 	return nil
 }

@@ -27,6 +27,7 @@ type visit struct {
 	// These are copied at the start of the visit, for its callbacks, and so that it can tell what has changed.
 	uplink       *attach.Conn
 	lid          mad.LID
+	level        uint8
 	local, slow  bool
 	noSMPs       bool
 	timeout      time.Duration
@@ -78,7 +79,7 @@ func (v *visit) begin(n *node, targets []target, r *round) *visit {
 		uplink: n.poller.uplink, local: n.local, slow: n.slow, noSMPs: n.refusesSMPs(), capabilities: n.capabilities, support: n.support, kind: n.kind,
 	}
 	if n.state != unlocated {
-		v.lid = n.lid
+		v.aim(n.lid)
 	}
 	for _, t := range targets {
 		v.items = append(v.items, item{target: t, number: t.port.Number})
@@ -107,7 +108,7 @@ func (v *visit) run() {
 			n.lose()
 			v.lid = 0
 		} else {
-			v.lid = n.lid
+			v.aim(n.lid)
 		}
 		v.forget()
 		err = v.attempt()
@@ -140,6 +141,9 @@ func (v *visit) followUp() {
 		v.begin(n, links, nil).run()
 	}
 	n.tryKey()
+	if n.local {
+		v.tryCounting()
+	}
 }
 
 // forget drops all that an attempt has read.
@@ -185,7 +189,7 @@ func (v *visit) readStandard() error {
 	case v.local && v.takeUplink() != v.lid, v.info != nil && v.info.PortGUID() != v.node.guid:
 		return errOtherNode
 	case v.silent():
-		return mad.ErrTimeout
+		return v.whySilent()
 	case v.local || v.info != nil:
 		v.confirmedAt = asked
 	}
@@ -202,6 +206,10 @@ func (v *visit) fail(err error) {
 		n.lose()
 	case errors.Is(err, mad.ErrNoLID) && n.state != silent:
 		n.changed() // Only a discovery can find it.
+	case n.local && v.subnet.up && v.lid != 0 && !errors.Is(err, errOtherNode):
+		if !v.uncounted.trial.Failed() {
+			v.stopCounting(err)
+		}
 	default:
 		n.silence(err)
 	}

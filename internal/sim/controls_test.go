@@ -130,7 +130,7 @@ func TestKeys(t *testing.T) {
 		f.Node("leaf1").SetMKey(0xfeed, true)
 		assert.ErrorIs(t, c.try(nodeInfoAt("\x01")), mad.ErrTimeout)
 		assert.NoError(t, attach(t, f.Origin(), mad.Options{MKey: 0xfeed}).try(nodeInfoAt("\x01")))
-		assert.Equal(t, mad.DefaultTries, f.Node("leaf1").MKeyViolations())
+		assert.Equal(t, mad.DefaultTries, f.Node("leaf1").KeyViolations())
 
 		limited, other := f.Port("node02"), f.Port("node03")
 		limited.SetPKeys(0x8001, 0x7fff)

@@ -137,7 +137,7 @@ func (e *endpoint) route(packet *ibsim.Packet, class mad.Class) *Port {
 	if e.native {
 		index = int(packet.PKeyIndex())
 	}
-	if index >= len(keys) || to != from && !to.admits(keys[index]) {
+	if index >= len(keys) || !to.admits(keys[index]) {
 		return nil
 	}
 	return to
@@ -156,7 +156,7 @@ func (e *endpoint) answer(at *Port, packet *ibsim.Packet, header mad.Header) (ta
 	case header.Class == mad.ClassPMA:
 		node.queries++
 		if node.silence != Silent {
-			header.Status, answered = f.answerPMA(at, path.DestinationQP, header, message[mad.DataOffset:])
+			header.Status, answered = f.answerPMA(at, path.DestinationQP, header, message)
 		}
 	case header.Class == mad.ClassSA && at == f.subnet.manager && node.silence != Silent:
 		header.Status, table = f.answerSA(e.port, header, message)

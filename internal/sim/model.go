@@ -101,8 +101,12 @@ func (f *Fabric) SetModelsBySpeed() {
 func (n *Node) has(quirk Quirks) bool { return n.model.Quirks&quirk != 0 }
 
 func (n *Node) pmaCapabilities() mad.PMACapabilities {
-	if n.IsSwitch() {
-		return n.model.Capabilities
+	capabilities := n.model.Capabilities
+	if n.pmKey != 0 {
+		capabilities |= mad.PMAHasKey
 	}
-	return n.model.Capabilities &^ mad.PMAAllPorts
+	if !n.IsSwitch() {
+		capabilities &^= mad.PMAAllPorts
+	}
+	return capabilities
 }

@@ -43,14 +43,14 @@ type Node struct {
 	capabilities  mad.PortCapabilities
 	model         Model
 
-	off        bool
-	silence    Silence
-	delay      time.Duration
-	busy       int
-	redirects  bool
-	mKey       mad.Key
-	protected  bool
-	violations int
+	off         bool
+	silence     Silence
+	delay       time.Duration
+	busy        int
+	redirects   bool
+	mKey, pmKey mad.Key
+	protected   bool
+	violations  int
 
 	smps, queries, inFlight int
 }
@@ -246,8 +246,15 @@ func (n *Node) SetMKey(key mad.Key, protected bool) {
 	n.mKey, n.protected = key, protected && key != 0
 }
 
-// MKeyViolations returns how many SMPs the node has refused for their M_Key.
-func (n *Node) MKeyViolations() int {
+// SetPMKey gives the node a PM_Key, or none for 0. It then ignores the counter
+// queries that bear another, but still describes its agent to anyone.
+func (n *Node) SetPMKey(key mad.Key) {
+	defer n.fabric.lock().Unlock()
+	n.pmKey = key
+}
+
+// KeyViolations returns how many MADs the node has refused for their key.
+func (n *Node) KeyViolations() int {
 	defer n.fabric.lock().Unlock()
 	return n.violations
 }

@@ -16,9 +16,9 @@ const (
 const responseTime = 18
 
 // answerPMA turns a counter query's attribute into the reply's, in place. It
-// reports false if no agent listens on the QP.
-func (f *Fabric) answerPMA(at *Port, qp uint32, header mad.Header, data []byte) (mad.Status, bool) {
-	node := at.Node
+// reports false if no agent listens on the QP, or the PM_Key is wrong.
+func (f *Fabric) answerPMA(at *Port, qp uint32, header mad.Header, message *[mad.Size]byte) (mad.Status, bool) {
+	node, data := at.Node, message[mad.DataOffset:]
 	switch {
 	case qp != 1 && (qp != redirectQP || !node.redirects):
 		return 0, false
@@ -40,6 +40,9 @@ func (f *Fabric) answerPMA(at *Port, qp uint32, header mad.Header, data []byte) 
 		putClassPortInfo(data, mad.ClassPMA)
 		node.pmaCapabilities().Put(data)
 		return 0, true
+	case node.pmKey != 0 && mad.Key(mad.PMAKey.Get(message[:])) != node.pmKey:
+		node.violations++
+		return 0, false
 	}
 	return at.answerCounters(header, data, f.now()), true
 }
@@ -115,7 +118,7 @@ func (p *Port) layoutOf(attribute mad.Attribute) *mad.Layout {
 		return mad.PortCountersExtended
 	case attribute == mad.AttrPortCountersExtended || !model.Details:
 		return nil
-	case attribute == mad.AttrExtendedSpeedsCounters && model.Capabilities.Has(mad.PMARSFEC) && (p.fec() == RSFEC || p.fec() == RS544FEC):
+	case attribute == mad.AttrExtendedSpeedsCounters && model.Capabilities.Has(mad.PMARSFEC) && p.fec() >= RSFEC:
 		return mad.ExtendedSpeedsRSFEC
 	}
 	for _, layout := range Layouts() {

@@ -16,6 +16,7 @@ type Port struct {
 
 	// Only a switch's port 0 and the ports of other nodes have these.
 	lmc    uint8
+	pathSL uint8 // of the paths that lead to it
 	lid    mad.LID
 	island int32    // shared by the ports that reach each other by LID
 	pKeys  []uint16 // nil for the default
@@ -173,6 +174,12 @@ func (p *Port) SetOffer(offer mad.Offer) {
 	defer p.fabric().lock().Unlock()
 	p.offer = offer
 	p.Node.noteOffer(offer)
+}
+
+// SetPathSL sets the service level that the SA gives for the paths to the port.
+func (p *Port) SetPathSL(level uint8) {
+	defer p.fabric().lock().Unlock()
+	p.addressee().pathSL = level
 }
 
 // SetFEC sets the error correction at both ends, and with it the layout of

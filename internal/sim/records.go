@@ -169,6 +169,7 @@ func writePathRecord(q *query, port *Port, record []byte, emit func([]byte)) {
 	pathSourceLID.Set(record, uint64(q.from.lid))
 	pathReversible.Set(record, 1)
 	pathPKey.Set(record, managementPKey)
+	mad.PathSL.Set(record, uint64(port.pathSL))
 	pathMTU.Set(record, pathExactly|mtu4096)
 	emit(record)
 }

@@ -42,6 +42,13 @@ func (h *HostLinks) Recall(name string, guid mad.GUID, number uint8) (Link, bool
 	return link, known && link.GUID == uint64(guid) && link.Number == number
 }
 
+// All returns every link, in no order.
+func (h *HostLinks) All() []Link {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return slices.Collect(maps.Values(h.links))
+}
+
 // Remember records a port's link, if its state is known. Its packets rise all
 // the time, so they count as a change only for the last save.
 func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {

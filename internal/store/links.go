@@ -37,6 +37,8 @@ type Link struct {
 	Number uint8
 	// Instance is the name of a local or configured port.
 	Instance string
+	// Seat is zero unless the port is local.
+	Seat Seat
 
 	State    mad.PortState
 	Link     mad.Link
@@ -49,6 +51,12 @@ type Link struct {
 	// LastSeen once it has left the fabric, and Peer while it has no cable.
 	Node, Peer *End
 	LastSeen   int64
+}
+
+// Seat is where a local port's device sits in the machine.
+type Seat struct {
+	Device, Bus string
+	Fixed       bool
 }
 
 // Witness holds the hardware counters which show, after a restart, that a link

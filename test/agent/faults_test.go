@@ -201,7 +201,7 @@ func TestMKeyIsSentAndNeverShown(t *testing.T) {
 	assert.NotContains(t, shown, fmt.Sprintf("%x", key))
 	assert.NotContains(t, shown, fmt.Sprint(key))
 	for _, node := range f.Nodes() {
-		assert.Zero(t, node.MKeyViolations(), node.Name())
+		assert.Zero(t, node.KeyViolations(), node.Name())
 	}
 }
 
@@ -216,7 +216,7 @@ func TestWithoutTheMKeyCountersFlowAndSMPsStop(t *testing.T) {
 		}
 		a.fetch("port")
 		for _, node := range f.Nodes() {
-			violations += node.MKeyViolations()
+			violations += node.KeyViolations()
 		}
 		return violations
 	}

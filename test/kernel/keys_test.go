@@ -30,7 +30,7 @@ func keyedFabric() (*sim.Fabric, *sim.Port) {
 
 func violations(f *sim.Fabric) (count int) {
 	for _, node := range f.Nodes() {
-		count += node.MKeyViolations()
+		count += node.KeyViolations()
 	}
 	return count
 }

@@ -30,7 +30,8 @@ type checker struct {
 	config  *config.Config
 	source  *attach.Source
 	// hasKey says that SMPs bear an M_Key.
-	hasKey bool
+	hasKey   bool
+	portKeys config.PortKeys
 }
 
 // Run writes its findings as it makes them, and returns how many are problems.

@@ -33,7 +33,7 @@ func (c *checker) checkDevices(ctx context.Context, key mad.Key, agent registrat
 		c.note("the agent is registered with --ibsim %s, so that simulator is checked in place of this machine's devices", simulator)
 	}
 	var excluded []string
-	c.source = attach.NewSource(attach.Options{Ibsim: simulator, Client: mad.Options{MKey: key}, Include: func(device string) bool {
+	c.source = attach.NewSource(attach.Options{Ibsim: simulator, Client: mad.Options{MKey: key, Keyring: &c.portKeys.Ring}, Include: func(device string) bool {
 		wanted := c.config.WantsDevice(device)
 		if !wanted {
 			excluded = append(excluded, device)

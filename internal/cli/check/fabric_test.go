@@ -114,7 +114,7 @@ func TestMKeys(t *testing.T) {
 	const key = 0x5ec2e7abcd
 	violations := func(f *sim.Fabric) (total int) {
 		for _, node := range f.Nodes() {
-			total += node.MKeyViolations()
+			total += node.KeyViolations()
 		}
 		return total
 	}

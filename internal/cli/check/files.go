@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"pmdaib/internal/config"
@@ -40,10 +41,29 @@ func (c *checker) checkConfig(ctx context.Context, pcp pmda.Config, agent regist
 	if c.hasKey {
 		c.ok("the M_Key comes from %s", c.keyFile())
 	}
+	c.checkPortKeys()
 	c.checkNames()
 	c.checkBaselines()
 	c.checkTLS()
 	return key
+}
+
+func (c *checker) checkPortKeys() {
+	c.portKeys.Follow(c.config.PortKeyFiles)
+	problems := c.portKeys.Problems()
+	for _, problem := range problems {
+		c.fileProblem(problem, "correct the file; the agent reads it again by itself")
+	}
+	for i, kind := range config.PortKeyKinds {
+		if path := c.config.PortKeyFiles[i]; path != "" && len(problems) == 0 {
+			c.ok("each port's %s comes from %s", kind.Key, path)
+		}
+	}
+}
+
+// portKeyFile returns the config's file of the keys of a class, or "".
+func (c *checker) portKeyFile(class mad.Class) string {
+	return c.config.PortKeyFiles[slices.IndexFunc(config.PortKeyKinds[:], func(kind config.PortKeyKind) bool { return kind.Class == class })]
 }
 
 func (c *checker) keyFile() string { return cmp.Or(c.config.MKeyFile, config.DiagnosticsPath) }

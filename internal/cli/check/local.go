@@ -114,8 +114,6 @@ func (c *checker) withoutMADs(local *host.Port, duty *duty, err error) {
 		// These errors end with their remedy.
 		text, remedy, found := strings.Cut(err.Error(), "; ")
 		switch {
-		case errors.Is(err, host.ErrNoUmad):
-			remedy += ", and restart the agent, which keeps to sysfs once it has chosen it"
 		case errors.Is(err, fs.ErrPermission):
 			remedy += "; under pmcd the agent runs as root"
 		case !found:

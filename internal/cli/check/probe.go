@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 
+	"golang.org/x/sys/unix"
+
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
@@ -34,7 +36,13 @@ func (c *checker) newProbe(conn *attach.Conn, local *host.Port) *probe {
 func (p *probe) close() { p.Close() }
 
 func (p *probe) run(ctx context.Context, duty *duty) {
-	hasSA := p.checkManager(ctx)
+	lid, _ := p.conn.Subnet.Address()
+	_, saErr := p.conn.Do(ctx, mad.NodeByLID(lid))
+	if errors.Is(saErr, unix.EINVAL) {
+		p.explainGRH(duty)
+		return
+	}
+	hasSA := p.checkManager(ctx, saErr)
 	if !p.conn.HasSMI {
 		p.explainSMPFault(p.conn.SMPFault())
 	}
@@ -59,11 +67,19 @@ func (p *probe) run(ctx context.Context, duty *duty) {
 	}
 }
 
-// checkManager reports whether the subnet administrator answers.
-func (p *probe) checkManager(ctx context.Context) bool {
+// explainGRH describes an active port on which the kernel calls an ordinary address invalid.
+func (p *probe) explainGRH(duty *duty) {
+	const cause = "the adapter sends only packets with a global route header (GRH), and the agent's MADs have none"
+	p.note("%s, so nothing is known of the other end of its cable", cause)
+	if duty.monitored {
+		p.checkSysfsCounters(p.local, "it takes no MADs")
+	}
+	p.stranded(duty, cause, "name another port after via, such as one of the adapter's primary function")
+}
+
+// checkManager reports whether the subnet administrator has answered.
+func (p *probe) checkManager(ctx context.Context, err error) bool {
 	sm, _ := p.conn.Subnet.Manager()
-	lid, _ := p.conn.Subnet.Address()
-	_, err := p.conn.Do(ctx, mad.NodeByLID(lid))
 	switch {
 	case err == nil:
 		p.ok("the subnet manager at LID %d answers", sm)
@@ -96,9 +112,11 @@ func (p *probe) checkOwnCounters(ctx context.Context, duty *duty, active bool) {
 	switch err := failureOf(&own[0]); {
 	case ctx.Err() != nil:
 		return
-	case err != nil:
-		p.problemIf(active, "the port's own counters cannot be read: "+err.Error(), p.silenceAdvice("see dmesg for errors from the driver or the firmware"))
+	case err != nil && !active:
+		p.note("the port's own counters cannot be read: %v", err)
 		return
+	case err != nil:
+		p.explainOwnSilence(duty, err)
 	case duty.monitored:
 		p.ok("its counters are read by MADs")
 		p.describeWidths("", own)
@@ -107,6 +125,24 @@ func (p *probe) checkOwnCounters(ctx context.Context, duty *duty, active bool) {
 		p.suspectKey("the port")
 	} else if active {
 		p.checkNeighbour(ctx)
+	}
+}
+
+// explainOwnSilence makes a problem only of a cause that it cannot name, since sysfs stands in.
+func (p *probe) explainOwnSilence(duty *duty, err error) {
+	cause := "it answers no counter query"
+	switch member := p.conn.Subnet.Membership(); {
+	case member == host.LimitedMember:
+		cause = "a limited member of the default partition does not answer even its own counter queries"
+	case member == host.NoMember:
+		cause = "it is no member of the default partition"
+	case errors.Is(err, read.ErrPMKey):
+		cause = "it has a PM_Key that the config does not give"
+	default:
+		p.problem("the port's own counters cannot be read by MADs: "+err.Error(), "see dmesg for errors from the driver or the firmware; or "+p.pmKeyAdvice())
+	}
+	if duty.monitored {
+		p.checkSysfsCounters(p.local, cause)
 	}
 }
 
@@ -128,13 +164,28 @@ func (p *probe) checkNeighbour(ctx context.Context) {
 		name += fmt.Sprintf(" %q", far.NodeName)
 	}
 	if err := failureOf(far); err != nil {
-		p.problem(fmt.Sprintf("the cable leads to %s, whose counters cannot be read: %v", name, err), p.silenceAdvice("check that node's management processor"))
+		p.problem(fmt.Sprintf("the cable leads to %s, whose counters cannot be read: %v", name, err), p.adviceOn(err, "check that node's management processor"))
 		return
 	}
 	p.ok("the cable leads to %s, which answers counter queries", name)
 	if far.Keyed && p.conn.HasSMI {
 		p.suspectKey("that node")
 	}
+}
+
+// adviceOn is for a node that gives no counters.
+func (p *probe) adviceOn(failure error, otherwise string) string {
+	if errors.Is(failure, read.ErrPMKey) {
+		return p.pmKeyAdvice()
+	}
+	return p.silenceAdvice(otherwise)
+}
+
+func (p *probe) pmKeyAdvice() string {
+	if path := p.portKeyFile(mad.ClassPMA); path != "" {
+		return "make sure that " + path + " is the subnet manager's newest, and has the port's PM_Key"
+	}
+	return "if the subnet manager sets PM_Keys, name its file of them with `guid2pmkey = FILE` in the config"
 }
 
 // silenceAdvice blames the P_Key where it may be the cause.
@@ -147,9 +198,12 @@ func (p *probe) silenceAdvice(otherwise string) string {
 
 func (p *probe) suspectKey(who string) {
 	p.refused = true
-	fix := "put the subnet manager's m_key in a file that only root can read, and set `mkey_file = FILE` in the config"
-	if p.hasKey {
-		fix = "the key in " + p.keyFile() + " is not accepted; compare it with the subnet manager's m_key"
+	fix := "put the subnet manager's m_key in a file that only root can read, and set `mkey_file = FILE` in the config; " +
+		"if each port has a key of its own, set `guid2mkey = FILE` instead"
+	if path := p.portKeyFile(mad.ClassSMP); path != "" {
+		fix = "make sure that " + path + " is the subnet manager's newest, and has the port's M_Key"
+	} else if p.hasKey {
+		fix = "the key in " + p.keyFile() + " is not accepted; compare it with the subnet manager's m_key, or set `guid2mkey = FILE` if each port has its own"
 	}
 	p.problem(who+" answers counter queries but not SMPs, so it probably has an M_Key; no more SMPs are sent", fix)
 }

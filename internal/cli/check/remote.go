@@ -43,10 +43,10 @@ func (p *probe) checkRemote(ctx context.Context, lines []config.Port) {
 		well     []*remote
 		outcomes []read.Outcome
 	)
-	silent := trouble{"no counters", p.silenceAdvice("check that the node is powered and its link is up; the agent keeps trying")}
 	for i, o := range p.Read(ctx, addresses, snapshot.PerfData) {
 		if err := failureOf(&o); err != nil {
-			found[i].trouble, found[i].detail = silent, err.Error()
+			fix := p.adviceOn(err, "check that the node is powered and its link is up; the agent keeps trying")
+			found[i].trouble, found[i].detail = trouble{"no counters", fix}, err.Error()
 		} else {
 			well, outcomes = append(well, found[i]), append(outcomes, o)
 		}
@@ -154,6 +154,12 @@ func (p *probe) listTroubles(remotes []*remote) {
 	}
 }
 
+func (r *remote) whoIsThere() mad.Request {
+	request := mad.SMPGet(r.record.LID(), mad.AttrNodeInfo, 0)
+	request.To = r.GUID
+	return request
+}
+
 // lookForKeys sends one SMP to each node that has answered a counter query. It
 // goes a few nodes at a time, and stops at the first that refuses.
 func (p *probe) lookForKeys(ctx context.Context, well []*remote) {
@@ -170,7 +176,7 @@ func (p *probe) lookForKeys(ctx context.Context, well []*remote) {
 		var quiet []*remote
 		batch := p.conn.NewBatch()
 		for _, r := range wave {
-			request := mad.SMPGet(r.record.LID(), mad.AttrNodeInfo, 0)
+			request := r.whoIsThere()
 			request.Tries = 1
 			batch.Go(request, func(_ *mad.Reply, err error) {
 				if errors.Is(err, mad.ErrTimeout) {
@@ -182,7 +188,7 @@ func (p *probe) lookForKeys(ctx context.Context, well []*remote) {
 			return
 		}
 		for _, r := range quiet { // The one try may just have been lost.
-			if _, err := p.conn.Do(ctx, mad.SMPGet(r.record.LID(), mad.AttrNodeInfo, 0)); errors.Is(err, mad.ErrTimeout) {
+			if _, err := p.conn.Do(ctx, r.whoIsThere()); errors.Is(err, mad.ErrTimeout) {
 				p.suspectKey(lineName(r.Port))
 				return
 			}

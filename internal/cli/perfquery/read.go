@@ -127,7 +127,7 @@ func (r *run) layouts(ctx context.Context) ([]*mad.Layout, error) {
 		return &Failure{summary, fmt.Errorf("cannot tell which layout the lane counters of LID %d have: %w", r.LID, err)}
 	}
 	if r.node == nil {
-		reply, err := r.client.Do(ctx, mad.SMPGet(r.LID, mad.AttrNodeInfo, 0))
+		reply, err := r.client.Do(ctx, r.onPath(mad.SMPGet(r.LID, mad.AttrNodeInfo, 0)))
 		if err != nil {
 			return nil, fail("node info query failed", err)
 		}
@@ -137,7 +137,7 @@ func (r *run) layouts(ctx context.Context) ([]*mad.Layout, error) {
 	if r.node.Type() == mad.NodeSwitch {
 		describing = 0
 	}
-	reply, err := r.client.Do(ctx, mad.SMPGet(r.LID, mad.AttrPortInfo, uint32(describing)))
+	reply, err := r.client.Do(ctx, r.onPath(mad.SMPGet(r.LID, mad.AttrPortInfo, uint32(describing))))
 	if err != nil {
 		return nil, fail("port info query failed", err)
 	}

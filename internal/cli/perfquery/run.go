@@ -25,6 +25,7 @@ type run struct {
 	warn   func(message string)
 
 	sl           uint8
+	to           mad.GUID // of the port, if that is known
 	capabilities mad.PMACapabilities
 	node         *mad.NodeInfo // nil until asked for
 	sum          bool          // add the ports up here, and print one report
@@ -61,8 +62,9 @@ func (q Query) Run(ctx context.Context, local Local, out io.Writer, warn func(me
 
 // resolve finds the LID, and chooses the port if the query names none.
 func (r *run) resolve(ctx context.Context, local Local) error {
-	switch {
+	switch keys := r.client.Keyring(); {
 	case r.GUID != 0:
+		r.to = r.GUID
 		_, from := local.Address()
 		request := sa.PathRequest(from, sa.NewGID(from.Prefix(), r.GUID))
 		request.LID = r.SM
@@ -72,11 +74,18 @@ func (r *run) resolve(ctx context.Context, local Local) error {
 		}
 		r.LID, r.sl = sa.ParsePath(reply.Data)
 	case r.LID == 0:
-		r.LID, _ = local.Address()
-		r.Ports = []uint8{local.Port}
+		var own sa.GID
+		r.LID, own = local.Address()
+		r.Ports, r.to = []uint8{local.Port}, own.GUID()
 		if !r.LID.Assigned() {
 			return &Failure{capabilitiesFailure, mad.ErrNoSM}
 		}
+	case keys.VariesByPort(mad.ClassSMP) || keys.VariesByPort(mad.ClassPMA):
+		reply, err := r.client.Do(ctx, mad.NodeByLID(r.LID))
+		if err != nil {
+			return &Failure{capabilitiesFailure, fmt.Errorf("asking the subnet administrator whose key LID %d needs: %w", r.LID, err)}
+		}
+		r.to = (*mad.NodeRecord)(reply.Data).Info().PortGUID()
 	}
 	if r.Ports == nil && r.All {
 		r.Ports = []uint8{mad.AllPorts}
@@ -137,7 +146,7 @@ func (r *run) listPorts(batch *mad.Batch, failure *error) {
 			setPorts(0)
 		}
 	}
-	batch.Go(mad.SMPGet(r.LID, mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
+	batch.Go(r.onPath(mad.SMPGet(r.LID, mad.AttrNodeInfo, 0)), func(reply *mad.Reply, err error) {
 		*failure = err
 		if err != nil {
 			return
@@ -147,13 +156,13 @@ func (r *run) listPorts(batch *mad.Batch, failure *error) {
 		if r.Ports == nil {
 			*failure = errors.New("the node claims to have no ports")
 		} else if r.node.Type() == mad.NodeSwitch {
-			batch.Go(mad.SMPGet(r.LID, mad.AttrSwitchInfo, 0), onSwitchInfo)
+			batch.Go(r.onPath(mad.SMPGet(r.LID, mad.AttrSwitchInfo, 0)), onSwitchInfo)
 		}
 	})
 }
 
 func (r *run) onPath(request mad.Request) mad.Request {
-	request.SL = r.sl
+	request.SL, request.To = r.sl, r.to
 	return request
 }
 

@@ -43,6 +43,7 @@ func (g GID) String() string { return netip.AddrFrom16(g).String() }
 // Prefix returns the subnet's half.
 func (g GID) Prefix() uint64 { return binary.BigEndian.Uint64(g[:]) }
 
-func (g GID) guid() mad.GUID { return mad.GUID(binary.BigEndian.Uint64(g[8:])) }
+// GUID returns the lower half.
+func (g GID) GUID() mad.GUID { return mad.GUID(binary.BigEndian.Uint64(g[8:])) }
 
 func (g GID) isZero() bool { return g == GID{} }

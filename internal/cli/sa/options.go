@@ -161,7 +161,7 @@ func parseGIDValue(text string) (value, error) {
 	if err == nil && gid.isZero() {
 		err = errors.New("nothing has a GID of all zeros")
 	}
-	return value{number: uint64(gid.guid()), gid: gid}, err
+	return value{number: uint64(gid.GUID()), gid: gid}, err
 }
 
 func parseDescription(text string) (value, error) {

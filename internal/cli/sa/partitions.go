@@ -158,7 +158,7 @@ func (s *session) broadcastGroups(ctx context.Context) (map[uint64][]byte, error
 	pkey, _, _, _ := groupTraits()
 	groups := make(map[uint64][]byte)
 	for _, group := range records {
-		if bits(16, 16).Get(group) == ipv4Signature && GID(group).guid() == broadcastAddress {
+		if bits(16, 16).Get(group) == ipv4Signature && GID(group).GUID() == broadcastAddress {
 			groups[pkey.Get(group)&^mad.FullMember] = group
 		}
 	}

@@ -102,7 +102,13 @@ func (s *session) matching(ctx context.Context) ([][]byte, error) {
 	if _, hasEnds := r.matches["sourcegid"]; hasEnds {
 		return s.paths(ctx, request)
 	}
-	return s.fetch(ctx, r, request)
+	records, err := s.fetch(ctx, r, request)
+	if err != nil || len(records) > 0 || r.attribute != mad.AttrLinkRecord || request.ComponentMask != mad.ByLID {
+		return records, err
+	}
+	// With an LMC above 0, OpenSM rounds the LID down, and so finds no link of most switches.
+	records, err = s.all(ctx, r)
+	return slices.DeleteFunc(records, func(link []byte) bool { return mad.RecordLID.Get(link) != mad.RecordLID.Get(request.Data) }), err
 }
 
 func (s *session) all(ctx context.Context, r record) ([][]byte, error) {

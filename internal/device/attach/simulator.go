@@ -76,7 +76,7 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 	if err != nil {
 		return nil, err
 	}
-	client := mad.NewClient(conn, mad.Options{MKey: s.options.Client.MKey})
+	client := mad.NewClient(conn, mad.Options{MKey: s.options.Client.MKey, Keyring: s.options.Client.Keyring})
 	defer client.Close()
 
 	vendor, vendorErr := conn.Vendor()
@@ -88,11 +88,12 @@ func (s *simulator) identify() (adapter *host.Adapter, err error) {
 		Name: SimulatedDevice, Model: "simulator", Node: node,
 		Firmware: fmt.Sprintf("%x", vendor.Firmware), Revision: fmt.Sprintf("%x", vendor.Revision),
 	}
-	description := mad.DirectedGet("", mad.AttrNodeDescription, 0)
+	info, description := mad.DirectedGet("", mad.AttrNodeInfo, 0), mad.DirectedGet("", mad.AttrNodeDescription, 0)
+	info.To, description.To = node.PortGUID(), node.PortGUID()
 	// A node with an M_Key counts each refused try as a violation, so there are few.
 	description.Tries = 2
 	batch := client.NewBatch()
-	batch.Go(mad.DirectedGet("", mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
+	batch.Go(info, func(reply *mad.Reply, err error) {
 		if err == nil {
 			adapter.Node = mad.NodeInfo(reply.Data)
 		}

@@ -29,6 +29,8 @@ type driver struct {
 
 	// rateIsNoLimit means that the reported rate is not that of a link.
 	rateIsNoLimit bool
+	// comesAndGoes means that its devices are made and removed in the normal course of things.
+	comesAndGoes bool
 }
 
 // hwFiles lists the files that add up to each counter. Data is in bytes.
@@ -102,7 +104,7 @@ var drivers = []*driver{
 		},
 	},
 	{
-		name: "mana", prefixes: []string{"mana"},
+		name: "mana", prefixes: []string{"mana"}, comesAndGoes: true,
 		hw: hwFiles{
 			mad.XmitData: {"tx_bytes"}, mad.RcvData: {"rx_bytes"},
 			mad.XmitPkts: {"tx_packets"}, mad.RcvPkts: {"rx_packets"},
@@ -122,7 +124,7 @@ var drivers = []*driver{
 			mad.SetOf(mad.RcvSwitchRelayErrors, mad.XmitConstraintErrors, mad.RcvConstraintErrors, mad.XmitWait),
 	},
 	{
-		name: "rxe", prefixes: []string{"rxe"},
+		name: "rxe", prefixes: []string{"rxe"}, comesAndGoes: true,
 		filled: dataAndPackets | 1<<mad.LinkDowned,
 		hw: hwFiles{
 			mad.XmitData: {"sent_bytes"}, mad.RcvData: {"rcvd_bytes"},
@@ -130,7 +132,7 @@ var drivers = []*driver{
 			mad.LinkDowned: {"link_downed"},
 		},
 	},
-	{name: "siw", prefixes: []string{"siw"}},
+	{name: "siw", prefixes: []string{"siw"}, comesAndGoes: true},
 	{name: "usnic", prefixes: []string{"usnic"}},
 	// The rate is the hypervisor's, for a device that has no link of its own.
 	{name: "vmw_pvrdma", prefixes: []string{"vmw_pvrdma"}, rateIsNoLimit: true},

@@ -160,11 +160,15 @@ func (p *Port) classify() Kind {
 		return UnknownKind
 	case d.drivenBy("hfi1") || strings.Contains(board, "Omni-Path"):
 		return OmniPath
-	case exists(d.dir + "/device/physfn"), isVirtualModel(readWord(d.dir + "/device/device")):
+	case d.isVirtualFunction():
 		return VirtualFunction
 	default:
 		return InfiniBand
 	}
+}
+
+func (d *Device) isVirtualFunction() bool {
+	return exists(d.dir+"/device/physfn") || isVirtualModel(readWord(d.dir+"/device/device"))
 }
 
 // isVirtualModel knows the PCI IDs of Mellanox's virtual functions, for a

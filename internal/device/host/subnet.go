@@ -78,10 +78,19 @@ func (s *Subnet) Address() (mad.LID, GID) {
 	defer s.mu.Unlock()
 	s.status.LID.Want()
 	s.status.GID.Want()
+	s.status.LMC.Want()
 	s.reader.read()
 	lid, _ := s.status.LID.Get()
 	gid, _ := s.status.GID.Get()
 	return lid, gid
+}
+
+// LMC returns the port's, as of the last call of Address.
+func (s *Subnet) LMC() uint8 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	lmc, _ := s.status.LMC.Get()
+	return lmc
 }
 
 // PKeyIndex returns where the management P_Key stands: 0xFFFF, else 0x7FFF,

@@ -122,7 +122,9 @@ func (r Reader) keysOf(ctx context.Context, port *snapshot.Port) (held []uint16,
 		return nil, false
 	}
 	for block := range (uint32(info.Get(mad.NodePartitionCap)) + keysPerBlock - 1) / keysPerBlock {
-		reply, err := r.Ask(ctx, mad.SMPGet(port.LID, mad.AttrPKeyTable, block))
+		request := mad.SMPGet(port.LID, mad.AttrPKeyTable, block)
+		request.To = port.GUID
+		reply, err := r.Ask(ctx, request)
 		if err != nil {
 			return nil, false
 		}

@@ -96,9 +96,9 @@ func TestMembershipIsCachedAndSparesGuardedNodes(t *testing.T) {
 		assert.Equal(t, []string{"Default", "0x0005"}, list())
 		assert.Empty(t, subnet.Stats().MADs)
 		time.Sleep(6 * time.Minute)
-		violations := guarded.MKeyViolations()
+		violations := guarded.KeyViolations()
 		assert.Equal(t, []string{"Default", "0x0006"}, list())
-		assert.Equal(t, violations, guarded.MKeyViolations())
+		assert.Equal(t, violations, guarded.KeyViolations())
 	})
 }
 
@@ -123,7 +123,7 @@ func TestAGuardedFabricGetsOnlyAFewSMPs(t *testing.T) {
 			require.Error(t, list())
 		}
 		// The collector's own trials of a key add to the SMPs, so it is the nodes that are counted.
-		bothered := slices.DeleteFunc(slices.Clone(subnet.Nodes()), func(node *sim.Node) bool { return node.MKeyViolations() == 0 })
+		bothered := slices.DeleteFunc(slices.Clone(subnet.Nodes()), func(node *sim.Node) bool { return node.KeyViolations() == 0 })
 		assert.LessOrEqual(t, len(bothered), 16)
 	})
 }

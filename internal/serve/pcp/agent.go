@@ -52,8 +52,7 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 		Devices: func(include func(string) bool, client mad.Options) read.Devices {
 			return attach.NewSource(attach.Options{Ibsim: options.Ibsim, Include: include, Client: client})
 		},
-		Simulated: options.Ibsim != "",
-		Adapters:  a.Adapters, Ports: a.Ports, FabricPorts: a.FabricPorts,
+		Adapters: a.Adapters, Ports: a.Ports, FabricPorts: a.FabricPorts,
 		State: store.Folder(filepath.Dir(options.PCP.CachePath(pmda.NewInDom(options.Domain, 0)))),
 		Swept: a.timings.recordSweep,
 		Log:   options.Log,

@@ -155,6 +155,10 @@ func nodeCommands() []command {
 			key := mad.Key(a.integer(64))
 			return func(node *sim.Node) { node.SetMKey(key, true) }
 		})},
+		{"pmkey NODES KEY", "ignore counter queries without that PM_Key; 0 lifts it", onNodes(func(a *arguments) func(*sim.Node) {
+			key := mad.Key(a.integer(64))
+			return func(node *sim.Node) { node.SetPMKey(key) }
+		})},
 	}
 }
 

@@ -46,9 +46,15 @@ func (d *devices) Devices() ([]*host.Device, error) {
 
 func (d *devices) Open(local *host.Port) (*attach.Conn, error) {
 	for i, port := range d.machine.Adapters {
-		if deviceName(i) == local.Device.Name {
-			return d.open(local, port), nil
+		if deviceName(i) != local.Device.Name {
+			continue
 		}
+		if d.machine.OpenError != nil {
+			if err := d.machine.OpenError(); err != nil {
+				return nil, err
+			}
+		}
+		return d.open(local, port), nil
 	}
 	return nil, host.ErrCaptured
 }

@@ -33,6 +33,8 @@ type Machine struct {
 	Dir string
 	// Transport opens an adapter. If it is nil, [sim.Port.Attach] does.
 	Transport func(*sim.Port) mad.Transport
+	// OpenError, if set, returns why an adapter will not open now, or nil.
+	OpenError func() error
 	// Sysfs, if set, is the root of a made-up tree that lists the devices. Those
 	// named for an adapter take MADs, and the others do not.
 	Sysfs string

@@ -1,0 +1,74 @@
+package read
+
+import (
+	"time"
+
+	"go.uber.org/zap"
+
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/pace"
+	"pmdaib/mad"
+)
+
+// On a torus, and under LASH or DFSSSP routing, each path has a service level that
+// keeps it out of a credit loop. Counter queries use it like any other packet.
+// Whoever learns a LID from the SA asks for its path too, and a collector asks
+// for all paths at once.
+
+// levels holds the service level of the path to each LID, where that is not 0.
+type levels map[mad.LID]uint8
+
+func (l levels) take(path []byte) {
+	lid, level := mad.LID(mad.PathDestinationLID.Get(path)), uint8(mad.PathSL.Get(path))
+	if level == 0 {
+		delete(l, lid)
+	} else {
+		l[lid] = level
+	}
+}
+
+// aim points the visit at a LID.
+func (v *visit) aim(lid mad.LID) { v.lid, v.level = lid, v.levels[lid] }
+
+// learnLevel follows an answer from the SA, so it never waits for a dead one.
+// If the path is unknown, the last level stands.
+func (v *visit) learnLevel(lid mad.LID) {
+	from := v.subnet.lid
+	if from == 0 {
+		v.unlocked(func() { from, _ = v.uplink.Subnet.Address() })
+	}
+	reply, err := v.ask(mad.PathBetween(from, lid, mad.FullMember|mad.DefaultPartition))
+	if err == nil {
+		v.levels.take(reply.Data)
+	}
+}
+
+// askForLevels starts to read all levels. The function that it returns waits for
+// them, but not for long, since a fabric can be swept without a subnet manager.
+func (c *Collector) askForLevels(uplink *attach.Conn) (await func()) {
+	if c.awaitLevels != nil {
+		return c.awaitLevels
+	}
+	done, until := pace.NewSignal(), time.Now().Add(mad.DefaultTimeout)
+	c.awaitLevels = func() { c.await(c.life, done, until) }
+	c.goroutines.Go(func() {
+		defer close(done)
+		_, from := uplink.Subnet.Address()
+		table, err := uplink.Do(c.life, mad.PathsFrom(from.Prefix, uplink.GUID))
+		c.locked(func() { c.takeLevels(table, err) })
+	})
+	return c.awaitLevels
+}
+
+// takeLevels replaces all levels. Without an answer, the last ones stand.
+func (c *Collector) takeLevels(table *mad.Reply, err error) {
+	c.awaitLevels = nil
+	if err != nil {
+		c.log.Debug("no paths from the subnet manager", zap.Error(err))
+		return
+	}
+	clear(c.levels)
+	for path := range table.Records(mad.PathRecordSize) {
+		c.levels.take(path)
+	}
+}

@@ -1,0 +1,113 @@
+package read_test
+
+import (
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// levelWatch holds the SL that each LID's counter queries must use, and counts those that do not.
+type levelWatch struct {
+	sync.Mutex
+	levels            map[mad.LID]uint8
+	right, wrong, sas int
+}
+
+func (r *rig) watchLevels() *levelWatch {
+	w := &levelWatch{}
+	w.reroute(r, 0)
+	r.sift(func(header mad.Header, packet *mad.Packet) bool {
+		w.Lock()
+		defer w.Unlock()
+		switch {
+		case header.Attribute == mad.AttrPathRecord && header.Class == mad.ClassSA:
+			w.sas++
+		case header.Class != mad.ClassPMA:
+		case packet.SL == w.levels[packet.LID]:
+			w.right++
+		default:
+			w.wrong++
+		}
+		return false
+	})
+	return w
+}
+
+// reroute gives every path a level from 0 to 7, but for that to the local port.
+func (w *levelWatch) reroute(r *rig, shift int) {
+	w.Lock()
+	defer w.Unlock()
+	w.levels = map[mad.LID]uint8{}
+	for _, p := range r.fabric.LinkedPorts() {
+		if p != r.fabric.Origin() {
+			w.levels[p.LID()] = uint8((int(p.LID()) + shift) % 8)
+			p.SetPathSL(w.levels[p.LID()])
+		}
+	}
+}
+
+// take returns the counts since the last call.
+func (w *levelWatch) take() (right, wrong, sas int) {
+	w.Lock()
+	defer w.Unlock()
+	right, wrong, sas = w.right, w.wrong, w.sas
+	w.right, w.wrong, w.sas = 0, 0, 0
+	return right, wrong, sas
+}
+
+func TestSweepsUseEachPathsServiceLevel(t *testing.T) {
+	run(t, small, func(r *rig) {
+		w := r.watchLevels()
+		expectRight := func(mostQuestions int) {
+			r.Helper()
+			time.Sleep(time.Minute)
+			right, wrong, questions := w.take()
+			assert.Greater(r, right, 100)
+			assert.Zero(r, wrong)
+			assert.LessOrEqual(r, questions, mostQuestions)
+		}
+		r.fabric.Origin().Node.SetDelay(100 * time.Millisecond) // The SA is slower than the discovery of a small fabric.
+		r.collect()
+		expectRight(1)
+		r.fabric.Origin().Node.SetDelay(0)
+		r.collect() // This time it sweeps from the saved topology.
+		expectRight(2)
+
+		w.reroute(r, 3)
+		r.fabric.Port("leaf1:7").Pull()
+		time.Sleep(noticed)
+		w.take()
+		expectRight(0)
+
+		r.fabric.StopSM()
+		time.Sleep(10 * time.Minute)
+		expectRight(100)
+	})
+}
+
+func TestConfiguredPortsAndTheirPeersUseTheirServiceLevels(t *testing.T) {
+	run(t, small, func(r *rig) {
+		w := r.watchLevels()
+		ports := []*sim.Port{r.fabric.Port("node05"), r.fabric.Port("leaf3:1"), r.fabric.Port("leaf3:2")}
+		r.watch(ports...)
+		for range 20 {
+			time.Sleep(3 * time.Second)
+			r.fetch(snapshot.PerfData | snapshot.PeerTraffic)
+		}
+		for _, p := range ports {
+			_, ok := r.peerValue(p, mad.RcvData)
+			require.True(r, ok)
+		}
+		right, wrong, questions := w.take()
+		assert.Greater(r, right, 100)
+		assert.Zero(r, wrong)
+		assert.LessOrEqual(r, questions, 5, "one for each node")
+	})
+}

@@ -1,0 +1,61 @@
+package read
+
+import (
+	"errors"
+
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/pace"
+	"pmdaib/mad"
+)
+
+// linkTable is the SA's whole table of links. With an LMC above 0, OpenSM rounds
+// the LID in a query down, and so finds no link of most switches. They are in the table.
+type linkTable struct {
+	turn    pace.Turn // One query serves all who wait for it.
+	at      instant
+	farEnds map[linkEnd]linkEnd
+	err     error
+}
+
+type linkEnd struct {
+	lid    mad.LID
+	number uint8
+}
+
+func farEndIn(record []byte) linkEnd {
+	return linkEnd{mad.LID(mad.LinkToLID.Get(record)), uint8(mad.LinkToPort.Get(record))}
+}
+
+// linkFrom asks the SA where the cable in a port leads.
+func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd) (linkEnd, error) {
+	link, err := p.do(uplink, mad.LinkFrom(near.lid, near.number))
+	switch {
+	case err == nil:
+		return farEndIn(link.Data), nil
+	case !errors.Is(err, mad.StatusNoRecords) || near.lid%(1<<p.subnet.lmc) == 0:
+		return linkEnd{}, err
+	}
+	t := &p.linkTable
+	p.unlocked(t.turn.Lock)
+	defer t.turn.Unlock()
+	if t.at == 0 || p.now()-t.at >= cableCheckAge {
+		t.farEnds, t.err = p.readLinkTable(uplink)
+		t.at = p.now()
+	}
+	if far, listed := t.farEnds[near]; listed {
+		return far, nil
+	}
+	return linkEnd{}, errors.Join(err, t.err)
+}
+
+func (p *poller) readLinkTable(uplink *attach.Conn) (map[linkEnd]linkEnd, error) {
+	table, err := p.do(uplink, mad.SAGetTable(mad.AttrLinkRecord, 0, nil))
+	if err != nil {
+		return nil, err
+	}
+	farEnds := map[linkEnd]linkEnd{}
+	for record := range table.Records(mad.LinkRecordSize) {
+		farEnds[linkEnd{mad.LID(mad.RecordLID.Get(record)), uint8(mad.RecordPort.Get(record))}] = farEndIn(record)
+	}
+	return farEnds, nil
+}

@@ -1,0 +1,45 @@
+package read
+
+import (
+	"go.uber.org/zap"
+
+	"pmdaib/internal/pace"
+	"pmdaib/mad"
+)
+
+// uncounted is the state of a local port whose link is up, but whose own counter
+// queries fail. It is not silent, since others are reached through it. Each such
+// query may raise a trap, so it gets only a trial, ever more rarely.
+type uncounted struct {
+	trial pace.Backoff // failed for as long as this lasts
+	cause error
+}
+
+func (p *poller) stopCounting(cause error) {
+	p.log.Warn("the local port answers no counter query, so its counters come from sysfs; `pmdaib check` says why", zap.Error(cause))
+	p.uncounted.cause = cause
+	p.uncounted.trial.Fail(firstRetry, lastKeyTrial)
+	p.local.forgetCapabilities()
+	p.local.schedule()
+}
+
+// tryCounting sends the local port one counter query, if that is due.
+func (p *poller) tryCounting() {
+	if !p.uncounted.trial.Due() || p.uplink == nil {
+		return
+	}
+	postpone(&p.uncounted.trial, firstRetry)
+	request := mad.PortCounters.Get(p.subnet.lid, p.uplink.Port)
+	request.To = p.local.guid
+	if p.subnet.up && p.answers(p.uplink, request) {
+		p.log.Info("the local port answers counter queries again")
+		p.uncounted = uncounted{}
+	}
+}
+
+// hasten brings the next trial forward, after a change that may have ended the trouble.
+func (u *uncounted) hasten() {
+	if u.trial.Failed() {
+		u.trial.Fail(firstRetry, firstRetry)
+	}
+}
