@@ -96,7 +96,7 @@ func (c *Collector) probeGap(uplink *attach.Conn, gap fabric.Gap) {
 		if err == nil && c.answers(uplink, query) {
 			c.log.Warn("a node ignores SMPs, so the topology now comes from the SA", zap.Stringer("behind", place), likelyCause(uplink))
 			clear(d.silent)
-			postpone(&d.hidden, firstKeyTrial)
+			postpone(&d.hidden, firstKeyTrial, lastKeyTrial)
 			c.rediscoverAll()
 		}
 	}

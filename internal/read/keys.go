@@ -93,9 +93,9 @@ func (n *node) acceptedSMP() {
 }
 
 // postpone makes the wait for a trial four times the last.
-func postpone(wait *pace.Backoff, shortest time.Duration) {
-	wait.Fail(shortest, lastKeyTrial)
-	wait.Fail(shortest, lastKeyTrial)
+func postpone(wait *pace.Backoff, shortest, longest time.Duration) {
+	wait.Fail(shortest, longest)
+	wait.Fail(shortest, longest)
 }
 
 // tryKey sends the node one SMP, if the wait for it or for the whole subnet is over.
@@ -108,7 +108,7 @@ func (n *node) tryKey() {
 	}
 	request.To = n.guid
 	if wait.Due() && n.reachable() && n.state != silent {
-		postpone(wait, firstKeyTrial)
+		postpone(wait, firstKeyTrial, lastKeyTrial)
 		if p.answers(p.uplink, request) {
 			n.acceptedSMP()
 		}

@@ -12,6 +12,9 @@ import (
 // will not open, or it answers no counter query, as a limited member of the default
 // partition does not. The kernel reads the same hardware, so the totals carry on.
 
+// narrowInSysfs holds the counters of an InfiniBand port that the kernel takes from PortCounters.
+const narrowInSysfs = mad.NarrowCounters &^ mad.TrafficCounters
+
 // cannotAsk reports whether a polled local port is known to give no counters by MAD.
 func (p *hostPort) cannotAsk() bool {
 	poller := p.state.node.poller
@@ -22,14 +25,14 @@ func (p *hostPort) cannotAsk() bool {
 // port's counters from sysfs. It does not wait for the verdict on the first query.
 func (p *hostPort) needsFiles(since instant) bool {
 	subnet, totals := p.state.node.poller.subnet, &p.state.totals
-	isUndecided := totals.sources.narrow == 0 && (subnet.at == 0 || subnet.up) && totals.readSince(since) == 0
+	isUndecided := !totals.byMAD() && (subnet.at == 0 || subnet.up) && totals.readSince(since) == 0
 	return p.cannotAsk() || isUndecided
 }
 
 func (m *Monitor) noteSources() {
 	for _, p := range m.ports {
 		if p.Local != nil && p.polled() {
-			p.ByMAD = !p.cannotAsk() && !p.state.totals.fromFiles()
+			p.ByMAD = !p.cannotAsk() && !p.state.totals.fromFiles
 		}
 	}
 }
@@ -110,7 +113,11 @@ func (m *Monitor) addSysfsCounters(p *hostPort, counters mad.CounterSet) {
 	state := p.state
 	downed := state.totals.total(mad.LinkDowned)
 	state.totals.inBytes = !p.polled()
-	if state.totals.addFiles(values, have, saturated, m.now()) != 0 {
+	var narrow mad.CounterSet
+	if p.polled() {
+		narrow = narrowInSysfs
+	}
+	if state.totals.addFiles(values, have, narrow, saturated, m.now()) != 0 {
 		m.work.ClearsSeen++
 	}
 	if !have.Has(mad.LinkDowned) || saturated.Has(mad.LinkDowned) {

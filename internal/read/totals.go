@@ -23,6 +23,7 @@ type totals struct {
 	narrowFull, wideFull mad.CounterSet
 	wideUnusable         mad.CounterSet // full or insane
 	inBytes              bool           // the data counters are not in mad.DataUnit
+	fromFiles            bool           // the last values came from sysfs
 	// The next reading of these comes from other hardware counters, and only sets the start.
 	rebaseNarrow, rebaseWide mad.CounterSet
 }
@@ -147,13 +148,16 @@ func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
 // that have been cleared. A fall of one in foreign is no clear, but shows that
 // the reading before was another node's.
 func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared mad.CounterSet) {
-	if t.sources != from { // The forms of new firmware, or of sysfs, need not agree with the old ones.
-		if max(r.narrowAt.sent, r.wideAt.sent) < t.last.wideAt.received {
-			return 0
-		}
-		t.rebase()
+	switch {
+	case t.sources == from && !t.fromFiles:
+	case max(r.narrowAt.sent, r.wideAt.sent) < t.last.wideAt.received:
+		return 0
+	case t.fromFiles:
+		t.rebase(mad.TrafficCounters)
+	default: // The forms of new firmware need not agree with the old ones.
+		t.rebase(mad.AllCounters)
 	}
-	t.sources = from
+	t.sources, t.fromFiles = from, false
 	if r.narrowAt.supersedes(t.last.narrowAt, anyFell(t.last.narrow[:], r.narrow[:])) {
 		cleared |= t.addNarrow(&r.narrow, foreign)
 		t.last.narrowAt = r.narrowAt
@@ -169,7 +173,7 @@ func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.Co
 	if *values == t.last.narrow && t.rebaseNarrow == 0 {
 		return 0
 	}
-	t.narrowFull = 0
+	t.narrowFull &^= t.sources.narrow
 	for counter := range t.sources.narrow.All() {
 		before, now := uint64(t.last.narrow[counter]), uint64(values[counter])
 		if now < before || t.rebaseNarrow.Has(counter) {
@@ -180,7 +184,7 @@ func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.Co
 		}
 		t.last.narrow[counter] = values[counter]
 	}
-	t.rebaseNarrow = 0
+	t.rebaseNarrow &^= t.sources.narrow
 	return cleared
 }
 
@@ -220,30 +224,47 @@ func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint6
 	return 0
 }
 
-// addFiles takes values from sysfs, where each counter has only one form and
-// data is in bytes. It returns the counters that have been cleared.
-func (t *totals) addFiles(values [mad.NumCounters]uint64, have, saturated mad.CounterSet, at instant) mad.CounterSet {
-	if t.sources.narrow != 0 {
-		t.rebase()
+// addFiles takes values from sysfs, where data is in bytes, and returns the
+// counters that have been cleared. Those in narrow are the very ones that
+// PortCounters shows, so nothing is lost or counted twice when MADs take over.
+func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturated mad.CounterSet, at instant) mad.CounterSet {
+	if !t.fromFiles {
+		t.rebase(mad.TrafficCounters)
 	}
+	t.sources, t.fromFiles = sources{narrow: have & narrow, wide: have &^ narrow}, true
+	t.last.narrowAt, t.last.wideAt = window{at, at}, window{at, at}
 	for counter := range mad.DataCounters.All() {
 		values[counter] /= t.unit(counter)
 	}
-	t.sources, t.last.wideAt = sources{wide: have}, window{at, at}
-	cleared := t.addWide(&values, have&^saturated, 0)
-	t.wideFull |= saturated
-	t.wideUnusable |= saturated
+	narrowValues := t.last.narrow
+	for counter := range t.sources.narrow.All() {
+		narrowValues[counter] = uint32(min(values[counter], mad.PortCounters.Fields[counter].Max()))
+		if !saturated.Has(counter) {
+			t.standInForWide(counter)
+		}
+	}
+	cleared := t.addNarrow(&narrowValues, 0) | t.addWide(&values, t.sources.wide&^saturated, 0)
+	t.wideFull |= saturated & t.sources.wide
+	t.wideUnusable |= saturated & t.sources.wide
 	return cleared
 }
 
-// fromFiles reports whether the last values came from sysfs.
-func (t *totals) fromFiles() bool { return t.sources.narrow == 0 && t.sources.wide != 0 }
+// standInForWide has the narrow form of a counter carry its total on, until the wide one is read again.
+func (t *totals) standInForWide(counter mad.Counter) {
+	if wide, narrow := t.wideTotal(counter), t.narrowTotal(counter); wide > narrow {
+		t.ownCarries().narrow[counter] += wide - narrow
+	}
+	t.rebaseWide |= 1 << counter
+}
 
-// rebase carries the totals over to other forms of the counters, whose counts up
-// to now are not ours. A total that is still 0 starts from the hardware's value,
-// and the 64-bit traffic counters are the same whoever reads them.
-func (t *totals) rebase() {
-	for counter := range mad.AllCounters.All() {
+// byMAD reports whether the last values came from MADs.
+func (t *totals) byMAD() bool { return t.sources.narrow != 0 && !t.fromFiles }
+
+// rebase carries some totals over to other forms of their counters, whose counts
+// up to now are not ours. A total that is still 0 starts from the hardware's
+// value, and the 64-bit traffic counters are the same whoever reads them.
+func (t *totals) rebase(counters mad.CounterSet) {
+	for counter := range counters.All() {
 		if t.total(counter) == 0 {
 			continue
 		}
@@ -252,5 +273,6 @@ func (t *totals) rebase() {
 			t.rebaseWide |= 1 << counter
 		}
 	}
-	t.narrowFull, t.last.narrowAt, t.last.wideAt = 0, window{}, window{}
+	t.narrowFull &^= counters
+	t.last.narrowAt, t.last.wideAt = window{}, window{}
 }

@@ -57,7 +57,7 @@ func TestTotalNeverFallsWhateverIsRead(t *testing.T) {
 	for range 5000 {
 		wide := []uint64{0, random.Uint64N(1 << 20), math.MaxUint64, math.MaxUint64 - 39}[random.IntN(4)]
 		if random.IntN(50) == 0 {
-			f.rebase()
+			f.rebase(mad.AllCounters)
 		}
 		f.feed(mad.SymbolErrors, random.Uint32N(1<<16), wide)
 		require.GreaterOrEqual(t, f.total(mad.SymbolErrors), before)

@@ -1,11 +1,16 @@
 package read
 
 import (
+	"time"
+
 	"go.uber.org/zap"
 
 	"pmdaib/internal/pace"
 	"pmdaib/mad"
 )
+
+// lastCountingTrial is the longest wait between two trials.
+const lastCountingTrial = time.Hour
 
 // uncounted is the state of a local port whose link is up, but whose own counter
 // queries fail. It is not silent, since others are reached through it. Each such
@@ -18,7 +23,7 @@ type uncounted struct {
 func (p *poller) stopCounting(cause error) {
 	p.log.Warn("the local port answers no counter query, so its counters come from sysfs; `pmdaib check` says why", zap.Error(cause))
 	p.uncounted.cause = cause
-	p.uncounted.trial.Fail(firstRetry, lastKeyTrial)
+	p.uncounted.trial.Fail(firstRetry, lastCountingTrial)
 	p.local.forgetCapabilities()
 	p.local.schedule()
 }
@@ -28,7 +33,7 @@ func (p *poller) tryCounting() {
 	if !p.uncounted.trial.Due() || p.uplink == nil {
 		return
 	}
-	postpone(&p.uncounted.trial, firstRetry)
+	postpone(&p.uncounted.trial, firstRetry, lastCountingTrial)
 	request := mad.PortCounters.Get(p.subnet.lid, p.uplink.Port)
 	request.To = p.local.guid
 	if p.subnet.up && p.answers(p.uplink, request) {

@@ -99,11 +99,10 @@ func TestTotalsCarryOnAcrossAChangeOfSource(t *testing.T) {
 			n.own.Transfer(1 << 30)
 			time.Sleep(time.Minute)
 			n.count()
-			atChange := n.expect(key == 0xffff)
-			assert.Contains(n, []uint64{errors, errors + 1}, atChange)
+			assert.Equal(n, errors+1, n.expect(key == 0xffff), "the error that came between the two sources")
 			n.count()
-			errors = n.expect(key == 0xffff)
-			assert.Equal(n, atChange+1, errors)
+			errors += 2
+			assert.Equal(n, errors, n.expect(key == 0xffff))
 		}
 		assert.Zero(n, n.Work().ClearsSeen)
 	})
