@@ -27,6 +27,8 @@ const (
 	discoveryRetry = 2 * time.Second
 	// unpluggedRetry is short because finding the local link down sends nothing to the fabric.
 	unpluggedRetry = 10 * time.Second
+	// saRetry is the longest wait for an SA without which keyed nodes hide a part of the fabric.
+	saRetry = time.Minute
 )
 
 var errUnplugged = errors.New("the local link is down")
@@ -130,9 +132,9 @@ func (c *Collector) reconfigure(cfg *config.Config) {
 
 func (c *Collector) discover(uplink *attach.Conn, full bool) {
 	d, start, suspects := &c.discovery, c.now(), slices.Collect(maps.Keys(c.discovery.suspects))
-	options := fabric.Options{Previous: c.topology, Skip: c.cablesToSkip(), UseSA: c.wantsSA(), LocalPort: uplink.GUID}
+	options := fabric.Options{Previous: c.topology, Skip: c.cablesToSkip(), UseSA: c.needForSA() != noNeed, LocalPort: uplink.GUID}
 	full = full || c.topology == nil || c.topology.Source != fabric.FromSMPs || options.UseSA
-	d.suspects, d.localAt, d.wantedSA = map[mad.GUID]bool{}, never, options.UseSA
+	d.suspects, d.localAt, d.askedSA = map[mad.GUID]bool{}, never, options.UseSA
 	if full {
 		d.fullAt = start + c.config.Rediscover
 	}
@@ -234,6 +236,10 @@ func (c *Collector) scheduleDiscovery(start instant, full bool, topology *fabric
 	default:
 		unfinished = unfinishedNodes(topology)
 	}
+	lacksSA := err == nil && d.askedSA && topology.Source != fabric.FromSA
+	if lacksSA {
+		unfinished = append(unfinished, topology.Origin.Node.GUID)
+	}
 	if problem != d.problem && problem != "" {
 		c.log.Warn("discovery is incomplete", zap.String("cause", problem))
 	}
@@ -242,8 +248,11 @@ func (c *Collector) scheduleDiscovery(start instant, full bool, topology *fabric
 	}
 	d.problem, d.failing = problem, err != nil
 	longest := c.config.Rediscover
-	if errors.Is(err, errUnplugged) {
+	switch {
+	case errors.Is(err, errUnplugged):
 		longest = min(longest, unpluggedRetry)
+	case lacksSA:
+		longest = min(longest, saRetry)
 	}
 	if err != nil || len(unfinished) > 0 {
 		d.retry.Fail(discoveryRetry, longest)

@@ -1,6 +1,8 @@
 package read
 
 import (
+	"sync"
+
 	"go.uber.org/zap"
 
 	"pmdaib/internal/device/attach"
@@ -20,8 +22,8 @@ type gaps struct {
 	silent map[fabric.Place]bool
 	// hidden is failed once a keyed node has been found that no discovery has seen.
 	hidden pace.Backoff
-	// wantedSA is what wantsSA said for the last discovery.
-	wantedSA bool
+	// askedSA says that the last discovery was to take the SA's tables.
+	askedSA bool
 }
 
 func (c *Collector) cablesToSkip() map[fabric.Place]fabric.Cause {
@@ -47,19 +49,46 @@ func (d *discovery) noteGaps(topology *fabric.Topology, skipped map[fabric.Place
 	d.wakeProber.Send()
 }
 
-// wantsSA reports whether keyed nodes hide a part of the fabric, which
-// only the SA's tables can then show. A node has to keep that up for a
-// minute first, since those tables are the SM's heaviest work.
-func (c *Collector) wantsSA() bool {
+// needForSA says how far keyed nodes hide a part of the fabric, which only the
+// SA's tables can then show. Those are the SM's heaviest work.
+type needForSA uint8
+
+const (
+	noNeed needForSA = iota
+	// forNextDiscovery is for a switch that has only just seemed keyed. A discovery
+	// by SMPs would lose all that lies behind it.
+	forNextDiscovery
+	// atOnce is for a node that has kept it up for a minute.
+	atOnce
+)
+
+func (c *Collector) needForSA() (need needForSA) {
 	if c.discovery.hidden.Waiting() || c.keys.keyed.Failed() || c.hasPortKeys() {
-		return true
+		return atOnce
 	}
 	for _, n := range c.nodes {
-		if n.keyedForLong() {
-			return true
+		switch {
+		case n.keyedForLong():
+			return atOnce
+		case n.keyed.Failed() && n.isSwitch():
+			need = forNextDiscovery
 		}
 	}
-	return false
+	return need
+}
+
+// reviewKeys holds the last discovery to what is now known of keys, and has it
+// made again if that has changed.
+func (c *Collector) reviewKeys() {
+	if need, asked := c.needForSA(), c.discovery.askedSA; need == atOnce && !asked || need == noNeed && asked {
+		c.rediscoverAll()
+	}
+	skip := sync.OnceValue(c.cablesToSkip)
+	for _, gap := range c.topology.Gaps {
+		if gap.Cause == fabric.Avoided && skip()[gap.Port.Place()] == 0 {
+			c.suspectAt(gap.Port.Node.GUID, c.heldOff())
+		}
+	}
 }
 
 func (c *Collector) keepProbing() {

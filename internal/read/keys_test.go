@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/sim"
@@ -224,4 +225,62 @@ func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
 		r.fetch(snapshot.Traffic)
 		assert.Zero(r, r.must(one, mad.XmitData))
 	})
+}
+
+// deafenFirstSwitch has the switch that all SMPs pass through taken for a keyed one.
+func (r *rig) deafenFirstSwitch() *sim.Node {
+	first := r.fabric.Origin().Peer()
+	first.Node.SetSilence(sim.SilentToSMPs)
+	first.Add(mad.SymbolErrors, 1) // This has its GUID asked for.
+	time.Sleep(noticed)
+	require.Equal(r, 1, r.Logs.FilterMessageSnippet("but not SMPs").Len())
+	first.Node.SetSilence(sim.Answers)
+	return first.Node
+}
+
+func TestASwitchThatSeemsKeyedHidesNothingBehindIt(t *testing.T) {
+	run(t, loaded(small), func(r *rig) {
+		r.collect()
+		r.deafenFirstSwitch()
+		assert.Zero(r, r.fabric.Stats().Count(mad.ClassSA, mad.AttrLinkRecord), "no discovery has been needed")
+		r.fabric.Port("leaf3:7").Pull()
+		time.Sleep(noticed)
+		r.fabric.Port("leaf3:7").Restore()
+		time.Sleep(2 * noticed)
+		r.requireWhole()
+		time.Sleep(time.Minute)
+		assert.Equal(r, fabric.FromSMPs, r.snapshot().Discovery.Topology.Source)
+	})
+}
+
+func TestWhatAKeyedSwitchHidesIsFoundSoonAfterTheSAIsBack(t *testing.T) {
+	run(t, loaded(small), func(r *rig) {
+		r.collect()
+		r.deafenFirstSwitch().SetSilence(sim.SilentToSMPs)
+		r.fabric.StopSM()
+		time.Sleep(11 * time.Minute)
+		require.EqualValues(r, 1, r.census().Links)
+		r.fabric.StartSM(r.fabric.Origin())
+		time.Sleep(90 * time.Second)
+		r.requireWhole()
+	})
+}
+
+func TestWhatAKeyedSwitchHidIsFoundWheneverItFallsSilent(t *testing.T) {
+	for after := time.Duration(0); after < 6*time.Second; after += time.Second {
+		runAs(t, after.String(), loaded(small), func(r *rig) {
+			r.collect()
+			first := r.deafenFirstSwitch()
+			r.fabric.StopSM()
+			r.fabric.Port("leaf3:7").Pull()
+			time.Sleep(after)
+			first.SetSilence(sim.Silent)
+			time.Sleep(noticed)
+			first.SetSilence(sim.Answers)
+			r.fabric.Port("leaf3:7").Restore()
+			r.fabric.StartSM(r.fabric.Origin())
+			time.Sleep(90 * time.Second)
+			r.requireWhole()
+		})
+	}
 }

@@ -114,9 +114,7 @@ func (c *Collector) sweep() {
 	s.count++
 	c.adaptToPace()
 	c.checkQuietLinks()
-	if c.wantsSA() != c.discovery.wantedSA {
-		c.rediscoverAll()
-	}
+	c.reviewKeys()
 	c.record(start, true)
 	c.options.Swept(time.Since(start))
 	if c.topology.Source != fabric.FromFile {
