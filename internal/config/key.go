@@ -19,6 +19,8 @@ const DiagnosticsPath = "/etc/infiniband-diags/ibdiag.conf"
 
 const maxKeyFileSize = 64 << 10
 
+var errNotPrivate = errors.New("must be a file that only root can open: use chown root and chmod 600")
+
 // parseKey reads a key as OpenSM and infiniband-diags do. Its error never
 // repeats the text.
 func parseKey(text string) (mad.Key, error) {
@@ -41,7 +43,7 @@ func readSecret(path string, maxSize int64) (*textfile.File, error) {
 		return nil, err
 	}
 	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || info.Mode()&0o077 != 0 {
-		return nil, fmt.Errorf("%s must be a file that only root can open: use chown root and chmod 600", path)
+		return nil, fmt.Errorf("%s %w", path, errNotPrivate)
 	}
 	return textfile.Read(path, f, maxSize)
 }

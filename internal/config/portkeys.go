@@ -43,7 +43,10 @@ func portKeySetting(kind int) *Setting {
 // key on each line. No error repeats any of its text.
 func ReadPortKeys(path string) (map[mad.GUID]mad.Key, error) {
 	file, err := readSecret(path, maxPortKeysSize)
-	if err != nil {
+	if errors.Is(err, errNotPrivate) {
+		// OpenSM replaces the file after each sweep, with the mode that its umask allows.
+		return nil, fmt.Errorf("%w, and start the subnet manager with UMask=0077, since it makes the file anew", err)
+	} else if err != nil {
 		return nil, err
 	}
 	keys := map[mad.GUID]mad.Key{}

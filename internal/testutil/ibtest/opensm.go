@@ -93,6 +93,17 @@ func (sm *OpenSM) Stop() {
 	}
 }
 
+// CacheFile waits until OpenSM has saved one of its files, such as "guid2mkey", and returns the path.
+func (sm *OpenSM) CacheFile(name string) string {
+	sm.fabric.t.Helper()
+	path := filepath.Join(sm.dir, name)
+	sm.await("OpenSM does not save "+name, func() bool {
+		info, err := os.Stat(path)
+		return err == nil && info.Size() > 0
+	})
+	return path
+}
+
 // RestartWithNewLIDs replaces OpenSM with one that gives every port the LID of
 // another, so that any remembered LID leads to the wrong node.
 func (sm *OpenSM) RestartWithNewLIDs() {
