@@ -64,6 +64,7 @@ func testNoMKey(t *testing.T) {
 	assert.NotZero(t, violations(f))
 	assert.NotZero(t, f.Stats().Count(mad.ClassSA, mad.AttrLinkRecord), "it discovers from the SA")
 	assert.Contains(t, a.AgentLog(), "M_Key")
+	assert.Contains(t, checkReport(t), "mkey_file")
 }
 
 func testPKeyAtIndex1(t *testing.T) {

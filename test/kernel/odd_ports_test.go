@@ -29,6 +29,13 @@ func outcome(t *testing.T, request mad.Request) error {
 	return err
 }
 
+// checkReport returns what check prints. Its status is left aside, as it covers the guest's other devices too.
+func checkReport(t *testing.T) string {
+	report, _ := exec.Command(agentPath, "check").Output()
+	require.Contains(t, string(report), "Port "+local)
+	return string(report)
+}
+
 func testPortWithoutQP0(t *testing.T) {
 	f, own := smallFabric()
 	plugRelay(t, own, relay.NoQP0)
@@ -60,6 +67,7 @@ func testGRHRequired(t *testing.T) {
 	require.ErrorIs(t, outcome(t, mad.PMAGet(own.LID(), mad.AttrClassPortInfo, 0)), unix.EINVAL)
 	require.ErrorIs(t, outcome(t, mad.DirectedGet("", mad.AttrNodeInfo, 0)), unix.EINVAL)
 	assertReadsSysfs(t, own)
+	assert.Contains(t, checkReport(t), "global route header")
 }
 
 func testLimitedMember(t *testing.T) {
@@ -73,6 +81,7 @@ func testLimitedMember(t *testing.T) {
 	plugRelay(t, own, 0)
 	require.ErrorIs(t, outcome(t, mad.PMAGet(own.LID(), mad.AttrClassPortInfo, 0)), mad.ErrTimeout)
 	assertReadsSysfs(t, own)
+	assert.Contains(t, checkReport(t), "because a limited member")
 }
 
 func assertReadsSysfs(t *testing.T, own *sim.Port) {

@@ -51,7 +51,7 @@ func (p *probe) run(ctx context.Context, duty *duty) {
 		return
 	}
 	needSA := *duty
-	if duty.fabric && p.conn.HasSMI && !p.refused {
+	if duty.fabric && p.conn.HasSMI && !p.refused && !p.portKeys.Ring.VariesByPort(mad.ClassSMP) {
 		p.ok("the fabric can be discovered from here by SMPs; `pmdaib discover` shows it")
 		needSA.fabric = false
 	}
@@ -198,6 +198,10 @@ func (p *probe) silenceAdvice(otherwise string) string {
 
 func (p *probe) suspectKey(who string) {
 	p.refused = true
+	p.problem(who+" answers counter queries but not SMPs, so it probably has an M_Key; no more SMPs are sent", p.mKeyAdvice())
+}
+
+func (p *probe) mKeyAdvice() string {
 	fix := "put the subnet manager's m_key in a file that only root can read, and set `mkey_file = FILE` in the config; " +
 		"if each port has a key of its own, set `guid2mkey = FILE` instead"
 	if path := p.portKeyFile(mad.ClassSMP); path != "" {
@@ -205,7 +209,7 @@ func (p *probe) suspectKey(who string) {
 	} else if p.hasKey {
 		fix = "the key in " + p.keyFile() + " is not accepted; compare it with the subnet manager's m_key, or set `guid2mkey = FILE` if each port has its own"
 	}
-	p.problem(who+" answers counter queries but not SMPs, so it probably has an M_Key; no more SMPs are sent", fix)
+	return fix
 }
 
 // describeWidths says what becomes of the narrow counters of ports that were read.

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/read"
 	"pmdaib/mad"
@@ -33,7 +35,11 @@ func (p *probe) findSMPFault(ctx context.Context) bool {
 // explainSMPFault makes only a note of a port without QP0, since the agent loses no value by that.
 func (p *probe) explainSMPFault(fault error) {
 	if !errors.Is(fault, mad.ErrNoSMI) {
-		p.problem(fault.Error(), "see dmesg for errors from the driver or the firmware")
+		fix := "see dmesg for errors from the driver or the firmware"
+		if errors.Is(fault, unix.EINVAL) {
+			fix = p.mKeyAdvice() + "; if the subnet has no M_Key, " + fix
+		}
+		p.problem(fault.Error(), fix)
 		return
 	}
 	p.note("%v, so links and the topology come from the subnet manager", fault)

@@ -51,11 +51,12 @@ func TestAPortWithoutSMPsIsNotBlamedOnAKey(t *testing.T) {
 		problems int
 		line     string
 	}{
-		"no QP0":           {connectX6, without(attach.ErrNoQP0), 0, `note +the port cannot send SMPs: it has no QP0, so`},
-		"no SMI device":    {connectX8, without(attach.ErrNoQP0), 0, `note +.*` + command},
-		"SELinux":          {connectX8, without(fmt.Errorf("%w: register on QP0: %w", mad.ErrNoSMI, unix.EACCES)), 0, `note +.*SELinux`},
-		"each send fails":  {connectX6, failing(unix.EPERM), 0, `note +the port cannot send SMPs: .*firmware gives this host no use of QP0`},
-		"failing firmware": {connectX6, failing(nil), 1, `PROBLEM +the adapter fails to send an SMP: invalid argument`},
+		"no QP0":          {connectX6, without(attach.ErrNoQP0), 0, `note +the port cannot send SMPs: it has no QP0, so`},
+		"no SMI device":   {connectX8, without(attach.ErrNoQP0), 0, `note +.*` + command},
+		"SELinux":         {connectX8, without(fmt.Errorf("%w: register on QP0: %w", mad.ErrNoSMI, unix.EACCES)), 0, `note +.*SELinux`},
+		"each send fails": {connectX6, failing(unix.EPERM), 0, `note +the port cannot send SMPs: .*firmware gives this host no use of QP0`},
+		// The kernel gives one error for both, so both are named.
+		"key or firmware": {connectX6, failing(nil), 1, `PROBLEM +the adapter fails to send an SMP: invalid argument.*M_Key.*firmware.*\n +Fix: .*mkey_file.*dmesg`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := sim.Small()
@@ -73,7 +74,7 @@ func TestAPortWithoutSMPsIsNotBlamedOnAKey(t *testing.T) {
 				r := runCheck(t, options)
 				r.expect(c.problems, c.line, `ok +its counters are read by MADs`, `ok +the cable leads to port 1 of .*"leaf1"`,
 					`ok +the fabric can be discovered from here, from the subnet manager's records`, `ok +node02-1 is port 1`)
-				assert.NotContains(t, r.text, "M_Key")
+				assert.Equal(t, name == "key or firmware", strings.Contains(r.text, "M_Key"))
 				assert.Equal(t, name == "no SMI device", strings.Contains(r.text, "rdma dev add"))
 			})
 		})

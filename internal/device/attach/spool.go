@@ -85,6 +85,9 @@ func (s *spool) note(err error) {
 		s.failure.Store(nil)
 	case errors.Is(err, unix.EPERM):
 		s.failure.Store(&errSMPsForbidden)
+	case errors.Is(err, unix.EINVAL):
+		// The kernel does not pass on why the firmware has turned the command down.
+		s.failure.Store(new(fmt.Errorf("the adapter fails to send an SMP: %w; either the port wants another M_Key, or its firmware is at fault", err)))
 	default:
 		s.failure.Store(new(fmt.Errorf("the adapter fails to send an SMP: %w", err)))
 	}
