@@ -182,6 +182,30 @@ func TestDriverCounters(t *testing.T) {
 	assert.Contains(t, pmcd.Run("pminfo", "-f", "infiniband.port.hw.counter"), before)
 }
 
+func TestEachDriversNamesReachTheCommonMetrics(t *testing.T) {
+	tree, want := hosttest.NewTree(t), pcptest.Metrics{}
+	for device, driver := range map[string]string{"bnxt_re0": "bnxt_en", "ionic_0": "ionic"} {
+		tree.Add(device, driver, files{"ports/1/link_layer": "Ethernet"})
+	}
+	for i, row := range []struct{ device, file, metric string }{
+		{"bnxt_re0", "tx_cnp_pkts", "np_cnp_sent"},
+		{"bnxt_re0", "rx_cnp_pkts", "rp_cnp_handled"},
+		{"bnxt_re0", "rx_ecn_marked_pkts", "np_ecn_marked_roce_packets"},
+		{"bnxt_re0", "rx_out_of_buffer", "out_of_buffer"},
+		{"bnxt_re0", "dup_req", "duplicate_request"},
+		{"bnxt_re0", "oos_drop_count", "out_of_sequence"},
+		{"bnxt_re0", "rx_read_req", "rx_read_requests"},
+		{"bnxt_re0", "rx_write_req", "rx_write_requests"},
+		{"bnxt_re0", "rx_atomic_req", "rx_atomic_requests"},
+		{"ionic_0", "tx_rdma_retx_pkts", "retrans_pkts"},
+	} {
+		count := strconv.Itoa(i + 1)
+		tree.Write(row.device+"/ports/1/hw_counters", files{row.file: count})
+		want["port.hw."+row.metric] = values{row.device + ":1": count}
+	}
+	await(t, start(t, tree), want)
+}
+
 func TestTotalsOutlastAClearAndAReload(t *testing.T) {
 	tree := hosttest.NewTree(t)
 	add := func(packets int) {
@@ -196,6 +220,28 @@ func TestTotalsOutlastAClearAndAReload(t *testing.T) {
 	await(t, pmcd, pcptest.Metrics{"hca.numports": {}, "port.in.packets": {}})
 	add(3)
 	await(t, pmcd, pcptest.Metrics{"port.in.packets": {"mlx5_0:1": "123"}})
+}
+
+func TestActiveAdapterThatDropsOutHasFailed(t *testing.T) {
+	tree := hosttest.NewTree(t)
+	counting := files{"ports/1/counters/port_rcv_packets": "5"}
+	tree.Add("adapter", "mlx5_core", counting)
+	tree.Add("steady", "mlx5_core", counting)
+	tree.Add("virtual", "mlx5_core", files{"device/physfn": ""})
+	pmcd := start(t, tree)
+	await(t, pmcd, pcptest.Metrics{"port.failed": {"adapter:1": "0", "steady:1": "0", "virtual:1": "0"}})
+
+	tree.Remove("adapter")
+	tree.Remove("virtual")
+	await(t, pmcd, pcptest.Metrics{
+		"port.failed": {"adapter:1": "1", "steady:1": "0"}, "port.up": {"adapter:1": "0", "steady:1": "1"},
+		"port.state": {"adapter:1": "Down", "steady:1": "Active"}, "port.in.packets": {"steady:1": "5"},
+	})
+	assert.Regexp(t, `adapter has gone.*adapter:1`, pmcd.AgentLog())
+	assert.NotRegexp(t, `adapter has gone.*virtual:1`, pmcd.AgentLog())
+
+	tree.Add("adapter", "mlx5_core", counting)
+	await(t, pmcd, pcptest.Metrics{"port.failed": {"adapter:1": "0", "steady:1": "0"}, "port.in.packets": {"adapter:1": "5", "steady:1": "5"}})
 }
 
 // A virtual function is given its GUID after it appears, and a first read can fail.
