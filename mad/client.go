@@ -172,7 +172,11 @@ func (c *Client) handle(packet *Packet, now time.Time) {
 		c.waitOutBusy(call, now)
 	case status&StatusRedirect != 0 && !call.Class.IsSMP():
 		c.redirect(call, packet.Data)
-	case status == StatusNoRecords && call.wantsTable():
+	case status == StatusTooManyRecords && call.anyPlane && !call.wantsTable() && !call.batch.abandoned:
+		call.Method = MethodGetTable
+		c.startAfresh(call)
+		c.resendWhenRoom(call)
+	case status == StatusNoRecords && call.wantsTable() && !call.anyPlane:
 		c.reply = call.replyTo(try, now)
 		c.finish(call, nil)
 	case status != 0:

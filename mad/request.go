@@ -31,7 +31,9 @@ type Request struct {
 	// SMP, it keeps a quarter of its places for SMPs free for such.
 	Urgent bool
 	// Slow marks a request that takes a node much longer than a round trip.
-	Slow     bool
+	Slow bool
+	// anyPlane lets a Get of a NodeRecord match several, if they are all one port's.
+	anyPlane bool
 	Modifier uint32
 	Route    Route
 	// Data starts the attribute; the rest is zeros. It must not change until
@@ -149,6 +151,9 @@ func (r *Reply) decode(packet *Packet) error {
 		return ErrTruncated
 	case r.wantsTable() && len(mad) >= SADataOffset:
 		r.Data, r.Stride = mad[SADataOffset:], 8*int(SAStride.Get(mad))
+		if r.anyPlane {
+			return r.foldPlanes()
+		}
 	case len(mad) < Size:
 		return ErrMalformed
 	case r.Class.IsSMP():

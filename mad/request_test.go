@@ -182,3 +182,45 @@ func FuzzReply(f *testing.F) {
 		})
 	})
 }
+
+func TestSeveralNodeRecordsCountAsOneOnlyIfTheyAreOnePorts(t *testing.T) {
+	const stride = 112
+	record := func(guid uint64, number uint64) []byte {
+		data := make([]byte, stride)
+		RecordLID.Set(data, 5)
+		InRecord(NodePortGUID).Set(data, guid)
+		InRecord(NodeLocalPort).Set(data, number)
+		return data
+	}
+	for name, c := range map[string]struct {
+		table  []byte
+		status Status
+		want   error
+	}{
+		"planes":          {slices.Concat(record(7, 1), record(7, 2), record(7, 3), record(7, 4)), 0, nil},
+		"two nodes":       {slices.Concat(record(7, 1), record(8, 1)), 0, StatusTooManyRecords},
+		"gone by then":    {nil, 0, StatusNoRecords},
+		"said to be gone": {nil, StatusNoRecords, StatusNoRecords},
+		"refused again":   {nil, StatusTooManyRecords, StatusTooManyRecords},
+	} {
+		script := func(s sent) {
+			if s.Method == MethodGet {
+				s.answer(StatusTooManyRecords)
+				return
+			}
+			table := append(s.response(c.status)[:SADataOffset], c.table...)
+			SAStride.Set(table, stride/8)
+			s.wire.deliver(roundTripTime, Packet{Data: table})
+		}
+		scripted(t, Options{}, script, func(t *testing.T, client *Client, w *wire) {
+			reply, err := client.Do(t.Context(), atSM(NodeByLID(5)))
+			require.ErrorIs(t, err, c.want, name)
+			assert.Len(t, w.sent(), 2, name)
+			if err == nil {
+				assert.Equal(t, append(record(7, 1), make([]byte, SADataSize-stride)...), reply.Data)
+			}
+			_, err = client.Do(t.Context(), atSM(SAGet(AttrNodeRecord, 0, nil)))
+			assert.ErrorIs(t, err, StatusTooManyRecords, "a query that is passed on for another program keeps the SA's answer")
+		})
+	}
+}

@@ -1,5 +1,7 @@
 package mad
 
+import "slices"
+
 // Subnet administration attributes.
 const (
 	AttrNodeRecord       Attribute = 0x0011
@@ -69,14 +71,41 @@ func (r *NodeRecord) Description() string { return Description(r[NodeRecordDescr
 func NodeByLID(lid LID) Request {
 	template := make([]byte, 2)
 	RecordLID.Set(template, uint64(lid))
-	return SAGet(AttrNodeRecord, ByLID, template)
+	return nodeBy(ByLID, template)
 }
 
 // NodeByPortGUID returns the request for the NodeRecord of a port.
 func NodeByPortGUID(guid GUID) Request {
 	template := make([]byte, NodeRecordDescriptionOffset)
 	NodePortGUID.Set(template[RecordInfoOffset:], uint64(guid))
-	return SAGet(AttrNodeRecord, ByPortGUID, template)
+	return nodeBy(ByPortGUID, template)
+}
+
+// nodeBy allows for an SA that lists an adapter once for each of its planes. Such
+// an SA refuses a Get, so the client then asks for the table of the same records.
+func nodeBy(mask uint64, template []byte) Request {
+	request := SAGet(AttrNodeRecord, mask, template)
+	request.anyPlane = true
+	return request
+}
+
+// foldPlanes turns a table of NodeRecords into the reply to a Get. It refuses
+// those of different ports, since a LID that two nodes claim identifies neither.
+func (r *Reply) foldPlanes() error {
+	records := slices.Collect(r.Records(NodeRecordSize))
+	r.Method, r.Data, r.Stride = MethodGet, nil, 0
+	if len(records) == 0 {
+		return StatusNoRecords
+	}
+	first := (*NodeRecord)(records[0])
+	for _, record := range records[1:] {
+		if other := (*NodeRecord)(record); other.LID() != first.LID() || other.Info().PortGUID() != first.Info().PortGUID() {
+			return StatusTooManyRecords
+		}
+	}
+	r.Data = make([]byte, SADataSize)
+	copy(r.Data, first[:])
+	return nil
 }
 
 // LinkFrom returns the request for the LinkRecord of the cable in a port.

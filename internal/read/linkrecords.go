@@ -32,7 +32,7 @@ func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd) (linkEnd, error) {
 	switch {
 	case err == nil:
 		return farEndIn(link.Data), nil
-	case !errors.Is(err, mad.StatusNoRecords) || near.lid%(1<<p.subnet.lmc) == 0:
+	case !errors.Is(err, mad.StatusNoRecords) || near.lid%(1<<p.localLMC(uplink)) == 0:
 		return linkEnd{}, err
 	}
 	t := &p.linkTable
@@ -46,6 +46,18 @@ func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd) (linkEnd, error) {
 		return far, nil
 	}
 	return linkEnd{}, errors.Join(err, t.err)
+}
+
+// localLMC asks the kernel if the local port has not been read yet, as in the first fetch.
+func (p *poller) localLMC(uplink *attach.Conn) (lmc uint8) {
+	if p.subnet.at != 0 {
+		return p.subnet.lmc
+	}
+	p.unlocked(func() {
+		uplink.Subnet.Address()
+		lmc = uplink.Subnet.LMC()
+	})
+	return lmc
 }
 
 func (p *poller) readLinkTable(uplink *attach.Conn) (map[linkEnd]linkEnd, error) {

@@ -1,6 +1,7 @@
 package agent_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -190,6 +191,38 @@ func TestNewLIDsFromOpenSMGiveNoWrongValue(t *testing.T) {
 	check()
 	assert.NotEqual(t, uint64(node3.lid), a.number("port.lid", node3.name))
 	a.expect("", map[string]string{"agent.clears_seen": "0"})
+}
+
+func TestSwitchPortsHaveTheirPeersDespiteAnLMC(t *testing.T) {
+	fabric := ibtest.StartIbsim(t, ibtest.SmallTopology())
+	fabric.OpenSM("--lmc", "2", "-r")
+	// OpenSM gives the switches consecutive LIDs, so it rounds that of at least one down.
+	var config []string
+	rounded := 0
+	for name, route := range map[string]string{"leaf1": "0,1", "leaf2": "0,1,7"} {
+		lid := ibtest.Fields(fabric.Run("smpquery", "-D", "portinfo", route, "0"))["Lid"]
+		if parse(t, lid)%4 != 0 {
+			require.Empty(t, fabric.Run("saquery", "LR", lid), "if OpenSM finds these links, the rest proves nothing")
+			rounded++
+		}
+		links := fabric.Pmdaib("query", "-o", "link", "-l", lid, "--json")
+		require.Zero(t, links.Status, links.Stderr)
+		var records []struct{ FromLID, FromPort uint64 }
+		require.NoError(t, json.Unmarshal([]byte(links.Stdout), &records))
+		var ports []uint64
+		for _, record := range records {
+			assert.Equal(t, parse(t, lid), record.FromLID)
+			ports = append(ports, record.FromPort)
+		}
+		assert.ElementsMatch(t, []uint64{1, 2, 7, 8}, ports, name)
+		guid := ibtest.Fields(fabric.Run("smpquery", "nodeinfo", lid))["PortGuid"]
+		config = append(config, fmt.Sprintf("%s %s 8 via %s", name, guid, local))
+	}
+	require.Positive(t, rounded)
+
+	a := startAgent(t, fabric.Fabric, config...)
+	a.expect("leaf1", map[string]string{"port.peer.name": "leaf2", "port.peer.port": "8", "port.switch.errors.symbol": "0"})
+	a.expect("leaf2", map[string]string{"port.peer.name": "leaf1", "port.peer.port": "8", "port.switch.errors.symbol": "0"})
 }
 
 func TestPerfqueryClearsWithoutLoweringTotals(t *testing.T) {

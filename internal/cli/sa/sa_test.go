@@ -194,6 +194,25 @@ func TestSummaryCountsEachNodeAndCableOnce(t *testing.T) {
 	assert.Equal(t, 5, ask(t, source, "lid").Len())
 }
 
+func TestLinksOfALIDThatOpenSMRoundsDownComeFromTheWholeTable(t *testing.T) {
+	links := []byte{0, 8, 1, 2, 0, 9, 0, 0, 0, 9, 2, 1, 0, 8, 0, 0, 0, 9, 3, 1, 0, 12, 0, 0}
+	tables := 0
+	source := sourceFunc(func(request mad.Request) ([]byte, int, error) {
+		switch {
+		case request.ComponentMask == 0:
+			tables++
+			return links, mad.LinkRecordSize, nil
+		case mad.RecordLID.Get(request.Data) == 8:
+			return links[:mad.LinkRecordSize], mad.LinkRecordSize, nil
+		}
+		return nil, 0, nil
+	})
+	assert.Equal(t, []string{"9"}, column(t, ask(t, source, "link", "lid", "8"), "ToLID"))
+	assert.Zero(t, tables, "a query that finds links needs no table")
+	assert.Equal(t, []string{"8", "12"}, column(t, ask(t, source, "link", "lid", "9"), "ToLID"))
+	assert.Zero(t, ask(t, source, "link", "lid", "10").Len())
+}
+
 func FuzzReplies(f *testing.F) {
 	f.Add(node(1, mad.NodeCA, 1, 1, "=cmd|\"\x1b"), uint8(nodeStride/8))
 	f.Add(bytes.Repeat([]byte{0xFF}, 400), uint8(23))
