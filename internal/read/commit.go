@@ -1,6 +1,8 @@
 package read
 
 import (
+	"cmp"
+
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -48,8 +50,9 @@ func (v *visit) commitIdentity() bool {
 	if v.newCapabilities {
 		n.capabilities = v.capabilities
 	}
-	if v.shortest != 0 {
-		n.roundTrips = [2]instant{v.shortest, n.roundTrips[0]}
+	// A node may answer SMPs at once, and yet be slow to give its counters.
+	if shortest := cmp.Or(v.shortestQuery, v.shortestSMP); shortest != 0 {
+		n.roundTrips = [2]instant{shortest, n.roundTrips[0]}
 	}
 	if v.answered && !v.newCapabilities {
 		n.retry.Reset()

@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -96,15 +97,20 @@ func (v *visit) handle(reply *mad.Reply, err error) {
 
 func (v *visit) noteReply(reply *mad.Reply) {
 	roundTrip := reply.Received.Sub(reply.Sent)
-	if reply.Class == mad.ClassPMA {
-		v.answered = true
-	}
-	if reply.Class != mad.ClassSA && (v.shortest == 0 || roundTrip < v.shortest) {
-		v.shortest = max(roundTrip, time.Nanosecond)
+	switch {
+	case reply.Class == mad.ClassPMA:
+		v.answered, v.shortestQuery = true, shorter(v.shortestQuery, roundTrip)
+	case reply.Class.IsSMP():
+		v.shortestSMP = shorter(v.shortestSMP, roundTrip)
 	}
 	if v.round != nil {
 		v.round.flow.note(reply.Received, roundTrip)
 	}
+}
+
+// shorter takes 0 for no round trip yet, and so never returns it.
+func shorter(soFar, roundTrip time.Duration) time.Duration {
+	return max(min(cmp.Or(soFar, roundTrip), roundTrip), time.Nanosecond)
 }
 
 func (v *visit) noteFailure(q query, class mad.Class, err error) {

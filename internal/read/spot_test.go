@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"slices"
 	"testing"
 	"time"
 
@@ -134,5 +135,42 @@ func TestANodeThatFallsSilentDuringAFetchGivesNoAgedValue(t *testing.T) {
 		time.AfterFunc(100*time.Millisecond, func() { second.Node.SetSilence(sim.Silent) })
 		r.fetch(snapshot.PerfData)
 		assert.Equal(r, mad.SetOf(mad.SymbolErrors), r.last.Configured(second).Valid()&mad.SetOf(mad.XmitData, mad.SymbolErrors))
+	})
+}
+
+// slowCounters delays each counter query to one LID, and no other MAD.
+type slowCounters struct {
+	mad.Transport
+	lid   mad.LID
+	delay time.Duration
+}
+
+func (s slowCounters) Send(packets []mad.Packet) (int, error) {
+	for i, packet := range packets {
+		if header, _ := mad.ParseHeader(packet.Data); header.Class == mad.ClassPMA && packet.LID == s.lid {
+			packet.Data = slices.Clone(packet.Data)
+			time.AfterFunc(s.delay, func() { _, _ = s.Transport.Send([]mad.Packet{packet}) }) // It may be closed by then.
+		} else if _, err := s.Transport.Send(packets[i : i+1]); err != nil {
+			return i, err
+		}
+	}
+	return len(packets), nil
+}
+
+func TestANodeWithQuickSMPsAndSlowCountersIsStillCounted(t *testing.T) {
+	run(t, small, func(r *rig) {
+		slow := r.fabric.Port("node02")
+		slow.Add(mad.SymbolErrors, 4)
+		r.machine.Transport = func(local *sim.Port) mad.Transport {
+			return slowCounters{local.Attach(), slow.LID(), 300 * time.Millisecond}
+		}
+		r.settings = r.machine.PortLines(slow)
+		r.collect()
+		for range 10 {
+			time.Sleep(3 * time.Second)
+			r.fetch(snapshot.PerfData)
+		}
+		assert.EqualValues(r, 4, r.must(slow, mad.SymbolErrors))
+		assert.Zero(r, r.census().SilentNodes)
 	})
 }

@@ -54,8 +54,8 @@ type findings struct {
 	// refused says that the node refused a query that its capabilities promise.
 	refused    bool
 	smpFailure error
-	// shortest is the shortest round trip of any reply.
-	shortest time.Duration
+	// These are the shortest round trips to the node's two agents, or 0.
+	shortestQuery, shortestSMP time.Duration
 }
 
 // item is a visit's work on one port. Nothing in it is believed before the commit.
