@@ -133,7 +133,8 @@ func (p *poller) tendAll(q *queue) {
 		}
 		n.tending = false
 		n.schedule()
-		if q == &p.retrying && n.state == silent && len(q.waiting) > 0 {
+		// It rests even if none is waiting, or else nodes that fall due one by one would escape the limit.
+		if q == &p.retrying && n.state == silent {
 			p.await(p.ctx, nil, started.Add(time.Second))
 		}
 	}
