@@ -208,7 +208,7 @@ func TestSeveralNodeRecordsCountAsOneOnlyIfTheyAreOnePorts(t *testing.T) {
 				s.answer(StatusTooManyRecords)
 				return
 			}
-			table := append(s.response(c.status)[:SADataOffset], c.table...)
+			table := slices.Concat(s.response(c.status)[:SADataOffset], c.table)
 			SAStride.Set(table, stride/8)
 			s.wire.deliver(roundTripTime, Packet{Data: table})
 		}
