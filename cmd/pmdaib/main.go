@@ -52,6 +52,7 @@ func newRootCommand() *cobra.Command {
 		newCheckCommand(),
 		newDemoCommand(),
 		newDiscoverCommand(),
+		newHealthCommand(),
 		newManualCommand(),
 		newQueryCommand(),
 		newPerfqueryCommand(),

@@ -11,6 +11,7 @@ import (
 	"os"
 	"time"
 
+	"pmdaib/internal/finding"
 	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
@@ -43,6 +44,10 @@ type Config struct {
 	FabricLanes bool
 	Share       Share
 	Images      int
+
+	Thresholds finding.Thresholds
+	// Hold is how long a finding outlasts its last sign, and History how long it is kept after its end.
+	Hold, History time.Duration
 
 	// Listen is "" for no TCP. The TLS files are all set or all "", and are
 	// set whenever Listen is not a loopback address.

@@ -47,7 +47,7 @@ func Settings() []*Setting { return slices.Clone(settings()) }
 const day = 24 * time.Hour
 
 var settings = sync.OnceValue(func() []*Setting {
-	return []*Setting{{
+	return slices.Concat([]*Setting{{
 		Key: "clear", Value: "none|ports|auto|all", Default: "auto",
 		help: "Where a narrow hardware counter may be cleared. With ports, on local and configured ports once it is half full. " +
 			"With auto, also on discovered ports once it is full or about to be. With all, on any port once it is half full.",
@@ -105,6 +105,14 @@ var settings = sync.OnceValue(func() []*Setting {
 		help: "How many sweeps are kept for pmdaib query, from 1 to 1000.",
 		set:  setNumber(1, 1000, func(c *Config) *int { return &c.Images }),
 	}, {
+		Key: "hold", Value: "DURATION", Default: "15m",
+		help: "How long a finding of errors, flaps, discards or an event stays open after its last sign, from 100ms to 7d.",
+		set:  setDuration(100*time.Millisecond, 7*day, func(c *Config) *time.Duration { return &c.Hold }),
+	}, {
+		Key: "history", Value: "DURATION", Default: "90d",
+		help: "How long findings are kept after their end, from 1s to 3650d.",
+		set:  setDuration(time.Second, 3650*day, func(c *Config) *time.Duration { return &c.History }),
+	}}, thresholdSettings(), []*Setting{{
 		Key: "listen", Value: "ADDRESS:PORT", Example: "listen = 127.0.0.1:3245",
 		help: "Answer pmdaib query on TCP as well as on the Unix socket. An address other than loopback needs all three TLS settings.",
 		set:  setListen,
@@ -120,7 +128,7 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "tls_client_ca", Value: "FILE", Example: "tls_client_ca = /etc/pki/pmdaib/clients.crt",
 		help: "The authorities, in PEM, that a client's certificate must come from.",
 		set:  setPath(func(c *Config) *string { return &c.TLSClientCA }),
-	}}
+	}})
 })
 
 // findSetting returns the setting with that key or, failing that, the one that

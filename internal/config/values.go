@@ -27,7 +27,7 @@ func scalar(values []string) string {
 
 func setDuration(least, most time.Duration, field func(*Config) *time.Duration) setter {
 	return func(p *parser, values []string) error {
-		duration, err := parseDuration(scalar(values))
+		duration, err := ParseDuration(scalar(values))
 		if err != nil {
 			return fmt.Errorf("%.64q: want a number and a unit, such as 500ms, 10s, 5m, 24h or 7d", scalar(values))
 		}
@@ -39,7 +39,8 @@ func setDuration(least, most time.Duration, field func(*Config) *time.Duration) 
 	}
 }
 
-func parseDuration(text string) (time.Duration, error) {
+// ParseDuration takes what [time.ParseDuration] does, and whole days such as 7d.
+func ParseDuration(text string) (time.Duration, error) {
 	if number, unit, spaced := strings.Cut(text, " "); spaced && strings.IndexAny(unit, "smhd") == 0 {
 		text = number + unit
 	}

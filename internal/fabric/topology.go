@@ -7,6 +7,7 @@
 package fabric
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"strings"
@@ -183,6 +184,11 @@ type Place struct {
 }
 
 func (p Place) String() string { return fmt.Sprintf("%v:%d", p.Node, p.Port) }
+
+// ComparePlaces orders by node, and then by port.
+func ComparePlaces(a, b Place) int {
+	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Port, b.Port))
+}
 
 // Port is one port of a node. A zero field is not known. Nothing is known of an
 // adapter's port that no cable of this subnet leads to.

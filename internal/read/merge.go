@@ -272,14 +272,10 @@ func (m *merge) joinCables() {
 			continue
 		}
 		port.far, port.PeerSlot, port.Peer = far, far.slot, far.Node
-		if far.Present && !m.excludes(far.Node) && comparePlaces(far.Place(), port.Place()) < 0 {
+		if far.Present && !m.excludes(far.Node) && fabric.ComparePlaces(far.Place(), port.Place()) < 0 {
 			port.CountsLink = false
 		}
 	}
-}
-
-func comparePlaces(a, b fabric.Place) int {
-	return cmp.Or(cmp.Compare(a.Node, b.Node), cmp.Compare(a.Port, b.Port))
 }
 
 func (m *merge) list() {

@@ -44,7 +44,7 @@ var importRules = []importRule{
 	{why: "mad works over any transport", from: "mad", never: "umad"},
 	{why: "pmda is a library that knows nothing of InfiniBand", from: "pmda internal/pcp", never: "mad umad"},
 	{why: "a device is only a way to a port", from: "internal/device", never: "pmda internal/fabric internal/config internal/store " + readAndAfter},
-	{why: "topology, config and stored state lie below the flow", from: "internal/fabric internal/config internal/store", never: "internal/device " + readAndAfter},
+	{why: "topology, config and stored state lie below the flow", from: "internal/fabric internal/finding internal/config internal/store", never: "internal/device " + readAndAfter},
 	{why: "small tools know nothing of what they are used for", from: "internal/pace internal/text", never: "mad pmda"},
 	{why: "read knows nothing of what becomes of its snapshots", from: "internal/read", never: afterSnapshot},
 	{why: "a snapshot is plain data", from: "internal/snapshot", never: "pmda internal/read internal/store " + afterSnapshot},
