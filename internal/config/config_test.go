@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
@@ -42,10 +43,18 @@ func writeFile(t *testing.T, path, text string, mode fs.FileMode) string {
 	return path
 }
 
+var defaultThresholds = finding.Thresholds{
+	finding.SymbolErrors: {Count: 10, Period: time.Minute}, finding.ReceiveErrors: {Count: 1, Period: time.Minute},
+	finding.Recoveries: {Count: 2, Period: 10 * time.Minute}, finding.IntegrityErrors: {Period: 10 * time.Minute},
+	finding.UncorrectableBlocks: {Period: 10 * time.Minute}, finding.Flaps: {Count: 2, Period: 10 * time.Minute},
+	finding.DiscardedPackets: {Count: 10, Period: time.Minute},
+}
+
 func TestDefaults(t *testing.T) {
 	assert.Equal(t, &Config{
 		Sweep: 10 * time.Second, Rediscover: 5 * time.Minute, Expire: 24 * time.Hour, Clear: ClearAuto,
 		NodeNameMap: "/etc/rdma/ib-node-name-map", Share: Share{1, 1}, Images: 10,
+		Hold: 15 * time.Minute, History: 90 * day, Thresholds: defaultThresholds,
 	}, Default())
 }
 
@@ -64,6 +73,9 @@ baseline = ../b.topology
 fabric_lanes = on
 share = 2/3
 images = 4
+hold = 1h
+history = 30d
+max_flaps = 5/h
 listen = 192.0.2.1:3245
 tls_cert = /c
 tls_key = /k
@@ -71,14 +83,15 @@ tls_client_ca = /ca
 `
 
 func TestEverySetting(t *testing.T) {
-	config := parseClean(t, everything)
+	config, thresholds := parseClean(t, everything), defaultThresholds
+	thresholds[finding.Flaps] = finding.Rate{Count: 5, Period: time.Hour}
 	assert.Equal(t, &Config{
 		Ports:   []Port{{"leaf1", 0x2c90300a1b2c3, 36, Via{"mlx5_0", 1}, 1}},
 		Fabrics: []Via{{"mlx5_0", 1}, {"mlx5_1", 2}},
 		Sweep:   30 * time.Second, Rediscover: 90 * time.Minute, Expire: 168 * time.Hour, Clear: ClearAll,
 		IncludeDevices: []string{"mlx5_*", "hfi?"}, ExcludeDevices: []string{"mlx5_bond_*"},
 		NodeNameMap: "/etc/ib/names #2", Baselines: []string{"/a.topology", "/etc/b.topology"},
-		FabricLanes: true, Share: Share{2, 3}, Images: 4,
+		FabricLanes: true, Share: Share{2, 3}, Images: 4, Hold: time.Hour, History: 30 * day, Thresholds: thresholds,
 		Listen: "192.0.2.1:3245", TLSCert: "/c", TLSKey: "/k", TLSClientCA: "/ca",
 	}, config)
 	for device, wanted := range map[string]bool{"mlx5_0": true, "hfi1": true, "mlx5_bond_0": false, "rxe0": false} {
@@ -94,7 +107,7 @@ func TestWaysOfTyping(t *testing.T) {
 		{" = ", "="},
 		{" = ", "\t=\t", " via ", "\t via\u00a0", "\n", "  \n\t"},
 		{"via", "VIA", "fabric", "Fabric", "sweep", "SWEEP", "30s", "30 S", "all", "ALL", "= on", "= Yes", "0x0002c9", "0X0002C9"},
-		{"0x000", "", "* hfi", "*, hfi", "2/3", "2 / 3", "tls_key", "tls-key", `"`, "'", "= 4", `= "4"#four`},
+		{"0x000", "", "* hfi", "*, hfi", "2/3", "2 / 3", "5/h", "5 / 60 M", "tls_key", "tls-key", `"`, "'", "= 4", `= "4"#four`},
 		{"0x0002c90300a1b2c3", "0002:c903:00a1:b2c3", "/ca\n", "/ca\n\n# a = b\nimages = 4"},
 	} {
 		assert.Equal(t, want, parseClean(t, strings.NewReplacer(change...).Replace(everything)), "%q", change)
