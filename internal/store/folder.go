@@ -27,6 +27,8 @@ type FabricFiles struct {
 	// Topology is a recent discovery, from which sweeps can begin after a restart.
 	Topology string
 	Links    string
+	// Findings is the file of a [History].
+	Findings string
 }
 
 // Fabric returns the files of the collector on a local port.
@@ -36,7 +38,7 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 	}
 	return FabricFiles{
 		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
-		Topology: path("topology", ""), Links: path("links", ""),
+		Topology: path("topology", ""), Links: path("links", ""), Findings: path("findings", ""),
 	}
 }
 
