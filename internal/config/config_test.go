@@ -361,7 +361,7 @@ func TestLimits(t *testing.T) {
 	assert.Len(t, parseClean(t, numberedLines(portLineFormat, 30_000)).Ports, 30_000)
 	for format, limit := range map[string]int{
 		"fabric via d%d:1": maxFabrics, "baseline = %d": maxFabrics, "group g%d = type:ca": maxGroups,
-		"exclude_nodes = name:%d": maxGlobs, "include_devices = %d": maxGlobs,
+		"exclude_nodes = name:%d*": maxGlobs, "include_devices = %d": maxGlobs,
 	} {
 		_, problems := parse(t, numberedLines(format, limit+1))
 		require.Len(t, problems, 1, format)

@@ -13,19 +13,21 @@ import (
 // maxGlobs bounds one list of patterns, each of which is tried on every name.
 const maxGlobs = 1024
 
+var errTooManyPatterns = fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
+
 // Selector picks fabric nodes by type, name or GUID. The zero value picks none.
 type Selector struct {
 	types []fabric.Role
-	names []string
+	names namePatterns
 	guids map[mad.GUID]bool
 }
 
 // Match reports whether any of the selector's terms picks the node.
 func (s Selector) Match(role fabric.Role, name string, guid mad.GUID) bool {
-	return s.guids[guid] || slices.Contains(s.types, role) || len(s.names) > 0 && matchesAny(s.names, strings.ToLower(name))
+	return s.guids[guid] || slices.Contains(s.types, role) || s.names.match(name)
 }
 
-// Add widens the selector by terms of the form type:TYPE, name:GLOB or
+// Add widens the selector by terms of the form type:TYPE, name:PATTERN or
 // guid:GUID. If one is bad, it adds none.
 func (s *Selector) Add(terms ...string) error {
 	var (
@@ -43,7 +45,7 @@ func (s *Selector) Add(terms ...string) error {
 			}
 			types = append(types, role)
 		case "name":
-			names = append(names, strings.ToLower(value))
+			names = append(names, value)
 		case "guid":
 			guid, err := parseGUID(value)
 			if err != nil {
@@ -51,14 +53,14 @@ func (s *Selector) Add(terms ...string) error {
 			}
 			guids = append(guids, guid)
 		default:
-			return fmt.Errorf("selector %.64q: want type:TYPE, name:GLOB or guid:GUID", term)
+			return fmt.Errorf("selector %.64q: want type:TYPE, name:PATTERN or guid:GUID", term)
 		}
 	}
-	if err := checkGlobs(names, len(s.names)); err != nil {
+	err := s.names.add(names)
+	if err != nil {
 		return err
 	}
 
-	s.names = append(s.names, names...)
 	s.types = slices.Compact(slices.Sorted(slices.Values(append(types, s.types...))))
 	if s.guids == nil {
 		s.guids = map[mad.GUID]bool{}
@@ -72,14 +74,23 @@ func (s *Selector) Add(terms ...string) error {
 // checkGlobs checks the syntax of new patterns, and that their list stays within maxGlobs.
 func checkGlobs(globs []string, listed int) error {
 	if listed+len(globs) > maxGlobs {
-		return fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
+		return errTooManyPatterns
 	}
 	for _, glob := range globs {
-		if _, err := path.Match(asPathPattern(glob), ""); err != nil || glob == "" {
-			return fmt.Errorf("pattern %.64q: want text with *, ? and closed [sets]", glob)
+		if glob == "" || !isGlob(glob) {
+			return badGlob(glob)
 		}
 	}
 	return nil
+}
+
+func isGlob(text string) bool {
+	_, err := path.Match(asPathPattern(text), "")
+	return err == nil
+}
+
+func badGlob(text string) error {
+	return fmt.Errorf("pattern %.64q: want text with *, ? and closed [sets]", text)
 }
 
 func matchesAny(globs []string, name string) bool {

@@ -9,7 +9,8 @@ import (
 
 // splitWords splits text at white space, and at commas if it is a list, up to
 // a comment. A quote opens at the start of a word or after ':' or '=', so
-// apostrophes stay ordinary. On an error it returns the words before the fault.
+// apostrophes stay ordinary. The commas of a hostlist after name: stay in their
+// word. On an error it returns the words before the fault.
 func splitWords(text string, list bool) ([]string, error) {
 	isGap := func(r rune) bool { return unicode.IsSpace(r) || list && r == ',' }
 	words := make([]string, 0, 5)
@@ -27,8 +28,12 @@ func splitWords(text string, list bool) ([]string, error) {
 }
 
 func cutWord(text string, isGap func(rune) bool) (word, rest string, err error) {
+	isName, inBrackets := hasPrefixFold(text, "name:"), false
 	for i, r := range text {
 		switch {
+		case r == '[' || r == ']':
+			inBrackets = r == '['
+		case r == ',' && isName && (inBrackets || continuesHostlist(text[i+1:])):
 		case r == '#' || isGap(r):
 			return text[:i], text[i:], nil
 		case i > 0 && text[i-1] != ':' && text[i-1] != '=':
@@ -46,6 +51,20 @@ func cutWord(text string, isGap func(rune) bool) (word, rest string, err error) 
 		}
 	}
 	return text, "", nil
+}
+
+// continuesHostlist tells the next term of a hostlist, as in name:gpu1,login1,
+// from the next selector of a list, as in name:gpu1,type:switch.
+func continuesHostlist(afterComma string) bool {
+	end := strings.IndexFunc(afterComma, func(r rune) bool { return unicode.IsSpace(r) || strings.ContainsRune(`,#:"'`, r) })
+	if end < 0 {
+		return afterComma != ""
+	}
+	return end > 0 && afterComma[end] != ':'
+}
+
+func hasPrefixFold(text, prefix string) bool {
+	return len(text) >= len(prefix) && strings.EqualFold(text[:len(prefix)], prefix)
 }
 
 // editDistance counts the insertions, deletions and replacements from a to b.

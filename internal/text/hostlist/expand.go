@@ -5,7 +5,6 @@ package hostlist
 import (
 	"errors"
 	"fmt"
-	"strconv"
 	"strings"
 	"unicode"
 )
@@ -23,21 +22,10 @@ const (
 // ErrTooMany is the error for a list of more than [MaxHosts] names.
 var ErrTooMany = fmt.Errorf("too many hosts: the limit is %d", MaxHosts)
 
-// A span is a run of numbers, which zeros pad to a width.
-type span struct {
-	first, last uint64
-	width       int
-}
-
-func (s span) format(number uint64) string {
-	digits := strconv.FormatUint(number, 10)
-	return strings.Repeat("0", max(0, s.width-len(digits))) + digits
-}
-
 // A term is texts[0], a number from brackets[0], texts[1], and so on.
 type term struct {
 	texts    []string
-	brackets [][]span
+	brackets []Numbers
 	count    int
 }
 
@@ -99,38 +87,21 @@ func parseTerm(text string) (term, error) {
 		if !opened {
 			return t, nil
 		}
-		var spans []span
+		numbers, err := ParseNumbers(inside)
+		if err != nil {
+			return term{}, err
+		}
 		var count uint64
 		widest := 0
-		for item := range strings.SplitSeq(inside, ",") {
-			s, err := parseSpan(strings.TrimSpace(item))
-			if err != nil {
-				return term{}, err
-			}
-			spans, count, widest = append(spans, s), count+s.last-s.first+1, max(widest, len(s.format(s.last)))
+		for _, s := range numbers.spans {
+			count, widest = count+s.last-s.first+1, max(widest, len(s.format(s.last)))
 			if count > uint64(MaxHosts/t.count) {
 				return term{}, ErrTooMany
 			}
 		}
-		t.brackets, t.count = append(t.brackets, spans), t.count*int(count)
+		t.brackets, t.count = append(t.brackets, numbers), t.count*int(count)
 		text, length = after, length+widest
 	}
-}
-
-func parseSpan(text string) (span, error) {
-	low, high, isRange := strings.Cut(text, "-")
-	if !isRange {
-		high = low
-	}
-	first, firstErr := strconv.ParseUint(low, 10, 64)
-	last, lastErr := strconv.ParseUint(high, 10, 64)
-	switch {
-	case firstErr != nil || lastErr != nil || max(len(low), len(high)) > maxDigits:
-		return span{}, fmt.Errorf("%.40q in brackets: want a number or a range, such as 7 or 003-006", text)
-	case first > last:
-		return span{}, fmt.Errorf("the range %s runs backwards", text)
-	}
-	return span{first, last, len(low)}, nil
 }
 
 // appendNames appends every name that starts with prefix and goes on from texts[i].
@@ -139,7 +110,7 @@ func (t term) appendNames(hosts []string, prefix string, i int) []string {
 	if i == len(t.brackets) {
 		return append(hosts, prefix)
 	}
-	for _, s := range t.brackets[i] {
+	for _, s := range t.brackets[i].spans {
 		for number := s.first; number <= s.last; number++ {
 			hosts = t.appendNames(hosts, prefix+s.format(number), i+1)
 		}
