@@ -120,6 +120,12 @@ var (
 	VendorSpeedActive    = Field{120, 8}
 )
 
+// Values of SMState.
+const (
+	SMStandby = 2
+	SMMaster  = 3
+)
+
 // SwitchInfo is the attribute that describes a switch's tables and port 0.
 type SwitchInfo [SMPDataSize]byte
 

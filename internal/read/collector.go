@@ -20,9 +20,9 @@ const publishRest = 50 * time.Millisecond
 
 // Collector watches the fabric behind one local port.
 //
-// It owns five goroutines, all ended by close: one each to discover, to probe
-// the gaps that discovery left, to sweep, to publish and to save. A sixth waits
-// for the SA's table of paths while that is being asked for.
+// It owns six goroutines, all ended by close: one each to discover, to probe the
+// gaps that discovery left, to sweep, to ask after the subnet manager, to publish
+// and to save. A seventh waits for the SA's table of paths while that is being asked for.
 type Collector struct {
 	*poller
 	via     config.Via
@@ -37,6 +37,7 @@ type Collector struct {
 	// news says that there is something to publish, and toSave something to save.
 	news, toSave pace.Signal
 	published    atomic.Pointer[snapshot.Fabric]
+	renewed      pace.Signal
 	// ready is closed at the first sweep after a discovery, or when discovery fails.
 	ready     pace.Signal
 	markReady func()
@@ -50,6 +51,7 @@ type Collector struct {
 	// topology is nil until the first discovery, unless one was saved.
 	topology *fabric.Topology
 	manager  manager
+	managers snapshot.Managers
 	// awaitLevels is set while the SA is being asked for its paths.
 	awaitLevels func()
 	roster
@@ -67,7 +69,7 @@ const (
 func newCollector(p *poller, via config.Via, options *Options, cfg *config.Config) *Collector {
 	c := &Collector{
 		poller: p, via: via, options: options, files: options.State.Fabric(via), created: time.Now(),
-		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
+		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), renewed: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
 		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), baseline: baseline{turn: pace.NewTurn()},
 	}
 	c.life, c.end = context.WithCancel(p.ctx)
@@ -75,7 +77,7 @@ func newCollector(p *poller, via config.Via, options *Options, cfg *config.Confi
 	c.published.Store(&snapshot.Fabric{Ports: &snapshot.Ports{}})
 	p.collector = c
 	c.apply(cfg)
-	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepPublishing, c.keepSaving} {
+	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepAskingManager, c.keepPublishing, c.keepSaving} {
 		c.goroutines.Go(func() { c.locked(task) })
 	}
 	return c
@@ -111,6 +113,9 @@ func (c *Collector) attached() {
 // Snapshot returns the newest. It never waits.
 func (c *Collector) Snapshot() *snapshot.Fabric { return c.published.Load() }
 
+// Renewed is sent at each new snapshot. One goroutine may wait for it.
+func (c *Collector) Renewed() pace.Signal { return c.renewed }
+
 func (c *Collector) keepPublishing() {
 	for c.life.Err() == nil {
 		c.await(c.life, c.news, time.Time{})
@@ -133,14 +138,17 @@ func (c *Collector) describePorts() *snapshot.Ports {
 func (c *Collector) publish(ports *snapshot.Ports) {
 	d, s := &c.discovery, &c.sweeper
 	next := &snapshot.Fabric{
-		Via: c.via, Config: c.config, Reachable: c.reachable(), Ports: ports, Manager: c.nameManager(),
+		Via: c.via, Config: c.config, Reachable: c.reachable(), Ports: ports, Manager: c.nameManager(), Managers: c.managers,
 		Discovery: snapshot.Discovery{Names: c.names, Count: d.count, At: d.endedAt, Duration: d.duration},
 		Sweeps:    s.complete, Recent: s.recent, Optional: s.optional, Delay: s.delay, SpotLimit: s.spotLimit,
-		Differences: c.baseline.differences, Compared: c.baseline.compared,
+		Baseline: c.baseline.topology, Differences: c.baseline.differences, Compared: c.baseline.compared,
 		Problems: slices.Concat(c.problems[:]...),
 	}
 	if c.topology != nil && c.topology.Source != fabric.FromFile {
 		next.Discovery.Topology = c.topology
+	}
+	if !next.Reachable {
+		next.Trouble, next.Standby = c.trouble()
 	}
 	last := c.Snapshot()
 	c.pauseIfWayChanges(last, next)
@@ -149,6 +157,7 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 		c.toSave.Send()
 	}
 	c.published.Store(next)
+	c.renewed.Send()
 }
 
 // reachable reports whether what is known of the links can be vouched for.
@@ -161,6 +170,21 @@ func (c *Collector) reachable() bool {
 	default: // A sweep may have seen the local link go down since the discovery.
 		return c.subnet.up || c.subnet.at < c.discovery.beganAt || c.topology.Origin.State == mad.StateInit
 	}
+}
+
+// trouble says why the fabric is not reachable.
+func (c *Collector) trouble() (_ string, standby bool) {
+	switch d := &c.discovery; {
+	case c.uplink == nil:
+		return "its port is missing or cannot be opened", false
+	case d.failing && d.standby:
+		return "", true
+	case d.failing:
+		return d.problem, false
+	case c.subnet.at != 0 && !c.subnet.up && c.topology != nil:
+		return errUnplugged.Error(), false
+	}
+	return "", false
 }
 
 // manager is the master subnet manager, and what it was worked out from.

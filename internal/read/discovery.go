@@ -31,7 +31,10 @@ const (
 	saRetry = time.Minute
 )
 
-var errUnplugged = errors.New("the local link is down")
+var (
+	errUnplugged = errors.New("the local link is down")
+	errSwept     = errors.New("this is the fabric that is already swept")
+)
 
 // discovery is the schedule of the goroutine that discovers.
 type discovery struct {
@@ -42,7 +45,7 @@ type discovery struct {
 	fullRestUntil, restUntil instant
 	suspects                 map[mad.GUID]bool
 	retry                    pace.Backoff
-	failing                  bool
+	failing, standby         bool
 	problem                  string
 	gaps
 
@@ -188,7 +191,7 @@ func (c *Collector) claim(topology *fabric.Topology) error {
 	for owner, theirs := range c.claims {
 		if origin := theirs.Port(topology.Origin.Place()); origin != nil && origin.Peer != nil {
 			c.forget()
-			return fmt.Errorf("this is the fabric that is already swept through %s", owner.via)
+			return fmt.Errorf("%w through %s", errSwept, owner.via)
 		}
 	}
 	c.claims[c] = topology
@@ -246,7 +249,7 @@ func (c *Collector) scheduleDiscovery(start instant, full bool, topology *fabric
 	if problem != d.problem || err == nil && len(unfinished) == 0 {
 		d.retry.Reset()
 	}
-	d.problem, d.failing = problem, err != nil
+	d.problem, d.failing, d.standby = problem, err != nil, errors.Is(err, errSwept)
 	longest := c.config.Rediscover
 	switch {
 	case errors.Is(err, errUnplugged):

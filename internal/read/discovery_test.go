@@ -30,7 +30,8 @@ func TestASteadyFabricGetsFewSMPsAndNoSets(t *testing.T) {
 				perSweep = 2 + 3*8 // the local port, and a look at eight quiet links
 			}
 			assert.LessOrEqual(r, f.Stats().SMPs, 24*perSweep)
-			assert.Zero(r, f.Stats().Sets+f.Stats().SAQueries)
+			assert.Zero(r, f.Stats().Sets)
+			assert.Equal(r, 24*2, f.Stats().SAQueries, "whether the subnet manager is there, and which others are")
 			assert.Equal(r, 1, r.discoveries())
 			time.Sleep(time.Minute)
 			assert.Equal(r, 2, r.discoveries())

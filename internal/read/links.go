@@ -15,8 +15,8 @@ import (
 // quietChecks is how many ports that show no sign are looked at after each sweep.
 const quietChecks = 8
 
-// checkLink has a port's link read. wentDown says that it is known to
-// have been down, so that its state and its peer are in doubt until then.
+// checkLink has a port's link read. wentDown says that it has been
+// down or may be, so that its state and its peer are in doubt until then.
 func (c *Collector) checkLink(port *port, wentDown bool) {
 	if wentDown {
 		port.linkInDoubt, port.Cabled, port.linkChangedAt = true, false, c.now()
@@ -42,7 +42,9 @@ func (c *Collector) linkChanged(port *port) {
 		return
 	case port.Down():
 		far.Cabled = false
-		far.setLink(mad.StateDown, 0, mad.Link{})
+		if !far.Down() || far.linkInDoubt { // What the far end has said of itself shows that it lives.
+			far.setLink(mad.StateDown, 0, mad.Link{})
+		}
 	case port.Cabled:
 		far.setLink(port.State, port.Physical, port.Link)
 	case far.Down():
@@ -62,6 +64,9 @@ func (c *Collector) nodeChanged(n *node) {
 			continue // That was to be expected.
 		}
 		c.suspectLink(port)
+		if far := port.far; n.state == silent && far != nil && far.Present && !far.Down() && far.node != nil && (far.IsSwitch() || far.node.local) {
+			c.checkLink(far, true)
+		}
 		// Discovery still asks a switch, since it may only be deaf to counter queries, and has others behind it.
 		if port.far != nil && n.state == silent && !n.isSwitch() && port.totals.last.narrowAt.taken() {
 			c.discovery.silent[port.far.Place()] = true

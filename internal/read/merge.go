@@ -23,11 +23,13 @@ type merge struct {
 	described map[*fabric.Node]*snapshot.Node
 	// expected is a new baseline, whose links count as having been seen, or nil.
 	expected *fabric.Topology
+	// previous is the topology that this one replaces, or nil.
+	previous *fabric.Topology
 }
 
 // mergeIn makes a topology the current one.
 func (c *Collector) mergeIn(topology, expected *fabric.Topology, began instant, whole bool) {
-	m := merge{c, began, whole, c.now(), make(map[*fabric.Node]*snapshot.Node, len(topology.Nodes)), expected}
+	m := merge{c, began, whole, c.now(), make(map[*fabric.Node]*snapshot.Node, len(topology.Nodes)), expected, c.topology}
 	c.topology = topology
 	for _, port := range c.slots {
 		if port != nil {
@@ -114,7 +116,7 @@ func savedNode(end *store.End) *snapshot.Node {
 // see takes a port of the new topology that is this collector's to read.
 func (m *merge) see(seen *fabric.Port) {
 	switch {
-	case seen.Peer != nil || seen.LinkUp():
+	case seen.Peer != nil || seen.LinkUp(), m.options.EveryPort && seen.Node.IsSwitch():
 	case !seen.Node.IsSwitch() && seen != m.topology.Origin: // Nothing leads to it.
 		return
 	case m.portAt(seen.Place()) == nil && !m.wasLinked(seen.Place()):
@@ -153,6 +155,9 @@ func (m *merge) update(seen *fabric.Port, foreign bool) {
 	if port == nil {
 		return
 	}
+	if !port.Present && port.node != nil && m.isNewlyLinked(seen) {
+		port.node.excuse()
+	}
 	port.Node, port.Present, port.lastSeen = m.node(seen.Node), true, m.at
 	if port.node != nil {
 		m.sight(port.node, seen)
@@ -174,6 +179,15 @@ func (m *merge) update(seen *fabric.Port, foreign bool) {
 		port.setLink(seen.State, seen.Physical, seen.Link)
 		port.MTU = cmp.Or(seen.MTU, port.MTU)
 	}
+}
+
+// isNewlyLinked reports whether the last discovery found no working cable that led to a port.
+func (m *merge) isNewlyLinked(seen *fabric.Port) bool {
+	if m.previous == nil || seen.Peer == nil {
+		return false
+	}
+	far := m.previous.Port(seen.Peer.Place())
+	return far == nil || !far.LinkUp()
 }
 
 // sight tells the poller where discovery found a node.

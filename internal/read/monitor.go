@@ -32,6 +32,8 @@ type Options struct {
 	// The numbers of adapters, of local and configured ports, and of fabric ports.
 	Adapters, Ports, FabricPorts *store.Numbers
 	State                        store.Folder
+	// EveryPort has the ports of switches swept even if they were never seen linked.
+	EveryPort bool
 	// Swept is told how long each sweep of a fabric took. It must be quick.
 	Swept func(time.Duration)
 	Log   *zap.Logger

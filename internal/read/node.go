@@ -51,6 +51,7 @@ type node struct {
 	confirmedAt instant
 	problem     error        // why it is silent
 	retry       pace.Backoff // of a silent node
+	excused     bool         // it has not been tried since its link came back
 	keyed       pace.Backoff // failed while it seems to want an M_Key
 	// route is a directed one to the node, if hasRoute is set.
 	route    mad.Route
@@ -158,7 +159,7 @@ func (n *node) confirm(at instant) {
 	if n.state != confirmed && n.confirmedAt != 0 { // The end of the first sweep publishes the first confirmations.
 		n.poller.changed()
 	}
-	n.state, n.confirmedAt, n.problem = confirmed, at, nil
+	n.state, n.confirmedAt, n.problem, n.excused = confirmed, at, nil, false
 }
 
 // unconfirm has the node asked for its GUID at its next visit.
@@ -185,8 +186,8 @@ func (n *node) lose() {
 
 // silence leaves the node to the background until it answers again.
 func (n *node) silence(cause error) {
-	wasSilent := n.state == silent
-	n.state, n.problem = silent, cause
+	wasSilent := n.state == silent && !n.excused
+	n.state, n.problem, n.excused = silent, cause, false
 	n.forgetCapabilities()          // It may come back with new firmware.
 	if errors.Is(cause, ErrPMKey) { // Each try may raise a trap.
 		n.retry.Fail(firstRetry, lastPMKeyTrial)
@@ -201,6 +202,15 @@ func (n *node) silence(cause error) {
 		n.changed()
 	}
 	n.schedule()
+}
+
+// excuse has a silent node whose link has come back tried at once, and not counted as silent until then.
+func (n *node) excuse() {
+	if n.state == silent {
+		n.excused = true
+		n.retry.Reset()
+		n.stopTimer()
+	}
 }
 
 // changed follows the node's falling silent or coming back, either of which may

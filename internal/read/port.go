@@ -117,7 +117,7 @@ func (p *port) describe(into *snapshot.Port) {
 		return
 	}
 	into.LIDKnown = p.node.confirmed()
-	into.Silent = p.node.state == silent && p.swept()
+	into.Silent = p.node.state == silent && !p.node.excused && p.swept()
 	if into.Silent && !p.Down() {
 		into.StateKnown = false
 	}

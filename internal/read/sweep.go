@@ -21,9 +21,10 @@ const (
 
 // sweeper is the schedule of the goroutine that sweeps, and what it has made.
 type sweeper struct {
-	wake    pace.Signal
-	count   uint64
-	running bool
+	// started is sent at each sweep.
+	wake, started pace.Signal
+	count         uint64
+	running       bool
 	// began is when the last sweep did, and busy how long it and the one before
 	// it took, without the waits for stragglers.
 	began time.Time
@@ -42,7 +43,7 @@ type sweeper struct {
 }
 
 func newSweeper() sweeper {
-	return sweeper{wake: pace.NewSignal(), spotLimit: maxOnTheSpot, spotRestUntil: -never, wantedUntil: map[snapshot.Update]time.Time{}}
+	return sweeper{wake: pace.NewSignal(), started: pace.NewSignal(), spotLimit: maxOnTheSpot, spotRestUntil: -never, wantedUntil: map[snapshot.Update]time.Time{}}
 }
 
 // keepSweeping fills at most half of the time.
@@ -92,6 +93,7 @@ func (c *Collector) sweep() {
 	s, start := &c.sweeper, time.Now()
 	s.began, s.running = start, true
 	c.visitAhead(c.local) // Its link decides whether anything else can be reached.
+	s.started.Send()
 	c.measure()
 	r := c.startVisits(c.sweepOrder, false)
 	for !c.awaitSweep(r) {

@@ -143,9 +143,9 @@ func writeSwitchInfoRecord(_ *query, port *Port, record []byte, emit func([]byte
 	}
 }
 
-func writeSMInfoRecord(q *query, port *Port, record []byte, emit func([]byte)) {
-	if port == q.fabric.subnet.manager {
-		info := q.fabric.smInfo()
+func writeSMInfoRecord(_ *query, port *Port, record []byte, emit func([]byte)) {
+	if port.runsSM() {
+		info := port.smInfo()
 		mad.RecordLID.Set(record, uint64(port.lid))
 		copy(record[mad.RecordInfoOffset:], info[:])
 		emit(record)

@@ -12,7 +12,6 @@ const (
 	revision     = 0xa0
 	mtu4096      = 5
 	fourVLs      = 3
-	smMaster     = 3
 )
 
 // follow walks a directed route and fills in its way back. It returns the port
@@ -66,8 +65,8 @@ func (p *Port) answerSMP(header mad.Header, smp *[mad.Size]byte) (mad.Status, bo
 		*data = p.nodeInfo()
 	case attribute == mad.AttrSwitchInfo && node.IsSwitch():
 		*data = node.switchInfo()
-	case attribute == mad.AttrSMInfo && p.addressee() == node.fabric.subnet.manager:
-		*data = node.fabric.smInfo()
+	case attribute == mad.AttrSMInfo && p.addressee().runsSM():
+		*data = p.addressee().smInfo()
 	case attribute == mad.AttrPKeyTable:
 		if block := uint16(header.Modifier); block != 0 {
 			return mad.StatusBadValue, true
@@ -180,7 +179,7 @@ func (p *Port) portInfo() (info mad.PortInfo) {
 func (p *Port) putAddress(info *mad.PortInfo) {
 	node, subnet := p.Node, &p.fabric().subnet
 	capabilities := node.capabilities
-	if p == subnet.manager {
+	if p.runsSM() {
 		capabilities |= mad.PortIsSM
 	}
 	info.Set(mad.PortCapabilityMask, uint64(capabilities.Mask()))
@@ -207,10 +206,18 @@ func (n *Node) switchInfo() (info mad.SwitchInfo) {
 	return info
 }
 
-func (f *Fabric) smInfo() (info [mad.SMPDataSize]byte) {
-	mad.SMGUID.Set(info[:], uint64(f.subnet.manager.GUID))
+func (p *Port) runsSM() bool {
+	return p == p.fabric().subnet.manager || p.fabric().subnet.others[p] != 0
+}
+
+func (p *Port) smInfo() (info [mad.SMPDataSize]byte) {
+	f, state := p.fabric(), uint64(mad.SMMaster)
+	if p != f.subnet.manager {
+		state = f.subnet.others[p]
+	}
+	mad.SMGUID.Set(info[:], uint64(p.GUID))
 	mad.SMActivity.Set(info[:], uint64((f.now()-f.subnet.started)/time.Second)+1)
-	mad.SMState.Set(info[:], smMaster)
+	mad.SMState.Set(info[:], state)
 	return info
 }
 

@@ -13,6 +13,8 @@ const lidCount = 0xC000
 // and which of them reach each other.
 type subnet struct {
 	manager *Port // nil while there is none
+	// others holds the SMState of each further subnet manager. They do no work.
+	others map[*Port]uint64
 	// managerLID is where the ports were last told that the manager is.
 	managerLID mad.LID
 	started    time.Duration
@@ -128,6 +130,16 @@ func (f *Fabric) retrainAll() {
 			port.retrain(now)
 		}
 	}
+}
+
+// SetOtherSM has a port claim to run a further subnet manager, in the state
+// mad.SMStandby or mad.SMMaster. 0 ends it.
+func (f *Fabric) SetOtherSM(at *Port, state uint64) {
+	defer f.lock().Unlock()
+	if f.subnet.others == nil {
+		f.subnet.others = map[*Port]uint64{}
+	}
+	f.subnet.others[at.addressee()] = state
 }
 
 // StopSM ends the subnet manager. LIDs and active links stay, but the SA is

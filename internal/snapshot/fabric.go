@@ -17,8 +17,14 @@ type Fabric struct {
 	// Reachable says that the local port is up and that discovery works. Without
 	// that, nothing that is known of the links can be vouched for.
 	Reachable bool
+	// Trouble says why the fabric is not Reachable. It is "" while the collector
+	// starts, and while it is on Standby for another that sweeps the same fabric.
+	Trouble string
+	Standby bool
+
 	Ports     *Ports
 	Manager   Manager
+	Managers  Managers
 	Discovery Discovery
 
 	// Sweeps holds the last few complete sweeps, the oldest first.
@@ -35,6 +41,8 @@ type Fabric struct {
 	SpotLimit int
 	Pause     Pause
 
+	// Baseline is the cabling that the fabric is compared with, or nil.
+	Baseline *fabric.Topology
 	// Differences says how the fabric differs from its baseline, if Compared is set.
 	Differences []fabric.Difference
 	Compared    bool
@@ -50,6 +58,20 @@ type Manager struct {
 	GUID    mad.GUID
 	Name    string
 	Changes uint64
+}
+
+// Managers is what the master subnet manager last said of itself and of others.
+type Managers struct {
+	// Missing says that it did not answer. It means nothing until Asked is set.
+	Asked, Missing bool
+	Listed         []ListedManager
+}
+
+// ListedManager is a subnet manager that the master knows of.
+type ListedManager struct {
+	GUID     mad.GUID // of its port
+	Priority uint8
+	IsMaster bool
 }
 
 // Discovery is the outcome of the last one.
