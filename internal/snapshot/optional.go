@@ -113,3 +113,17 @@ func (o *Optional) FullLaneCounters() (names []string) {
 	}
 	return names
 }
+
+// Uncorrectable returns the blocks that FEC could not repair, in either layout and
+// on every lane, and whether any such counter was ever read.
+func (o *Optional) Uncorrectable() (blocks uint64, known bool) {
+	if o == nil {
+		return 0, false
+	}
+	blocks, _ = o.Total(RSUncorrectableBlocks)
+	for lane := range mad.MaxLanes {
+		count, _ := o.Total(LaneUncorrectableBlocks.OfLane(lane))
+		blocks += count
+	}
+	return blocks, o[RSLanes] != nil || o[PlainLanes] != nil
+}

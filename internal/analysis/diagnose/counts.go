@@ -1,0 +1,208 @@
+package diagnose
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// What is on a counter when it is first read is of unknown age. It is a finding
+// if it is more than its threshold allows in oldAge, and more than fewOld.
+const (
+	oldAge = time.Hour
+	fewOld = 10
+)
+
+// counts follows the symptoms at every port, from one sweep to the next.
+type counts struct {
+	// sweep is the last that was taken in, and optional the lane counters as they stood then.
+	sweep      *snapshot.Sweep
+	optional   []*snapshot.Optional
+	thresholds finding.Thresholds
+
+	tallies map[tallyKey]*tally
+	// passed holds the slots at which a symptom passed its threshold, until they have been sighted.
+	passed map[finding.Kind][]int32
+	// judged holds what an earlier run had seen of the ports that this one has yet to read.
+	judged map[tallyKey]uint64
+	full   fullCounters
+}
+
+type tallyKey struct {
+	place   fabric.Place
+	symptom finding.Symptom
+}
+
+var watchedCounters = func() (all mad.CounterSet) {
+	for _, row := range finding.Symptoms {
+		all |= row.Counters
+	}
+	return all
+}()
+
+func newCounts(judged []finding.Judged) counts {
+	c := counts{tallies: map[tallyKey]*tally{}, judged: map[tallyKey]uint64{}, passed: map[finding.Kind][]int32{}}
+	for _, port := range judged {
+		for symptom, row := range finding.Symptoms {
+			if count := port.Counts[row.Name]; count > 0 {
+				c.judged[tallyKey{port.Place, finding.Symptom(symptom)}] = count
+			}
+		}
+	}
+	return c
+}
+
+// reading is one port in one sweep.
+type reading struct {
+	snapshot.Counters
+	port, far *snapshot.Port
+	optional  *snapshot.Optional
+	at        time.Time
+}
+
+func (r *reading) take(sweep *snapshot.Sweep, optional []*snapshot.Optional, slot int32) {
+	sweep.Counters(slot, &r.Counters)
+	r.port, r.optional, r.at = sweep.Ports.At(slot), nil, sweep.Start.Add(r.At)
+	r.far = sweep.Ports.At(r.port.PeerSlot)
+	if int(slot) < len(optional) {
+		r.optional = optional[slot]
+	}
+}
+
+// total returns how many of a symptom the port has counted, and whether it has ever said.
+func (r *reading) total(symptom finding.Symptom) (total uint64, known bool) {
+	if symptom == finding.UncorrectableBlocks {
+		return r.optional.Uncorrectable()
+	}
+	counters := finding.Symptoms[symptom].Counters & r.Known
+	for counter := range counters.All() {
+		total += r.Totals[counter]
+	}
+	return total, counters != 0
+}
+
+// isClean reports whether the port has counted no symptom, as most never do.
+func (r *reading) isClean() bool {
+	var bits uint64
+	for counter := range watchedCounters.All() {
+		bits |= r.Totals[counter]
+	}
+	return bits == 0 && r.optional == nil
+}
+
+// retrainedSince reports whether the link may have gone down or come up between two readings.
+// Pulling a cable and starting a host both make errors, and what is sent to a dead link is discarded.
+func (r *reading) retrainedSince(before *reading) bool {
+	return r.port.Down() || before.port.Down() || r.port.Flaps != before.port.Flaps ||
+		r.far != nil && before.far != nil && r.far.Flaps != before.far.Flaps ||
+		before.Read == 0 && r.port.Changed >= before.at.Unix()
+}
+
+// follow takes in the newest sweep, even one that is still under way.
+func (c *counts) follow(l *look) {
+	clear(c.passed)
+	if !l.watching || l.Recent[len(l.Recent)-1] == c.sweep {
+		return
+	}
+	sweep := l.Recent[len(l.Recent)-1]
+	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
+	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.Config.Hold, l.Now) })
+	var now, before reading
+	for _, slot := range sweep.Ports.Listed {
+		now.take(sweep, l.Optional, slot)
+		if now.isClean() {
+			continue
+		}
+		if full := now.Saturated & watchedCounters; full != 0 && now.port.Present && !now.port.Down() {
+			c.full.add(func() finding.End { return l.end(now.port.Node, now.port.Number) }, full)
+		}
+		before = reading{}
+		if c.sweep != nil && sweep.Ports.Holds(slot, c.sweep.Ports) {
+			before.take(c.sweep, c.optional, slot)
+		}
+		for symptom := range finding.NumSymptoms {
+			if c.passes(l, symptom, &before, &now) && l.Ports.Holds(slot, sweep.Ports) {
+				kind := finding.Symptoms[symptom].Kind
+				c.passed[kind] = append(c.passed[kind], slot)
+			}
+		}
+	}
+	c.sweep, c.optional = sweep, l.Optional
+}
+
+// passes takes in one symptom of one port, and reports whether it has just been above its threshold.
+func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) bool {
+	total, known := now.total(symptom)
+	earlier, wasKnown := before.total(symptom)
+	key := tallyKey{now.port.Place(), symptom}
+	switch {
+	case !known || total == 0:
+		return false
+	case !wasKnown:
+		return c.passesAsOld(l, key, total, now)
+	case symptom == finding.Flaps && now.Cleared && now.retrainedSince(before): // The node has started again.
+		delete(c.tallies, key)
+		return false
+	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):
+		return false
+	}
+	if c.tallies[key] == nil {
+		c.tallies[key] = &tally{}
+	}
+	return c.tallies[key].add(span{before.at, now.at, total - earlier}, c.thresholds[symptom], l.Now)
+}
+
+func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) bool {
+	unseen := total - min(total, c.judged[key])
+	delete(c.judged, key)
+	if !c.isMany(key.symptom, unseen) || now.port.Down() || key.symptom == finding.DiscardedPackets && now.Totals[mad.LinkDowned] > 0 {
+		return false
+	}
+	c.tallies[key] = &tally{excess: span{count: unseen}, overAt: l.Now, old: true}
+	return true
+}
+
+func (c *counts) isMany(symptom finding.Symptom, count uint64) bool {
+	return count > fewOld && float64(count) > c.thresholds[symptom].In(oldAge)
+}
+
+// judgedSoFar returns the counts that a later run must not take for new ones.
+func (c *counts) judgedSoFar() []finding.Judged {
+	byPlace := map[fabric.Place]map[string]uint64{}
+	add := func(key tallyKey, count uint64) {
+		if byPlace[key.place] == nil {
+			byPlace[key.place] = map[string]uint64{}
+		}
+		byPlace[key.place][finding.Symptoms[key.symptom].Name] = count
+	}
+	if c.sweep == nil {
+		for key, count := range c.judged {
+			add(key, count)
+		}
+	} else {
+		var r reading
+		for _, slot := range c.sweep.Ports.Listed {
+			r.take(c.sweep, c.optional, slot)
+			for symptom := range finding.NumSymptoms {
+				key := tallyKey{r.port.Place(), symptom}
+				total, known := r.total(symptom)
+				if !known && len(c.judged) > 0 {
+					total = c.judged[key]
+				}
+				if c.isMany(symptom, total) {
+					add(key, total)
+				}
+			}
+		}
+	}
+	var judged []finding.Judged
+	for _, place := range slices.SortedFunc(maps.Keys(byPlace), fabric.ComparePlaces) {
+		judged = append(judged, finding.Judged{Place: place, Counts: byPlace[place]})
+	}
+	return judged
+}

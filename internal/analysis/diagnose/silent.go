@@ -1,0 +1,85 @@
+package diagnose
+
+import (
+	"fmt"
+	"time"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// keyVerdict is how long it takes to find that a node which was never seen only lacks its M_Key.
+const keyVerdict = 5 * time.Second
+
+// sightSilentNodes takes only those whose link is shown to be up from the other
+// end. The rest are silent for the sake of another fault.
+func sightSilentNodes(l *look) {
+	for _, p := range l.ports() {
+		if !p.Silent {
+			continue
+		}
+		far := l.Ports.At(p.PeerSlot)
+		if far != nil && far.Present && !far.Silent && isActive(far) && (far.IsSwitch() || far.Place() == l.topology.Origin.Place()) {
+			l.sightSilentNode(l.end(p.Node, p.Number), l.end(far.Node, far.Number), 0)
+		}
+	}
+	for _, gap := range l.topology.Gaps {
+		if gap.Cause == fabric.Silent {
+			l.sightUnswept(gap)
+		}
+	}
+}
+
+// sightUnswept is for a node that no sweep can ask, since its LID is unknown.
+func (l *look) sightUnswept(gap fabric.Gap) {
+	near, known := finding.EndOf(gap.Port, l.Discovery.Names), l.portAt(gap.Port.Place())
+	if known == nil || known.Peer == nil {
+		if known != nil && !known.Foreign && known.StateKnown && !known.Down() {
+			l.sightSilentNode(finding.End{}, near, keyVerdict)
+		}
+		return
+	}
+	behind := l.portAt(known.PeerPlace())
+	if (behind == nil || !behind.LID.Assigned()) && !known.Down() && l.reads(known.Peer) {
+		l.sightSilentNode(l.end(known.Peer, known.PeerNumber), near, keyVerdict)
+	}
+}
+
+func (l *look) reads(node *snapshot.Node) bool {
+	return l.Config.Share.Owns(node.GUID) && !l.excludes(node)
+}
+
+// sightSilentNode is given a zero end for a node that was never seen.
+func (l *look) sightSilentNode(silent, neighbour finding.End, patience time.Duration) {
+	place := fabric.Place{Node: silent.GUID}
+	if silent.GUID == 0 {
+		place = neighbour.Place()
+	}
+	l.sight(finding.NodeSilent, finding.IDOf(finding.NodeSilent, place), patience, func() finding.Finding {
+		f := finding.Finding{
+			Severity: finding.Warning, Ends: []finding.End{silent, neighbour}, Text: fmt.Sprintf("%v does not answer, although its link is up.", silent.Node()),
+			Evidence: []finding.Figure{figure("state", int(mad.StateActive), "the link is up at %v", neighbour)},
+			Advice:   "The host or its adapter has probably hung: check its console. A node that wants a key which the config lacks looks the same.",
+		}
+		switch {
+		case silent.GUID == 0:
+			f.Ends, f.Text = f.Ends[1:], fmt.Sprintf("Nothing answers behind %v, although its link is up.", neighbour)
+		case silent.Role == fabric.Switch:
+			f.Severity, f.Ends = finding.Critical, []finding.End{silent.Node()}
+			f.Text = fmt.Sprintf("Switch %v does not answer, although its links are up.", silent.Node())
+			f.Advice = "It may still forward, but cannot be watched or rerouted. Check its console, and restart it if it has hung."
+		}
+		return f
+	})
+}
+
+func nodeMayBeSilent(l *look, f *finding.Finding) bool {
+	for p := range l.portsOf(f.Ends[0].GUID) {
+		if p.Silent {
+			return f.ID == finding.IDOf(f.Kind, fabric.Place{Node: p.Node.GUID}) && l.findLosses().switches[p.Node.GUID] == nil
+		}
+	}
+	return false
+}
