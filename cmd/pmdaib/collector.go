@@ -5,12 +5,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/text/hostlist"
 	"pmdaib/pmda"
 )
 
@@ -39,17 +41,52 @@ func (c *collectorFlags) limit(ctx context.Context) (context.Context, context.Ca
 }
 
 func (c *collectorFlags) dial(ctx context.Context) (*fe.Client, error) {
-	if c.target.Host != "" && c.hostName != "" {
-		return nil, errors.New("give -a or -h, not both")
-	}
-	c.target.Host = cmp.Or(c.target.Host, c.hostName)
-	if c.target.Host == "" {
-		pcp, err := pmda.LoadConfig()
-		runDir := pcp.Get("PCP_RUN_DIR")
-		if runDir == "" {
-			return nil, cmp.Or(err, errors.New("PCP_RUN_DIR is not set"))
-		}
-		c.target.Socket = fe.SocketPath(runDir)
+	if err := c.resolve(); err != nil {
+		return nil, err
 	}
 	return c.target.Dial(ctx)
+}
+
+func (c *collectorFlags) resolve() error {
+	if c.target.Host != "" && c.hostName != "" {
+		return errors.New("give -a or -h, not both")
+	}
+	c.target.Host = cmp.Or(c.target.Host, c.hostName)
+	if c.target.Host != "" {
+		return nil
+	}
+	pcp, err := pmda.LoadConfig()
+	runDir := pcp.Get("PCP_RUN_DIR")
+	if runDir == "" {
+		return cmp.Or(err, errors.New("PCP_RUN_DIR is not set"))
+	}
+	c.target.Socket = fe.SocketPath(runDir)
+	return nil
+}
+
+// maxCollectors is the most shares that a fabric can have.
+const maxCollectors = 1024
+
+// targets is for a subcommand that can ask several collectors, which -a or -h lists.
+func (c *collectorFlags) targets() (targets []query.Target, _ error) {
+	if err := c.resolve(); err != nil || c.target.Host == "" {
+		return []query.Target{c.target}, err
+	}
+	for _, term := range hostlist.Split(c.target.Host) {
+		hosts, err := []string{term}, error(nil)
+		if !strings.HasPrefix(term, "[") { // That would be an IPv6 address.
+			hosts, err = hostlist.Expand(term)
+		}
+		if err != nil {
+			return nil, err
+		}
+		for _, host := range hosts {
+			targets = append(targets, c.target)
+			targets[len(targets)-1].Host = host
+		}
+	}
+	if len(targets) == 0 || len(targets) > maxCollectors {
+		return nil, fmt.Errorf("name from 1 to %d collectors", maxCollectors)
+	}
+	return targets, nil
 }

@@ -54,6 +54,7 @@ func newRootCommand() *cobra.Command {
 		newDiscoverCommand(),
 		newHealthCommand(),
 		newManualCommand(),
+		newMuteCommand(),
 		newQueryCommand(),
 		newPerfqueryCommand(),
 		newReportCommand(),

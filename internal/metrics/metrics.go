@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/config"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -28,6 +29,7 @@ type Source interface {
 	// Fabrics returns the newest snapshot of each. Just after the start it waits for their first sweeps.
 	Fabrics(context.Context) []*snapshot.Fabric
 	Administrator(config.Via) *analysis.Administrator
+	Findings(config.Via) *diagnose.Board
 	// Read fills in a request's samples, and any values of sysfs that have been wanted.
 	Read(context.Context, *snapshot.Request)
 

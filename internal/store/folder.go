@@ -16,7 +16,7 @@ import (
 	"pmdaib/mad"
 )
 
-// Folder is the path of the folder that holds the state.
+// Folder is the path of the folder that holds the state. With "", nothing is kept.
 type Folder string
 
 // FabricFiles holds the paths of one collector's files.
@@ -33,6 +33,9 @@ type FabricFiles struct {
 
 // Fabric returns the files of the collector on a local port.
 func (f Folder) Fabric(via config.Via) FabricFiles {
+	if f == "" {
+		return FabricFiles{}
+	}
 	path := func(kind, suffix string) string {
 		return filepath.Join(string(f), fmt.Sprintf("infiniband.%s.%s.%d%s", kind, via.Device, via.Port, suffix))
 	}
@@ -48,6 +51,9 @@ func SaveTopology(path string, topology *fabric.Topology) error {
 }
 
 func replace(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return nil
+	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o775); err != nil {
 		return err
 	}

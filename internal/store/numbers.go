@@ -18,13 +18,14 @@ import (
 type Numbers struct {
 	cache   func() *pmda.Cache // loaded on first use, as a fabric's is large
 	log     *zap.Logger
+	kept    bool
 	failing atomic.Bool
 }
 
-// NewNumbers returns the numbers that are kept in a file of PCP's format.
+// NewNumbers returns the numbers that are kept in a file of PCP's format, or with "" in none.
 func NewNumbers(path string, log *zap.Logger) *Numbers {
 	log = log.With(zap.String("file", path))
-	return &Numbers{log: log, cache: sync.OnceValue(func() *pmda.Cache {
+	return &Numbers{log: log, kept: path != "", cache: sync.OnceValue(func() *pmda.Cache {
 		cache, err := pmda.LoadCache(path)
 		if err != nil {
 			log.Error("cannot read the instance numbers", zap.Error(err))
@@ -47,6 +48,9 @@ func (n *Numbers) Lookup(name string) (int32, bool) { return n.cache().Lookup(na
 
 // Save stores the new numbers. Call it before a client sees one.
 func (n *Numbers) Save() {
+	if !n.kept {
+		return
+	}
 	err := n.cache().Save()
 	if was := n.failing.Swap(err != nil); err != nil && !was {
 		n.log.Error("new instance numbers will not outlast a restart", zap.Error(err))

@@ -180,3 +180,23 @@ func Nodes(f *snapshot.Fabric) iter.Seq[finding.End] {
 		}
 	}
 }
+
+// Ends yields each of [Nodes], and each port that those have or had.
+func Ends(f *snapshot.Fabric) iter.Seq[finding.End] {
+	return func(yield func(finding.End) bool) {
+		for node := range Nodes(f) {
+			ends, described := []finding.End{node}, f.Discovery.Topology.Node(node.GUID)
+			if described == nil && f.Baseline != nil {
+				described = f.Baseline.Node(node.GUID)
+			}
+			for i := 1; described != nil && i < len(described.Ports); i++ {
+				ends = append(ends, finding.EndOf(&described.Ports[i], f.Discovery.Names))
+			}
+			for _, end := range ends {
+				if !yield(end) {
+					return
+				}
+			}
+		}
+	}
+}

@@ -23,7 +23,7 @@ func foreign(t *testing.T, answer func(reply *frame)) *Client {
 	var serving sync.WaitGroup
 	serving.Go(func() {
 		for {
-			reply, err := readFrame(far, maxRequestSize)
+			reply, err := readFrame(far, MaxRequestSize)
 			if err != nil {
 				return
 			}

@@ -24,7 +24,7 @@ const DefaultPort = 3245
 
 // Limits on a whole frame, in bytes.
 const (
-	maxRequestSize = 4 << 10
+	MaxRequestSize = 256 << 10
 	maxReplySize   = 512 << 20
 )
 

@@ -131,7 +131,7 @@ func (s *Server) Serve(ctx context.Context, listener net.Listener) {
 				defer conn.Close()
 				defer room.Release(1)
 				defer context.AfterFunc(ctx, func() { conn.Close() })()
-				if err := s.converse(ctx, conn); !errors.Is(err, io.EOF) && ctx.Err() == nil {
+				if err := s.converse(withPeer(ctx, conn), conn); !errors.Is(err, io.EOF) && ctx.Err() == nil {
 					s.logDrop(conn.RemoteAddr(), err)
 				}
 			})
@@ -159,7 +159,7 @@ func (s *Server) converse(ctx context.Context, conn net.Conn) error {
 		if err := conn.SetDeadline(time.Now().Add(s.frameTimeout)); err != nil {
 			return err
 		}
-		request, err := readFrame(requests, maxRequestSize)
+		request, err := readFrame(requests, MaxRequestSize)
 		if err != nil {
 			return err
 		}

@@ -309,7 +309,7 @@ func FuzzServer(f *testing.F) {
 		f.Add(bytesOf(f, paRequest(route.method, attribute, padded(all[:], 128))))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		request, err := readFrame(bytes.NewReader(data), maxRequestSize)
+		request, err := readFrame(bytes.NewReader(data), MaxRequestSize)
 		if err != nil {
 			return
 		}

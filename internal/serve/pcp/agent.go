@@ -13,6 +13,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/metrics"
@@ -48,16 +49,17 @@ type Agent struct {
 func New(options Options, cfg *config.Config, problems int) *Agent {
 	a := &Agent{Metrics: metrics.New(options.Domain, options.PCP, options.Log), options: options, timings: startTimings(options, options.Log)}
 	a.configProblems.Store(int64(problems))
+	state := store.Folder(filepath.Dir(options.PCP.CachePath(pmda.NewInDom(options.Domain, 0))))
 	a.monitor = read.NewMonitor(read.Options{
 		Devices: func(include func(string) bool, client mad.Options) read.Devices {
 			return attach.NewSource(attach.Options{Ibsim: options.Ibsim, Include: include, Client: client})
 		},
 		Adapters: a.Adapters, Ports: a.Ports, FabricPorts: a.FabricPorts,
-		State: store.Folder(filepath.Dir(options.PCP.CachePath(pmda.NewInDom(options.Domain, 0)))),
+		State: state,
 		Swept: a.timings.recordSweep,
 		Log:   options.Log,
 	}, cfg)
-	a.queries = newQueries(options)
+	a.queries = newQueries(options, state)
 	a.queries.apply(cfg, a.monitor.Collectors())
 	return a
 }
@@ -144,7 +146,11 @@ func (s source) Agent() snapshot.Agent {
 }
 
 func (s source) Administrator(via config.Via) *analysis.Administrator {
-	return s.agent.queries.administrator(via)
+	return s.agent.queries.fabric(via).Admin
+}
+
+func (s source) Findings(via config.Via) *diagnose.Board {
+	return (*s.agent.queries.watchers.Load())[s.agent.queries.fabric(via)].Board()
 }
 
 func (s source) AcceptBaseline(via config.Via) error {

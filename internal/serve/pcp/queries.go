@@ -3,6 +3,7 @@ package pcp
 import (
 	"context"
 	"crypto/tls"
+	"maps"
 	"net"
 	"os"
 	"os/user"
@@ -19,32 +20,40 @@ import (
 	"pmdaib/internal/read"
 	"pmdaib/internal/read/partitions"
 	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/serve/health"
 	"pmdaib/internal/serve/web"
+	"pmdaib/internal/store"
 	"pmdaib/pmda"
 )
 
 // listenRetry lets an agent take over from a predecessor that is still ending.
 const listenRetry = 2 * time.Second
 
-// queries serves `pmdaib query` while the config has a fabric. It never takes
-// the monitor's lock. One goroutine at a time calls apply and close.
+// queries follows the findings and serves the commands that ask a collector, while the
+// config has a fabric. It never takes the monitor's lock. One goroutine at a time calls apply and close.
 type queries struct {
 	pcp     pmda.Config
 	log     *zap.Logger
 	server  *fe.Server
 	fabrics atomic.Pointer[[]*fe.Fabric]
 	// offered holds the same fabrics by their collectors.
-	offered map[*read.Collector]*fe.Fabric
+	offered  map[*read.Collector]*fe.Fabric
+	watchers atomic.Pointer[map[*fe.Fabric]*health.Watcher]
+	state    store.Folder
 
 	// Each is nil while there is no such listener.
 	stopUnix, stopTCP func()
 }
 
-func newQueries(options Options) *queries {
-	q := &queries{pcp: options.PCP, log: options.Log}
+func newQueries(options Options, state store.Folder) *queries {
+	q := &queries{pcp: options.PCP, log: options.Log, state: state}
+	q.watchers.Store(new(map[*fe.Fabric]*health.Watcher))
 	q.fabrics.Store(new([]*fe.Fabric))
 	q.server = fe.NewServer(func() []*fe.Fabric { return *q.fabrics.Load() }, q.log)
 	q.server.Handle(web.Attribute, reportHandler(options.Ibsim != ""))
+	health.Offer(q.server, func(f *fe.Fabric) *health.Watcher { return (*q.watchers.Load())[f] }, func() []*health.Watcher {
+		return slices.Collect(maps.Values(*q.watchers.Load()))
+	})
 	return q
 }
 
@@ -60,6 +69,7 @@ func (q *queries) apply(cfg *config.Config, collectors []*read.Collector) {
 		}
 		fabrics = append(fabrics, q.offered[c])
 	}
+	q.watch()
 	q.fabrics.Store(&fabrics)
 
 	if len(fabrics) == 0 {
@@ -75,15 +85,34 @@ func (q *queries) apply(cfg *config.Config, collectors []*read.Collector) {
 	}
 }
 
-// administrator returns that of a fabric in the config.
-func (q *queries) administrator(via config.Via) *analysis.Administrator {
+// watch gives each fabric that is offered a watcher, and ends the others.
+func (q *queries) watch() {
+	old, watchers := *q.watchers.Load(), map[*fe.Fabric]*health.Watcher{}
+	for c, offered := range q.offered {
+		watchers[offered] = old[offered]
+		if via := c.Snapshot().Via; old[offered] == nil {
+			watchers[offered] = health.Watch(c, q.state.Fabric(via).Findings, q.log.With(zap.Stringer("via", via)))
+		}
+	}
+	q.watchers.Store(&watchers)
+	for offered, watcher := range old {
+		if watchers[offered] == nil {
+			watcher.Close()
+		}
+	}
+}
+
+// fabric returns one that is in the config.
+func (q *queries) fabric(via config.Via) *fe.Fabric {
 	fabrics := *q.fabrics.Load()
-	return fabrics[slices.IndexFunc(fabrics, func(f *fe.Fabric) bool { return f.Name == via.String() })].Admin
+	return fabrics[slices.IndexFunc(fabrics, func(f *fe.Fabric) bool { return f.Name == via.String() })]
 }
 
 func (q *queries) close() {
 	stopListener(&q.stopUnix)
 	stopListener(&q.stopTCP)
+	q.offered = nil
+	q.watch()
 }
 
 func stopListener(stop *func()) {

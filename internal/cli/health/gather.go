@@ -1,0 +1,199 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"pmdaib/internal/cli/query"
+	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/read"
+	served "pmdaib/internal/serve/health"
+)
+
+// Question is what is asked of each collector.
+type Question = served.Question
+
+// Direct reads the fabric itself.
+func Direct(ctx context.Context, uplink *attach.Conn, cfg *config.Config, question Question) (*finding.Report, error) {
+	f, err := read.Survey(ctx, uplink, cfg)
+	if err != nil {
+		return nil, err
+	}
+	if len(f.Problems) > 0 {
+		return nil, errors.New(strings.Join(f.Problems, "; "))
+	}
+	answer, err := served.AnswerOnce(f, question)
+	if err != nil {
+		return nil, err
+	}
+	return combine([]*served.Answer{answer}, question)
+}
+
+// Gather asks some collectors at once, each about all of its fabrics unless its
+// target names one. One that fails is a finding, as long as another answers.
+func Gather(ctx context.Context, targets []query.Target, question Question) (*finding.Report, error) {
+	answers, failures := make([][]*served.Answer, len(targets)), make([]error, len(targets))
+	var asking sync.WaitGroup
+	for i, target := range targets {
+		asking.Go(func() { answers[i], failures[i] = ask(ctx, target, question) })
+	}
+	asking.Wait()
+	if !slices.Contains(failures, nil) {
+		return nil, errors.Join(failures...)
+	}
+	for i, err := range failures {
+		if err != nil {
+			answers[i] = []*served.Answer{unanswered(targets[i].Host, err, question)}
+		}
+	}
+	return combine(slices.Concat(answers...), question)
+}
+
+func ask(ctx context.Context, target query.Target, question Question) (answers []*served.Answer, _ error) {
+	client, err := target.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	first, err := served.Ask(ctx, client, question)
+	if err != nil || target.Fabric != "" {
+		return []*served.Answer{first}, err
+	}
+	names, err := client.Fabrics(ctx)
+	if err != nil {
+		return nil, err
+	}
+	answers = append(answers, first)
+	for _, name := range names[min(1, len(names)):] {
+		if err := client.UseFabric(ctx, name); err != nil {
+			return nil, err
+		}
+		answer, err := served.Ask(ctx, client, question)
+		if err != nil {
+			return nil, err
+		}
+		answers = append(answers, answer)
+	}
+	return answers, nil
+}
+
+func unanswered(host string, cause error, question Question) *served.Answer {
+	return &served.Answer{Verdict: finding.Unknown, Findings: []*finding.Finding{{
+		ID: fmt.Sprintf("%s/collector/%s", finding.Blind, host), Kind: finding.Blind, Severity: finding.Critical, Since: time.Now(), Ends: []finding.End{},
+		Text:     fmt.Sprintf("The collector on %s gives no answer.", host),
+		Evidence: []finding.Figure{{Name: "answers", Text: cause.Error()}},
+		Advice:   "Run `pmdaib check` there. Its part of the fabric is missing from this report.",
+	}}}
+}
+
+// combine makes one report of the answers.
+func combine(answers []*served.Answer, question Question) (*finding.Report, error) {
+	if watching := slices.DeleteFunc(slices.Clone(answers), func(a *served.Answer) bool { return a.Standby && len(a.Findings) == 0 }); len(watching) > 0 {
+		answers = watching
+	}
+	report := &finding.Report{At: time.Now().Truncate(time.Millisecond)}
+	links, nodes, chosen, lacks := 0, 0, 0, map[string]int{}
+	for _, answer := range answers {
+		report.Verdict = worse(report.Verdict, answer.Verdict)
+		report.Findings, report.Notes = append(report.Findings, answer.Findings...), append(report.Notes, answer.Notes...)
+		links, nodes, chosen = links+answer.Links, nodes+answer.Nodes, max(chosen, answer.Chosen)
+		for _, word := range answer.Unmatched {
+			lacks[word]++
+		}
+	}
+	unknown := slices.DeleteFunc(slices.Clone(answers[0].Unmatched), func(word string) bool { return lacks[word] < len(answers) })
+	if err := served.UnknownError(unknown); err != nil {
+		return nil, err
+	}
+	if len(answers) > 1 {
+		report.Findings = joinEnds(report.Findings)
+		slices.SortFunc(report.Findings, finding.WorstFirst)
+	}
+	report.Scope = fmt.Sprintf("%s and %s", counted(links, "link"), counted(nodes, "node"))
+	if len(question.Nodes) > 0 {
+		report.Scope = fmt.Sprintf("the links of and among %s", counted(chosen, "node"))
+	}
+	if !question.Since.IsZero() {
+		report.Scope += period(question)
+	}
+	if missing := missingShares(answers); missing != "" {
+		report.Notes = append(report.Notes, fmt.Sprintf("This lacks the part of the fabric that has share %s. Name every collector with -h.", missing))
+	}
+	return report, nil
+}
+
+// worse ranks Unknown above a warning, and below a critical finding.
+func worse(a, b finding.Verdict) finding.Verdict {
+	if critical := finding.Verdict(finding.Critical); a == critical || b == critical {
+		return critical
+	}
+	return max(a, b)
+}
+
+func counted(count int, noun string) string {
+	if count == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", count, noun)
+}
+
+func period(question Question) (text string) {
+	if question.Since.Unix() > 0 {
+		text = " since " + question.Since.Local().Format(timeLayout)
+	}
+	if !question.Until.IsZero() {
+		text += " until " + question.Until.Local().Format(timeLayout)
+	}
+	return text
+}
+
+// joinEnds makes one finding of those that two collectors have of one cable, each from the counters of its own end.
+func joinEnds(findings []*finding.Finding) (joined []*finding.Finding) {
+	byID := map[string][]*finding.Finding{}
+	for _, f := range findings {
+		until := time.Now()
+		if !f.Open() {
+			until = *f.Until
+		}
+		i := slices.IndexFunc(byID[f.ID], func(other *finding.Finding) bool {
+			return len(f.Ends) > 0 && slices.Equal(f.Ends, other.Ends) && other.During(f.Since, until)
+		})
+		if i < 0 {
+			joined, byID[f.ID] = append(joined, f), append(byID[f.ID], f)
+			continue
+		}
+		into := byID[f.ID][i]
+		into.Severity, into.Muted = max(into.Severity, f.Severity), into.Muted && f.Muted
+		for _, figure := range f.Evidence {
+			if !slices.Contains(into.Evidence, figure) {
+				into.Evidence = append(into.Evidence, figure)
+			}
+		}
+		if f.Since.Before(into.Since) {
+			into.Since = f.Since
+		}
+		if !into.Open() && (f.Open() || f.Until.After(*into.Until)) {
+			into.Until = f.Until
+		}
+	}
+	return joined
+}
+
+func missingShares(answers []*served.Answer) string {
+	const mostNamed = 8
+	var missing []string
+	count := slices.MaxFunc(answers, func(a, b *served.Answer) int { return a.Share.Count - b.Share.Count }).Share.Count
+	for share := (config.Share{Index: 1, Count: count}); count > 1 && share.Index <= count && len(missing) < mostNamed; share.Index++ {
+		if !slices.ContainsFunc(answers, func(a *served.Answer) bool { return a.Share == share }) {
+			missing = append(missing, share.String())
+		}
+	}
+	return strings.Join(missing, " or ")
+}
