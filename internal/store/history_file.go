@@ -66,8 +66,6 @@ func (f *historyFile) attach() error {
 	if info.Size() == 0 {
 		return f.create()
 	}
-	// The check jumps about in the file, which is slow on a disk unless it has been read ahead.
-	_ = unix.Fadvise(int(f.file.Fd()), 0, 0, unix.FADV_WILLNEED)
 	if err := checkPages(f.file, info.Size()); err != nil {
 		return err
 	}

@@ -167,6 +167,9 @@ func (c *pageCheck) elements(page []byte, depth int) (first []byte, err error) {
 	if kind != leafPage && (kind != branchPage || count == 0) || pageHeaderSize+count*elementSize > uint64(len(page)) {
 		return nil, errors.New("a page has no valid header")
 	}
+	if !countAgrees(page[pageHeaderSize:], kind, count) {
+		return nil, errors.New("a page has the wrong count of records")
+	}
 	check := c.leafElement
 	if kind == branchPage {
 		check = c.branchElement
@@ -186,6 +189,18 @@ func (c *pageCheck) elements(page []byte, depth int) (first []byte, err error) {
 		previous = key
 	}
 	return first, nil
+}
+
+// countAgrees catches a count that would hide records. The first key follows the last element at once.
+func countAgrees(elements []byte, kind uint16, count uint64) bool {
+	switch {
+	case count == 0:
+		return len(bytes.TrimLeft(elements, "\x00")) == 0
+	case kind == leafPage:
+		return uint64(native.Uint32(elements[4:])) == count*elementSize
+	default:
+		return uint64(native.Uint32(elements)) == count*elementSize
+	}
 }
 
 var errPastPage = errors.New("a record runs past its page")

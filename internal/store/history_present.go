@@ -48,17 +48,13 @@ func (h *History) begin(tx *bbolt.Tx) error {
 func (h *History) load(tx *bbolt.Tx) error {
 	loaded := newPresent()
 	err := withTables(tx, func(t *tables) {
-		for _, key := range []string{memoryKey, mutesKey} {
-			if value := t.get(t.state, []byte(key)); value != nil {
-				loaded.state[key] = bytes.Clone(value)
+		// Every row is read, since a look-up would take a damaged key for an absent one.
+		for key, value := range t.rows(t.state, nil) {
+			if name := string(key); name == memoryKey || name == mutesKey {
+				loaded.state[name] = bytes.Clone(value)
 			}
 		}
-		cursor := t.open.Cursor()
-		for key, stored := cursor.First(); key != nil; key, stored = cursor.Next() {
-			text := t.unseal(key, stored)
-			if t.err != nil {
-				return
-			}
+		for key, text := range t.rows(t.open, nil) {
 			if f := h.decode(text); f != nil {
 				loaded.open[string(key)] = f
 			}

@@ -51,12 +51,7 @@ func ask(wanted func(*finding.Finding) bool, outline *finding.Finding) bool {
 
 // scan visits the outlines of a period. A finding of that period may have ended at any later time.
 func (t *tables) scan(since, until time.Time, visit func(*finding.Finding)) {
-	cursor := t.outlines.Cursor()
-	for key, stored := cursor.Seek(appendTime(nil, since)); key != nil; key, stored = cursor.Next() {
-		outline := t.unseal(key, stored)
-		if t.err != nil {
-			return
-		}
+	for key, outline := range t.rows(t.outlines, timeBytes(since)) {
 		if !timeAt(key[timeSize:]).After(until) {
 			visit(readOutline(key, outline))
 		}

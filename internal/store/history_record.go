@@ -82,7 +82,7 @@ func (t *tables) store(r record) {
 		t.add(t.open, r.key, r.text)
 		return
 	}
-	until := appendTime(nil, *r.Until)
+	until := timeBytes(*r.Until)
 	t.add(t.ended, r.key, slices.Concat(until, r.text))
 	t.add(t.outlines, slices.Concat(until, r.key), outlineOf(r.Finding))
 }
@@ -105,6 +105,6 @@ func (t *tables) prune(before time.Time, maxBytes uint64) {
 		t.removeEnded(last)
 	}
 	if last != nil && !timeAt(last).Before(t.wholeFrom()) {
-		t.setState(wholeFromKey, appendTime(nil, timeAt(last).Add(time.Nanosecond)))
+		t.setState(wholeFromKey, timeBytes(timeAt(last).Add(time.Nanosecond)))
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"hash/crc32"
+	"iter"
 	"slices"
 	"time"
 
@@ -67,7 +68,7 @@ func createTables(tx *bbolt.Tx, now time.Time) error {
 	}
 	t := bucketsOf(tx)
 	t.setState(formatKey, []byte{historyFormat})
-	t.setState(wholeFromKey, appendTime(nil, now))
+	t.setState(wholeFromKey, timeBytes(now))
 	t.setState(bytesKey, make([]byte, 8))
 	return t.err
 }
@@ -125,6 +126,19 @@ func (t *tables) unseal(key, stored []byte) []byte {
 
 func (t *tables) get(bucket *bbolt.Bucket, key []byte) []byte { return t.unseal(key, bucket.Get(key)) }
 
+// rows yields a bucket's keys and values from some key on, and stops at damage.
+func (t *tables) rows(bucket *bbolt.Bucket, from []byte) iter.Seq2[[]byte, []byte] {
+	return func(yield func(key, value []byte) bool) {
+		cursor := bucket.Cursor()
+		for key, stored := cursor.Seek(from); key != nil; key, stored = cursor.Next() {
+			value := t.unseal(key, stored)
+			if t.err != nil || !yield(key, value) {
+				return
+			}
+		}
+	}
+}
+
 // add stores a value under a key that the bucket does not have.
 func (t *tables) add(bucket *bbolt.Bucket, key, value []byte) {
 	stored := seal(key, value)
@@ -161,9 +175,9 @@ const (
 	signBit  = 1 << 63
 )
 
-func appendTime(to []byte, at time.Time) []byte {
-	to = binary.BigEndian.AppendUint64(to, uint64(at.Unix())^signBit)
-	return binary.BigEndian.AppendUint32(to, uint32(at.Nanosecond()))
+func timeBytes(at time.Time) []byte {
+	seconds := binary.BigEndian.AppendUint64(nil, uint64(at.Unix())^signBit)
+	return binary.BigEndian.AppendUint32(seconds, uint32(at.Nanosecond()))
 }
 
 func timeAt(from []byte) time.Time {
@@ -171,4 +185,4 @@ func timeAt(from []byte) time.Time {
 }
 
 // keyOf names one occurrence of a finding.
-func keyOf(f *finding.Finding) []byte { return append(appendTime(nil, f.Since), f.ID...) }
+func keyOf(f *finding.Finding) []byte { return append(timeBytes(f.Since), f.ID...) }

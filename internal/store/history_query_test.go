@@ -1,0 +1,126 @@
+package store
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/finding"
+)
+
+func TestAQueryFindsWhatOverlapsItsPeriod(t *testing.T) {
+	h := newHistory(t)
+	brief, long := series(0, 10), endedAt(opened(99, minute(-1000)), minute(1000))
+	h.record(append(brief, long, opened(98, minute(0)))...)
+
+	found, more, _, err := h.Ended(minute(3), minute(5), nil, 100)
+	require.NoError(t, err)
+	assert.Equal(t, []*finding.Finding{brief[5], brief[4], brief[3], brief[2], long}, found)
+	assert.Zero(t, more)
+
+	found, _, _, err = h.Ended(minute(3).Add(1), minute(5).Add(-1), nil, 100)
+	require.NoError(t, err)
+	assert.Equal(t, []*finding.Finding{brief[4], brief[3], long}, found)
+}
+
+func TestALimitKeepsTheWorstAndThenTheNewest(t *testing.T) {
+	h := newHistory(t)
+	findings := series(0, 100)
+	findings[4].Severity, findings[97].Severity, findings[97].Muted = finding.Critical, finding.Critical, true
+	h.record(findings...)
+	notTheLast := func(f *finding.Finding) bool { return f.ID != findings[99].ID }
+
+	found, more, _, err := h.Ended(origin, minute(100), notTheLast, 3)
+	require.NoError(t, err)
+	assert.Equal(t, []*finding.Finding{findings[4], findings[98], findings[96]}, found)
+	assert.Equal(t, 96, more)
+
+	found, more, _, err = h.Ended(origin, minute(100), nil, 0)
+	require.NoError(t, err)
+	assert.Empty(t, found)
+	assert.Equal(t, 100, more)
+}
+
+func TestAShortlistHoldsLittleMoreThanItsLimit(t *testing.T) {
+	best := shortlist{limit: 5}
+	for _, f := range series(0, 100) {
+		best.offer(f)
+		require.LessOrEqual(t, len(best.kept), 11)
+	}
+}
+
+func TestTheChooserSeesTheOutline(t *testing.T) {
+	h := newHistory(t)
+	f := series(0, 1)[0]
+	f.Muted, f.Behind = true, opened(77, origin).Ends
+	h.record(f)
+	var seen finding.Finding
+	_, _, _, err := h.Ended(origin, origin, func(outline *finding.Finding) bool { seen = *outline; return true }, 1)
+	require.NoError(t, err)
+	until := f.Until.Local()
+	assert.Equal(t, finding.Finding{
+		ID: f.ID, Kind: f.Kind, Severity: f.Severity, Muted: true, Since: f.Since.Local(), Until: &until, Ends: f.Ends, Behind: f.Behind, Fabric: f.Fabric,
+	}, seen)
+}
+
+func TestAPanicInTheChooserIsNotDamage(t *testing.T) {
+	h := newHistory(t)
+	want := h.fill(3)
+	_, _, _, err := h.Ended(origin, origin, func(*finding.Finding) bool { panic("a bug") }, 1)
+	assert.ErrorContains(t, err, "a bug")
+	assert.Equal(t, want, h.contents())
+}
+
+// BenchmarkAMonthOfHistory asks about 100,000 findings.
+func BenchmarkAMonthOfHistory(b *testing.B) {
+	const count, step = 100_000, 26 * time.Second
+	h := newHistory(b)
+	for first := 0; first < count; first += 1000 {
+		var batch []*finding.Finding
+		for n := first; n < first+1000; n++ {
+			since := origin.Add(time.Duration(n) * step)
+			batch = append(batch, endedAt(opened(n%10_000, since), since.Add(10*time.Minute)))
+		}
+		h.record(batch...)
+	}
+	oneHost := func(f *finding.Finding) bool {
+		return slices.ContainsFunc(f.Ends, func(end finding.End) bool { return end.Name == "gpu00042 mlx5_0" })
+	}
+	query := func(wanted func(*finding.Finding) bool, limit, matches int) func(*testing.B) {
+		return func(b *testing.B) {
+			for b.Loop() {
+				found, more, _, err := h.Ended(origin, origin.Add(count*step), wanted, limit)
+				require.NoError(b, err)
+				require.Equal(b, matches, len(found)+more)
+			}
+		}
+	}
+	b.Run("worst 1000", query(nil, 1000, count))
+	b.Run("worst 10000", query(nil, 10_000, count))
+	b.Run("one host", query(oneHost, 1000, 10))
+	b.Run("open", func(b *testing.B) {
+		require.NoError(b, h.Close())
+		for b.Loop() {
+			require.NoError(b, historyAt(b, h.path).Close())
+		}
+		b.ReportMetric(float64(h.size())/(1<<20), "MiB")
+	})
+}
+
+// BenchmarkAStorm opens and then ends 10,000 findings at once.
+func BenchmarkAStorm(b *testing.B) {
+	h := newHistory(b)
+	for round := 0; b.Loop(); round++ {
+		var open, ended []*finding.Finding
+		for n := range 10_000 {
+			f := opened(n, minute(round))
+			open, ended = append(open, f), append(ended, endedAt(f, minute(round+1)))
+		}
+		h.record(open...)
+		h.record(ended...)
+	}
+	b.ReportMetric(float64(h.size())/(1<<20), "MiB")
+}
