@@ -58,6 +58,11 @@ func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) str
 	flags.StringVar(&a.ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
 }
 
+// addNameMapFlag defines --node-name-map, which is left empty for the site's map.
+func addNameMapFlag(flags *pflag.FlagSet, path *string) {
+	flags.StringVar(path, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
+}
+
 // dial opens the port that the flags choose.
 func (a *attachFlags) dial() (*attach.Conn, error) {
 	site, err := config.ReadDiagnostics(config.DiagnosticsPath)

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/perfquery"
 	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/text/safetext"
@@ -50,18 +51,20 @@ type perfqueryCommand struct {
 	query       perfquery.Query
 	byGUID      bool
 	sm, extMask string
+	namesPath   string
 }
 
 func newPerfqueryCommand() *cobra.Command {
 	p := new(perfqueryCommand)
 	command := &cobra.Command{
-		Use:   "perfquery [flags] [LID|GUID [PORTS [MASK]]]",
+		Use:   "perfquery [flags] [LID|NAME|GUID [PORTS [MASK]]]",
 		Short: "Read or clear a port's counters, as infiniband-diags' perfquery does",
 		Long: `Read or clear the counters of a node's ports, with the arguments, output and exit
 status of infiniband-diags' perfquery. With no LID it reads the local port.
+NAME is a node's or a host's, in any case.
 PORTS is a number, a range or a list of either. MASK narrows -r and -R.`,
 		Example: `  pmdaib perfquery -x 12 1               # 64-bit counters of LID 12, port 1
-  pmdaib perfquery -l -a --json 3        # each port of a switch
+  pmdaib perfquery -l -a --json leaf1    # each port of a switch
   pmdaib perfquery -R 12 1 0x0fff        # clear the error counters
   pmdaib perfquery -Y --ext_mask 0x10000 # read the local port, then clear PortXmitWait`,
 		Version: programVersion(),
@@ -84,8 +87,9 @@ func (p *perfqueryCommand) define(flags *pflag.FlagSet) {
 	flags.StringVar(&p.extMask, "ext_mask", "", "after reading, clear just the counters in this `mask` of PortCounters' bits")
 	flags.BoolVar(&p.query.JSON, "json", false, "print JSON, without the counters that the port lacks")
 	flags.BoolVarP(&p.byGUID, "Guid", "G", false, "name the node by a port GUID")
-	flags.BoolFuncP("Lid", "L", "name the node by a LID (the default)", func(string) error { p.byGUID = false; return nil })
-	flags.StringVarP(&p.sm, "sm_port", "s", "", "look the GUID up at the subnet manager with this `LID`")
+	flags.BoolFuncP("Lid", "L", "name the node by a LID or a name (the default)", func(string) error { p.byGUID = false; return nil })
+	flags.StringVarP(&p.sm, "sm_port", "s", "", "look the GUID up at the subnet manager with this `LID` or name")
+	addNameMapFlag(flags, &p.namesPath)
 	p.attach.add(flags)
 	flags.BoolP("errors", "e", false, "accepted for scripts; the cause of a failure is always shown")
 	flags.BoolP("version", "V", false, "show the version")
@@ -162,11 +166,10 @@ func (p *perfqueryCommand) run(command *cobra.Command, args []string) error {
 	return exitError{perfqueryFailed, err}
 }
 
-func (p *perfqueryCommand) execute(command *cobra.Command, args []string) (err error) {
+func (p *perfqueryCommand) execute(command *cobra.Command, args []string) error {
 	if command.Flags().Changed("sm_port") {
-		p.query.SM, err = perfquery.ParseLID(p.sm)
-		if err != nil {
-			return &perfquery.Failure{Summary: "cannot resolve SM destination port " + p.sm, Cause: err}
+		if err := p.query.SetManager(p.sm); err != nil {
+			return err
 		}
 	}
 	if err := p.query.SetArguments(args, p.byGUID); err != nil {
@@ -179,7 +182,7 @@ func (p *perfqueryCommand) execute(command *cobra.Command, args []string) (err e
 	}
 	defer conn.Close()
 
-	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Address: func() (mad.LID, sa.GID) {
+	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Find: lookup.OnFabric(conn.Client, p.namesPath), Address: func() (mad.LID, sa.GID) {
 		lid, gid := conn.Subnet.Address()
 		return lid, sa.NewGID(gid.Prefix, gid.GUID)
 	}}

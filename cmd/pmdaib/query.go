@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/serve/fe"
@@ -21,6 +22,7 @@ import (
 type queryFlags struct {
 	collectorFlags
 	output, embeddedFE   string
+	namesPath            string
 	viaFE, json, verbose bool
 	attach               attachFlags
 	// options holds the flags that belong to output types, and port those that choose a local port.
@@ -41,7 +43,7 @@ func newQueryCommand() *cobra.Command {
 		Long:  queryHelp(),
 		Example: `  pmdaib query -o focusPorts -c integrity
   pmdaib query -o groupInfo -g SWs --json
-  pmdaib query -o portCounters -l 12 -N 1 -f 1
+  pmdaib query -o portCounters -l leaf1 -N 1 -f 1
   pmdaib query -o node -t sw`,
 		Args: func(command *cobra.Command, args []string) error {
 			// opafequery's manual gives freezeImage its image number without -b.
@@ -64,6 +66,7 @@ func newQueryCommand() *cobra.Command {
 
 	q.options, q.port = typeOptions(), pflag.NewFlagSet("", pflag.ContinueOnError)
 	q.attach.addLong(q.port)
+	addNameMapFlag(q.port, &q.namesPath)
 	flags.AddFlagSet(q.options)
 	flags.AddFlagSet(q.port)
 	return command
@@ -158,13 +161,21 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 		return nil, "", err
 	}
 	if q.viaFE || q.target.Host != "" || q.hostName != "" || q.target.Fabric != "" {
-		return q.askCollector(ctx, func(client *fe.Client) (answer, error) { return prepared.Run(ctx, client, sa.GID{}) })
+		return q.askCollector(ctx, func(client *fe.Client) (answer, error) {
+			if err := prepared.LookUpName(ctx, lookup.AtCollector(client, nil)); err != nil {
+				return nil, err
+			}
+			return prepared.Run(ctx, client, sa.GID{})
+		})
 	}
 	conn, err := q.attach.dial()
 	if err != nil {
 		return nil, "", err
 	}
 	defer conn.Close()
+	if err := prepared.LookUpName(ctx, lookup.OnFabric(conn.Client, q.namesPath)); err != nil {
+		return nil, "", err
+	}
 	_, local := conn.Subnet.Address()
 	result, err = prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
 	return result, "the subnet administrator via " + conn.String(), err

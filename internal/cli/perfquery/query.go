@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/mad"
 )
 
@@ -39,12 +40,14 @@ func (r Report) layout() *mad.Layout {
 // Query is what to read and to clear. The zero value reads the local port.
 type Query struct {
 	Report Report
-	// LID or GUID names the node; with neither it is the local port.
+	// LID, GUID or Name names the node; with none it is the local port.
+	Name string
 	LID  mad.LID
 	GUID mad.GUID
-	// SM is who to ask about a GUID. 0 means the port's own subnet manager.
-	SM    mad.LID
-	Ports []uint8
+	// SM or SMName is who to ask about a GUID. With neither it is the port's own subnet manager.
+	SM     mad.LID
+	SMName string
+	Ports  []uint8
 	// All sums the ports, or stands for all ports if Loop is set too.
 	All, Loop bool
 
@@ -77,7 +80,7 @@ func (f *Failure) Error() string {
 
 func (f *Failure) Unwrap() error { return f.Cause }
 
-// SetArguments reads `[LID|GUID [PORTS [MASK]]]`. Numbers follow C's rules, as
+// SetArguments reads `[LID|NAME|GUID [PORTS [MASK]]]`. Numbers follow C's rules, as
 // in the real tool, but one with a typing mistake is refused instead of being
 // read as far as it goes.
 func (q *Query) SetArguments(args []string, byGUID bool) error {
@@ -101,10 +104,13 @@ func (q *Query) SetArguments(args []string, byGUID bool) error {
 
 	var err error
 	q.destination = args[0]
-	if byGUID {
+	switch {
+	case byGUID:
 		q.GUID, err = parseGUID(args[0])
-	} else {
-		q.LID, err = ParseLID(args[0])
+	case lookup.IsName(args[0]):
+		q.Name = args[0]
+	default:
+		q.LID, err = parseLID(args[0])
 	}
 	if err != nil {
 		return q.unresolved(err)
@@ -116,8 +122,25 @@ func (q *Query) unresolved(cause error) error {
 	return &Failure{"can't resolve destination port " + q.destination, cause}
 }
 
-// ParseLID reads a unicast LID.
-func ParseLID(text string) (mad.LID, error) {
+// SetManager reads the LID or the name of the subnet manager to ask about a GUID.
+func (q *Query) SetManager(text string) (err error) {
+	if lookup.IsName(text) {
+		q.SMName = text
+		return nil
+	}
+	q.SM, err = parseLID(text)
+	if err != nil {
+		return unresolvedManager(text, err)
+	}
+	return nil
+}
+
+func unresolvedManager(text string, cause error) error {
+	return &Failure{"cannot resolve SM destination port " + text, cause}
+}
+
+// parseLID reads a unicast LID.
+func parseLID(text string) (mad.LID, error) {
 	lid, err := strconv.ParseUint(text, 0, 16)
 	if err != nil || !mad.LID(lid).Assigned() {
 		return 0, fmt.Errorf("%q is not a LID from 1 to 0xbfff; a GUID needs -G", text)

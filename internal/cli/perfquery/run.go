@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/sa"
 	"pmdaib/mad"
 )
@@ -16,6 +17,8 @@ type Local struct {
 	Port   uint8
 	// Address is called only when the query needs it, as it reads files.
 	Address func() (mad.LID, sa.GID)
+	// Find is called only for a node that is given by name.
+	Find lookup.Finder
 }
 
 // run is one execution of a query.
@@ -36,6 +39,9 @@ type run struct {
 // cleared. What goes wrong on the fabric is a [*Failure].
 func (q Query) Run(ctx context.Context, local Local, out io.Writer, warn func(message string)) error {
 	r := &run{Query: q, client: local.Client, warn: warn}
+	if err := r.lookUpNames(ctx, local.Find); err != nil {
+		return err
+	}
 	if err := r.resolve(ctx, local); err != nil {
 		return err
 	}
@@ -58,6 +64,34 @@ func (q Query) Run(ctx context.Context, local Local, out io.Writer, warn func(me
 		}
 	}
 	return r.clear(ctx)
+}
+
+// lookUpNames turns names into LIDs. An adapter's name stands for its port too,
+// if the query names none.
+func (r *run) lookUpNames(ctx context.Context, find lookup.Finder) error {
+	if r.SMName != "" {
+		manager, err := find.One(ctx, r.SMName, 0)
+		if err != nil {
+			return unresolvedManager(r.SMName, err)
+		}
+		r.SM = manager.LID
+	}
+	if r.Name == "" {
+		return nil
+	}
+	var port uint8
+	if len(r.Ports) > 0 {
+		port = r.Ports[0]
+	}
+	address, err := find.One(ctx, r.Name, port)
+	if err != nil {
+		return r.unresolved(err)
+	}
+	r.LID = address.LID
+	if r.Ports == nil && !r.All {
+		r.Ports = []uint8{address.Port}
+	}
+	return nil
 }
 
 // resolve finds the LID, and chooses the port if the query names none.

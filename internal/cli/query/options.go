@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 )
@@ -13,6 +14,7 @@ import (
 // parameters holds the options of all types. Each type reads only its own.
 type parameters struct {
 	Group, VF     string
+	Node          string // the name whose LID belongs in Port, if any
 	Port          fe.PortAddress
 	Delta, User   bool
 	Select        uint32
@@ -41,8 +43,7 @@ func Options() []Option {
 			func(p *parameters, text string) error { return parseName(text, &p.Group) }},
 		{"vfName", "V", "", "the `partition`: Default, or a P_Key",
 			func(p *parameters, text string) error { return parseName(text, &p.VF) }},
-		{"lid", "l", "", "the node's `LID`",
-			func(p *parameters, text string) error { return parseNumber(text, &p.Port.LID) }},
+		{"lid", "l", "", "the node's `LID` or name", parseNode},
 		{"portNumber", "N", "", "the port's `number`; 255 clears a whole switch",
 			func(p *parameters, text string) error { return parseNumber(text, &p.Port.Port) }},
 		{"delta", "f", "", "`1` for what was counted during one sweep, 0 for totals",
@@ -66,6 +67,14 @@ func Options() []Option {
 		{"moveImgOff", "M", "", "so many `sweeps` after that image",
 			func(p *parameters, text string) error { return parseNumber(text, &p.MoveTo.Offset) }},
 	}
+}
+
+func parseNode(p *parameters, text string) error {
+	if lookup.IsName(text) {
+		p.Node = text
+		return nil
+	}
+	return parseNumber(text, &p.Port.LID)
 }
 
 func parseName(text string, name *string) error {

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
 )
@@ -128,6 +129,13 @@ func (t Type) Synopsis() string {
 // Run asks the question.
 func (q *Query) Run(ctx context.Context, client *fe.Client) (*rows.Document, error) {
 	s := &session{parameters: q.parameters, ctx: ctx, client: client}
+	if s.Node != "" {
+		address, err := lookup.AtCollector(client, &s.Image).One(ctx, s.Node, s.Port.Port)
+		if err != nil {
+			return nil, fmt.Errorf("--lid: %w", err)
+		}
+		s.Port.LID = uint32(address.LID)
+	}
 	if err := q.kind.ask(s); err != nil {
 		return nil, err
 	}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"unicode"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/config"
 	"pmdaib/mad"
 )
@@ -28,8 +29,10 @@ type value struct {
 	number uint64
 	gid    GID
 	// needsPrefix marks a port GUID in number, which a GID field must complete.
-	needsPrefix           bool
-	text                  string
+	needsPrefix bool
+	text        string
+	// node is the name of the node whose LID belongs in number.
+	node                  string
 	sources, destinations []value
 }
 
@@ -43,7 +46,7 @@ type filter struct {
 // Options returns the options of SA queries, under opafequery's names and letters.
 func Options() []Option {
 	return []Option{
-		{"lid", "l", "only this `LID`; for path and trace, the destination", numberIn(1, 0xFFFE)},
+		{"lid", "l", "only this `LID` or the node with this name; for path and trace, the destination", parseLIDValue},
 		{"pkey", "k", "only this partition `key`", numberIn(1, 0xFFFF)},
 		{"vfindex", "i", "only the partition with this `index`", numberIn(0, 0x7FFF)},
 		{"serviceId", "S", "only this service `ID`", numberIn(0, 1<<64-1)},
@@ -76,6 +79,9 @@ func (q *Query) addOption(name, text string) error {
 	parsed, err := options[index].parse(text)
 	if err != nil {
 		return fmt.Errorf("--%s: %w", name, err)
+	}
+	if parsed.node != "" && q.output.record.attribute == attrMemberRecord {
+		return fmt.Errorf("--%s: %s takes a multicast group's LID, and no node's name", name, q.output.name)
 	}
 	if isKey {
 		if q.key != 0 {
@@ -134,6 +140,13 @@ func numberIn(low, high uint64) func(string) (value, error) {
 		}
 		return value{number: number}, nil
 	}
+}
+
+func parseLIDValue(text string) (value, error) {
+	if lookup.IsName(text) {
+		return value{node: text}, nil
+	}
+	return numberIn(1, 0xFFFE)(text)
 }
 
 func parseNodeType(text string) (value, error) {

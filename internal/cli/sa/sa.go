@@ -16,6 +16,7 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/cli/lookup"
 	"pmdaib/mad"
 )
 
@@ -57,6 +58,22 @@ func Prepare(outputType string, options map[string]string) (*Query, error) {
 		return nil, errors.New("trace needs a destination: give --lid, --portguid, --portgid, --guidpair or --gidpair")
 	}
 	return query, nil
+}
+
+// LookUpName finds the LID of a node that an option gives by name, if one does.
+// Call it before [Query.Run].
+func (q *Query) LookUpName(ctx context.Context, find lookup.Finder) error {
+	for i, f := range q.filters {
+		if f.node == "" {
+			continue
+		}
+		address, err := find.One(ctx, f.node, 0)
+		if err != nil {
+			return fmt.Errorf("--%s: %w", f.option, err)
+		}
+		q.filters[i].value = value{number: uint64(address.LID)}
+	}
+	return nil
 }
 
 // Run asks the SA. Paths start at local unless an option says otherwise; it is

@@ -56,7 +56,7 @@ func TestBadQueriesAreRefusedBeforeAnythingIsSent(t *testing.T) {
 		"scsc": "only on Omni-Path", "CableInfo": "only on Omni-Path", "nodes": "choose from saclassPortInfo, systemguid",
 		"link pkey 1": "--pkey does not apply to link, which takes --lid", "fabricinfo lid 1": "takes no filter",
 		"node sourcegid ::1": "--sourcegid does not apply to node", "trace guidlist 1;2": "--guidlist does not apply",
-		"node lid 0": `--lid: "0" is not a number from 1`, "node lid 1x": "not a number", "path SL 16": "--SL",
+		"node lid 0": `--lid: "0" is not a number from 1`, "node lid 0x1g": "not a number", "mcmember lid leaf1": "multicast group's LID", "path SL 16": "--SL",
 		"node type hub": "ca, sw or router", "node portguid 0xzz": "not a GUID", "node nodeguid 0": "GUID 0",
 		"node portgid 10.0.0.1": "not a GID", "node desc " + strings.Repeat("x", 65): "1 to 64 bytes",
 		"node portguid 1 portgid ::1":     "--portgid and --portguid select by the same field",

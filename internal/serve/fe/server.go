@@ -95,6 +95,7 @@ func NewServer(fabrics func() []*Fabric, log *zap.Logger) *Server {
 	s.routeImages()
 	s.routeCounters()
 	s.routePartitions()
+	serveTable(s, Addresses, addresses)
 	return s
 }
 
