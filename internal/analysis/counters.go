@@ -63,6 +63,20 @@ func (i *Image) FindPort(lid mad.LID, number uint8) (int32, error) {
 	return found[0], nil
 }
 
+// LID returns a port's LID. For one that has left the fabric it is the last that
+// it had, or 0 if that is unknown or would now lead to another node.
+func (i *Image) LID(port *snapshot.Port) mad.LID {
+	if port.Present {
+		return port.LID
+	}
+	for _, slot := range i.find(port.LID, mad.AllPorts) {
+		if i.ports.At(slot).Node.GUID != port.Node.GUID {
+			return 0
+		}
+	}
+	return port.LID
+}
+
 // Counters returns the counters of the port at an address.
 func (i *Image) Counters(lid mad.LID, number uint8, kind Kind) (*PortCounters, error) {
 	slot, err := i.FindPort(lid, number)

@@ -1,6 +1,7 @@
 package query
 
 import (
+	"slices"
 	"strings"
 
 	"pmdaib/internal/analysis"
@@ -29,15 +30,16 @@ func (s *session) links(listed []fe.FocusRow, err error) error {
 	} else {
 		s.explainNoLinks()
 	}
+	listed = s.withoutZeroScores(listed)
 	links := s.Table("links", "rank", "value", "name", "port", "lid", "guid",
 		"peer_value", "peer_name", "peer_port", "peer_lid", "peer_guid", "gbit_s", "remarks")
 	saturated := false
 	for n, row := range listed {
 		peer := row.Neighbour.GUID != 0
 		links.Add(rows.Number(int(s.Start)+n+1),
-			s.value(row.End, row.Doubts), rows.Text(row.End.Name.String()), rows.Number(row.Port), rows.Number(row.LID), guid(row.End.GUID),
+			s.value(row.End, row.Doubts), rows.Text(row.End.Name.String()), rows.Number(row.Port), lid(row.LID), guid(row.End.GUID),
 			s.value(row.Neighbour, row.NeighbourDoubts), rows.Text(row.Neighbour.Name.String()).When(peer),
-			rows.Number(row.NeighbourAddress.Port).When(peer), rows.Number(row.NeighbourAddress.LID).When(peer), guid(row.Neighbour.GUID),
+			rows.Number(row.NeighbourAddress.Port).When(peer), lid(row.NeighbourAddress.LID).When(peer), guid(row.Neighbour.GUID),
 			gbps(row.Rate), remarks(&row))
 		saturated = saturated || row.Doubts.Saturated || row.NeighbourDoubts.Saturated
 	}
@@ -45,6 +47,22 @@ func (s *session) links(listed []fe.FocusRow, err error) error {
 		s.Note("A saturated counter scores at least the threshold until it is cleared, as by `pmdaib perfquery -R LID PORT`.")
 	}
 	return err
+}
+
+// withoutZeroScores ends a list of the worst links where the sound ones begin. A
+// server fills the range with those, as Omni-Path's clients expect.
+func (s *session) withoutZeroScores(listed []fe.FocusRow) []fe.FocusRow {
+	focus, _ := s.Focus.Focus()
+	end := slices.IndexFunc(listed, func(row fe.FocusRow) bool { return row.End.Value == 0 && row.Neighbour.Value == 0 })
+	switch {
+	case !focus.Ranks() || focus.Measure >= analysis.NumCategories || end < 0:
+		return listed
+	case end == 0 && s.Start == 0:
+		s.Note("No link scores above 0.")
+	default:
+		s.Note("No other link scores above 0.")
+	}
+	return listed[:end]
 }
 
 // explainNoLinks keeps an empty list from being taken for a healthy fabric.

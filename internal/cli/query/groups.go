@@ -53,7 +53,7 @@ func (s *session) members(members []fe.Member, err error) error {
 	}
 	ports := s.Table("ports", "lid", "port", "guid", "name")
 	for _, m := range members {
-		ports.Add(rows.Number(m.LID), rows.Number(m.Port), guid(m.GUID), rows.Text(m.Name.String()))
+		ports.Add(lid(m.LID), rows.Number(m.Port), guid(m.GUID), rows.Text(m.Name.String()))
 	}
 	return err
 }

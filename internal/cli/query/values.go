@@ -12,3 +12,6 @@ func tenthsOfPercent[T rows.Integer](n T) rows.Value { return rows.Percent(float
 func guid(g mad.GUID) rows.Value { return rows.Text(g.String()).When(g != 0) }
 
 func gbps(rate mad.RateCode) rows.Value { return rows.Decimal(rate.Gbps()).When(rate.Gbps() > 0) }
+
+// lid has no value for 0, which stands for a LID that is not known.
+func lid(number uint32) rows.Value { return rows.Number(number).When(number != 0) }

@@ -65,17 +65,13 @@ func addressesIn(image *analysis.Image, topology *fabric.Topology, word string) 
 		if port == nil || !fabric.IsCalled(word, port.Node.Name, descriptionOf(port.Node, topology)) {
 			continue
 		}
-		address := fabric.Address{Node: port.Node.GUID, Name: port.Node.Name, LID: port.LID}
+		address := fabric.Address{Node: port.Node.GUID, Name: port.Node.Name, LID: image.LID(port)}
 		if !port.IsSwitch() {
 			address.Port = port.Number
 		}
-		switch {
-		case port.Present:
+		if port.Present {
 			present = append(present, address)
-		case lostItsLID(image, port):
-			address.LID = 0
-			fallthrough
-		default:
+		} else {
 			gone = append(gone, address)
 		}
 	}
@@ -90,15 +86,4 @@ func descriptionOf(node *snapshot.Node, topology *fabric.Topology) string {
 		return ""
 	}
 	return topology.Node(node.GUID).Description
-}
-
-// lostItsLID reports whether a question about the port's last LID might reach another node.
-func lostItsLID(image *analysis.Image, port *snapshot.Port) bool {
-	slots, _ := image.FindPorts(port.LID, mad.AllPorts) // It fails only if there are none.
-	for _, slot := range slots {
-		if image.Ports().At(slot).Node.GUID != port.Node.GUID {
-			return true
-		}
-	}
-	return false
 }

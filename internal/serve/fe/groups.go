@@ -82,13 +82,13 @@ func (q *query) members(selection *analysis.Selection, err error) ([]Member, err
 	ports := selection.Members()
 	records := make([]Member, len(ports))
 	for n, port := range ports {
-		records[n] = Member{q.imageID(), port.Node.GUID, NameOf(port.Node.Name), addressOf(port)}
+		records[n] = Member{q.imageID(), port.Node.GUID, NameOf(port.Node.Name), q.addressOf(port)}
 	}
 	return records, nil
 }
 
-func addressOf(port *snapshot.Port) PortAddress {
-	return PortAddress{LID: uint32(port.LID), Port: port.Number}
+func (q *query) addressOf(port *snapshot.Port) PortAddress {
+	return PortAddress{LID: uint32(q.image.LID(port)), Port: port.Number}
 }
 
 func groupInfo(q *query, request GroupRequest, record *GroupStatistics) error {
@@ -178,14 +178,18 @@ func (q *query) focus(selection *analysis.Selection, window Window) ([]FocusRow,
 		port, record := row.Port.Port, &records[n]
 		degraded, _ := port.Degraded()
 		*record = FocusRow{
-			Image: q.imageID(), LID: uint32(port.LID), Port: port.Number, Rate: port.Link.RateCode(), MTU: port.MTU,
+			Image: q.imageID(), LID: uint32(q.image.LID(port)), Port: port.Number, Rate: port.Link.RateCode(), MTU: port.MTU,
 			Statuses: uint8(row.Port.Score.Status<<4 | row.Neighbour.Score.Status),
 			Link:     port.Link, Degraded: degraded, Down: !port.Live(),
 		}
 		record.End, record.Doubts = endOf(&row.Port, focus)
 		record.Neighbour, record.NeighbourDoubts = endOf(&row.Neighbour, focus)
 		if row.Neighbour.Port != nil {
-			record.NeighbourAddress = addressOf(row.Neighbour.Port)
+			record.NeighbourAddress = q.addressOf(row.Neighbour.Port)
+		} else if port.Peer != nil && (!port.Present || port.Down()) {
+			// Another collector's node has no slot once it has gone, but is still the last peer.
+			record.Neighbour.GUID, record.Neighbour.Name = port.Peer.GUID, NameOf(port.Peer.Name)
+			record.NeighbourAddress.Port = port.PeerNumber
 		}
 	}
 	return records, err

@@ -107,17 +107,24 @@ func (c *capture) addNodes() {
 			}
 		}
 	}
+	addAbsent := func(absent *snapshot.Node, number uint8) {
+		node := c.node(absent.GUID)
+		if node == None {
+			node = add(absent.GUID, absent.Name, kinds[absent.Role], 0)
+			nodes.Absent = append(nodes.Absent, node)
+		}
+		nodes.Ports[node] = max(nodes.Ports[node], int32(number))
+	}
 	for _, slot := range c.fabric.Ports.Listed {
 		port := c.fabric.Ports.At(slot)
 		if port.Present || !port.Expected {
 			continue
 		}
-		node := c.node(port.Node.GUID)
-		if node == None {
-			node = add(port.Node.GUID, port.Node.Name, kinds[port.Node.Role], 0)
-			nodes.Absent = append(nodes.Absent, node)
+		addAbsent(port.Node, port.Number)
+		// A peer that another collector reads has no port of its own here.
+		if port.Peer != nil && port.PeerSlot == snapshot.NoSlot && c.topology.Node(port.Peer.GUID) == nil {
+			addAbsent(port.Peer, port.PeerNumber)
 		}
-		nodes.Ports[node] = max(nodes.Ports[node], int32(port.Number))
 	}
 	for node, ports := range nodes.Ports {
 		c.firstPort = append(c.firstPort, c.firstPort[node]+ports)
@@ -177,6 +184,9 @@ func (c *capture) addMarks() {
 		marks := &c.Ports.Marks[index]
 		if port.Peer != nil && c.Ports.Peer[index] == None {
 			c.Ports.Peer[index] = c.port(port.PeerPlace())
+		}
+		if !port.Present && c.Ports.LID[index] == 0 {
+			c.Ports.LID[index] = c.image.LID(port)
 		}
 		switch degraded, _ := port.Degraded(); {
 		case port.Down():

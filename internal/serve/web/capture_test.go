@@ -71,3 +71,22 @@ func TestALossThatWasAcceptedIsNoLongerMarked(t *testing.T) {
 		assert.Equal(t, []web.Marks{0, web.Up}, slices.Compact(slices.Sorted(slices.Values(s.Ports.Marks))))
 	})
 }
+
+func TestAHostBehindADeadLeafKeepsItsLIDAndPeer(t *testing.T) {
+	for _, setting := range []string{"", "exclude_nodes = name:leaf3"} {
+		synctest.Test(t, func(t *testing.T) {
+			f := sim.Small()
+			host, leaf, lid := f.Port("node10"), f.Port("leaf3:2"), f.Port("node10").LID()
+			machine := readtest.NewMachine(t, f.Origin())
+			collector := machine.Start(machine.FabricLine(0), setting).Collectors()[0]
+			time.Sleep(time.Minute)
+			f.Node("leaf3").PowerOff()
+			time.Sleep(time.Minute)
+			s, err := web.Capture(analysis.New(collector.Snapshot), web.About{})
+			require.NoError(t, err)
+			assert.Equal(t, lid, s.Ports.LID[indexOf(s, host)], setting)
+			require.Len(t, s.Nodes.Absent, 5, setting)
+			assert.EqualValues(t, indexOf(s, leaf), s.Ports.Peer[indexOf(s, host)], setting)
+		})
+	}
+}

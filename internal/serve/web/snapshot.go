@@ -82,7 +82,8 @@ const (
 type Ports struct {
 	Marks []Marks `json:"marks"`
 	// Peer is the other end of the cable, or of the last one if the link is not up.
-	Peer []int32   `json:"peer"`
+	Peer []int32 `json:"peer"`
+	// LID is 0 if unknown. An absent node has its last one, unless another has taken that.
 	LID  []mad.LID `json:"lid"`
 	Rate []int32   `json:"rate"` // an index into Rates
 	// Best holds, by degraded port, the rate that both ends have enabled.
