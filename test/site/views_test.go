@@ -53,6 +53,24 @@ func TestPmrepViewsShowWhatWasPlanted(t *testing.T) {
 	}
 }
 
+func TestPmrepShowsAMovedCableWhole(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	from, to, host := f.Port("leaf3:4"), f.Port("leaf3:5"), f.Port("node12")
+	other := f.Port("node11")
+	f.Node("leaf3").Rename("MF0;hall2-row14-leaf3:MQM9700/U1")
+	f.Node("node11").Rename("hall2-row14-gpu011 mlx5_10")
+	f.Node("node12").Rename("hall2-row14-gpu012 mlx5_10")
+	s := startCollector(t, f, "")
+	host.Pull()
+	other.Pull()
+	from.Connect(other)
+	to.Connect(host)
+
+	want := regexp.MustCompile(`and now leads to \S+ "[^"]+"\n`)
+	s.await("a whole move", func() bool { return want.MatchString(s.run("pmrep", ":ib-changes")) })
+}
+
 func TestPmchartAcceptsItsViews(t *testing.T) {
 	t.Parallel()
 	s := startCollector(t, healthyFabric(), "")
