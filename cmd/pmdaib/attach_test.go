@@ -71,6 +71,7 @@ func TestCommandsSendEachPortItsOwnKeys(t *testing.T) {
 	keys := []string{"--guid2mkey", mKeyFile, "--guid2pmkey", pmKeyFile}
 
 	assert.Equal(t, sortedParts(open, "\n\n"), sortedParts(runDiscover(t, on, keys...), "\n\n"))
+	assert.Contains(t, on.Pmdaib(append([]string{"discover"}, keys...)...).Stderr, "each port has its own M_Key")
 
 	perfquery := func(args string) string {
 		result := on.Pmdaib(slices.Concat([]string{"perfquery"}, keys, strings.Fields(args))...)

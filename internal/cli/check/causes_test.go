@@ -126,6 +126,12 @@ func TestAnMKeyForEachPort(t *testing.T) {
 	const refused = `PROBLEM +the port answers counter queries but not SMPs`
 	n.check(lines).expect(1, refused, "Fix: .*`guid2mkey = FILE`")
 	n.check(lines+"guid2mkey = "+n.keyFile(1)).expect(1, refused, `Fix: make sure that .* has the port's M_Key`)
+
+	// With these keys discovery needs the SA, so the fabric is lost without it.
+	n.fabric.StopSM()
+	dead := n.check(fabricLine + "guid2mkey = " + n.keyFile(0))
+	dead.expect(3, `PROBLEM +the fabric cannot be swept: the subnet manager does not answer`)
+	assert.NotContains(t, dead.text, "can be discovered")
 }
 
 func TestBadFilesOfKeys(t *testing.T) {

@@ -70,9 +70,12 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 			return false, err
 		}
 	}
-	topology, err := c.currentTopology(ctx, before)
+	topology, whySA, err := c.currentTopology(ctx, before)
 	if err != nil {
 		return false, err
+	}
+	if topology.Source == fabric.FromSA && !c.UseSA {
+		c.Warn(whySA + ", so this is the subnet manager's last sweep")
 	}
 	if before != nil { // Each takes the other's labels, and the newer ones win.
 		before = before.WithLabels(topology)
@@ -108,13 +111,15 @@ func (c *Command) loadNames() (fabric.Names, error) {
 	return names, nil
 }
 
-func (c *Command) currentTopology(ctx context.Context, before *fabric.Topology) (*fabric.Topology, error) {
+// currentTopology also gives the cause, should the topology come from the SA unasked.
+func (c *Command) currentTopology(ctx context.Context, before *fabric.Topology) (topology *fabric.Topology, whySA string, err error) {
 	if c.LoadPath != "" {
-		return fabric.Load(c.LoadPath)
+		topology, err = fabric.Load(c.LoadPath)
+		return topology, "", err
 	}
 	conn, err := c.Dial()
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	defer conn.Close()
 	options := fabric.Options{Previous: before, EveryPort: c.Full || c.CachePath != "", UseSA: c.UseSA, LocalPort: conn.GUID}
@@ -123,13 +128,15 @@ func (c *Command) currentTopology(ctx context.Context, before *fabric.Topology) 
 		options.Progress, stop = showProgress(c.Progress)
 		defer stop()
 	}
-	return fabric.Discover(ctx, conn.Client, options)
+	whySA = "the local port takes no SMPs"
+	if conn.Keyring().VariesByPort(mad.ClassSMP) {
+		whySA = "each port has its own M_Key, which cannot be chosen before the port is known"
+	}
+	topology, err = fabric.Discover(ctx, conn.Client, options)
+	return topology, whySA, err
 }
 
 func (c *Command) warnOfGaps(topology *fabric.Topology, names fabric.Names) {
-	if topology.Source == fabric.FromSA && !c.UseSA {
-		c.Warn("the local port takes no SMPs, so this is the subnet manager's last sweep")
-	}
 	for i, gap := range topology.Gaps {
 		if i == maxGapsToWarnOf {
 			c.Warn(fmt.Sprintf("and %d more; the report and --json list them all", len(topology.Gaps)-i))
