@@ -1,23 +1,69 @@
 package main
 
 import (
-	"errors"
+	"fmt"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"pmdaib/internal/cli/health"
+	"pmdaib/internal/cli/health/local"
 	"pmdaib/internal/finding"
 )
 
 // localFlags are those of `pmdaib health --local`.
 type localFlags struct {
-	on bool
+	on      bool
+	rate    string
+	options local.Options
 }
 
 func (l *localFlags) addTo(flags *pflag.FlagSet) {
-	flags.BoolVar(&l.on, "local", false, "check this host's own links, without the agent")
+	flags.BoolVar(&l.on, "local", false, "check this host's own links, without the agent; the first line is a drain reason")
+	flags.UintVar(&l.options.Ports, "ports", 0, "with --local, the `number` of ports that must have a link (default: all that have had one)")
+	flags.StringVar(&l.rate, "rate", "", "with --local, the lowest good `rate`, such as 200 or 4xHDR (default: what both ends have enabled)")
+	flags.BoolVar(&l.options.Forget, "forget", false, "with --local, forget lost links, earlier rates and held errors")
+	flags.StringVar(&l.options.StateFolder, "state", "", "with --local, remember earlier checks in this `folder` (default: "+local.RootStateFolder+" for root)")
 }
 
-func (l *localFlags) run(_ *cobra.Command, _ *attachFlags, _ bool) error {
-	return exitError{status: int(finding.Unknown), cause: errors.New("no port was checked")}
+// run gives every failure of its own the status Unknown, since 1 and 2 drain a node.
+func (l *localFlags) run(command *cobra.Command, attach *attachFlags, json bool) error {
+	options, err := l.complete(command, attach)
+	if err != nil {
+		return exitError{status: int(finding.Unknown), cause: err}
+	}
+	report, write := local.Check(command.Context(), options), local.WriteText
+	if json {
+		write = health.WriteJSON
+	}
+	if err := write(command.OutOrStdout(), report); err != nil {
+		return exitError{status: int(finding.Unknown), cause: err}
+	}
+	if report.Verdict == finding.Healthy {
+		return nil
+	}
+	return exitError{status: int(report.Verdict)}
+}
+
+func (l *localFlags) complete(command *cobra.Command, attach *attachFlags) (options local.Options, err error) {
+	options = l.options
+	options.Ibsim, options.Device, options.Port = attach.ibsim, attach.device, attach.port
+	options.KeyFiles, options.Timeout = attach.keyFiles, time.Duration(attach.timeoutMS)*time.Millisecond
+	if attach.flags.Changed("pkey-idx") {
+		options.PKeyIndex = &attach.pkeyIndex
+	}
+	if l.rate != "" {
+		options.Gbps, err = local.ParseRate(l.rate)
+		if err != nil {
+			return options, fmt.Errorf("--rate: %w", err)
+		}
+	}
+	options.MKey, err = attach.key(0)
+	if err != nil {
+		return options, err
+	}
+	options.ConfigPath, err = command.Flags().GetString("config")
+	options.Agent = local.FindAgent(options.Ibsim)
+	return options, err
 }

@@ -36,7 +36,7 @@ type Address struct {
 	Record *mad.NodeRecord
 }
 
-// Outcome is what came of reading a port.
+// Outcome is what came of reading a port. Its Best is set if the PortInfo of both ends was read.
 type Outcome struct {
 	snapshot.Sample
 	// Problem is why the port's node cannot be read, or nil.
@@ -80,6 +80,9 @@ func (p *Probe) Read(ctx context.Context, addresses []Address, want snapshot.Upd
 		outcomes[i] = outcomeOf(t.port)
 		if cable := &t.port.watch.cable; cable.known {
 			outcomes[i].FarEnd = new(outcomeOf(cable.peer))
+		}
+		if o := &outcomes[i]; o.Info != nil && o.FarEnd != nil && o.FarEnd.Info != nil {
+			o.Best = o.Info.Offer().Best(o.FarEnd.Info.Offer())
 		}
 	}
 	return outcomes

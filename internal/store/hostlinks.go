@@ -2,6 +2,7 @@ package store
 
 import (
 	"maps"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -23,7 +24,7 @@ type HostLinks struct {
 
 // HostLinks reads the file of those links.
 func (f Folder) HostLinks(log *zap.Logger) *HostLinks {
-	h := &HostLinks{path: filepath.Join(string(f), "infiniband.links"), links: map[string]Link{}}
+	h := &HostLinks{path: f.hostLinksPath(), links: map[string]Link{}}
 	links, err := LoadLinks(h.path)
 	if err != nil {
 		log.Error("the history of the links is lost", zap.Error(err))
@@ -32,6 +33,19 @@ func (f Folder) HostLinks(log *zap.Logger) *HostLinks {
 		h.links[link.Instance] = link
 	}
 	return h
+}
+
+func (f Folder) hostLinksPath() string { return filepath.Join(string(f), "infiniband.links") }
+
+// PeekHostLinks reads that file for a program other than the agent, which must
+// leave even a damaged one where it is.
+func (f Folder) PeekHostLinks() ([]Link, error) {
+	file, err := os.Open(f.hostLinksPath())
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	return readLinks(file, linksLimits)
 }
 
 // Recall returns a port's link, unless its name has passed to other hardware.

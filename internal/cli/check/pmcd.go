@@ -34,6 +34,9 @@ type registration struct {
 	logPath    string
 }
 
+// RegisteredConfig returns the config that pmcd.conf gives the agent, or "" if it names none.
+func RegisteredConfig(pcp pmda.Config) string { return findRegistration(pcp).configPath }
+
 func findRegistration(pcp pmda.Config) registration {
 	logDir := filepath.Join(pcp.Get("PCP_LOG_DIR"), "pmcd")
 	r := registration{

@@ -1,0 +1,91 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"pmdaib/internal/device/attach"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/read"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/text/safetext"
+	"pmdaib/mad"
+)
+
+var (
+	errNoNeighbour = errors.New("neither it nor the subnet manager says who it is")
+	errNoCounters  = errors.New("it answers no counter query")
+)
+
+// ask reads both ends of an active port's cable by MADs.
+func (s *sighting) ask(ctx context.Context, conn *attach.Conn) {
+	probe := read.NewProbe(conn)
+	defer probe.Close()
+	addresses := []read.Address{{GUID: conn.GUID, Number: conn.Port}}
+
+	// The link is read apart from the counters, so that a node which gives only one of them loses no more.
+	s.obstacle = greetNeighbour(ctx, conn)
+	if s.obstacle == nil {
+		own := probe.Read(ctx, addresses, snapshot.PortInfo|snapshot.PeerInfo|snapshot.PeerName)[0]
+		if own.Best.Known() && own.Link.Known() {
+			s.link, s.best = own.Link, own.Best
+		}
+		if peer := own.FarEnd; peer != nil {
+			s.ends[far] = finding.End{GUID: peer.NodeGUID, Port: peer.Number, Name: safetext.Terminal(peer.NodeName), Role: roleOf(peer.NodeType)}
+			addresses = append(addresses, read.Address{GUID: peer.GUID, Number: peer.Number})
+		} else {
+			s.obstacle = errNoNeighbour
+		}
+	}
+	for end, outcome := range probe.Read(ctx, addresses, snapshot.PerfData|snapshot.Lanes) {
+		s.readings[end] = s.readingOf(&outcome)
+	}
+	if s.obstacle == nil && s.readings[far] == nil {
+		s.obstacle = errNoCounters
+	}
+}
+
+// greetNeighbour finds out whether the far end answers SMPs. If it does not, the
+// probe would turn to the SA, and so would every other host in the same second.
+func greetNeighbour(ctx context.Context, conn *attach.Conn) error {
+	if !conn.HasSMI || conn.Keyring().VariesByPort(mad.ClassSMP) {
+		return nil // No SMP can ask who is there, so the SA is the only way.
+	}
+	request := mad.DirectedGet(mad.Route("").Then(conn.FirstHop), mad.AttrNodeInfo, 0)
+	request.Tries = 2 // A node with an M_Key raises a trap for each.
+	_, err := conn.Do(ctx, request)
+	if errors.Is(err, mad.ErrTimeout) {
+		return fmt.Errorf("it is silent, or has an M_Key that the config lacks (%w)", err)
+	}
+	return err
+}
+
+func roleOf(nodeType mad.NodeType) fabric.Role {
+	switch nodeType {
+	case mad.NodeSwitch:
+		return fabric.Switch
+	case mad.NodeRouter:
+		return fabric.Router
+	default:
+		return fabric.CA
+	}
+}
+
+// readingOf returns nil for a port that gave no counters.
+func (s *sighting) readingOf(o *read.Outcome) *reading {
+	if o.Read&wantedCounters == 0 {
+		return nil
+	}
+	r := &reading{Counts: map[string]uint64{}}
+	for counter := range (o.Read & wantedCounters).All() {
+		s.take(r, counter, o.Totals[counter], o.Saturated.Has(counter))
+	}
+	for _, field := range uncorrectableFields {
+		if total, valid := o.Optional.Total(field); valid || o.Optional.Full(field) {
+			r.Counts[fieldName(field)] = total
+		}
+	}
+	return r
+}

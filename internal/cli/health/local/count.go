@@ -1,0 +1,172 @@
+package local
+
+import (
+	"maps"
+	"slices"
+	"time"
+
+	"pmdaib/internal/finding"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// maxRises bounds the state, however often checks run.
+const maxRises = 32
+
+var (
+	// symptoms leaves out discards, which mostly show congestion elsewhere in the fabric.
+	symptoms = []finding.Symptom{
+		finding.SymbolErrors, finding.ReceiveErrors, finding.Recoveries, finding.IntegrityErrors, finding.UncorrectableBlocks, finding.Flaps,
+	}
+	// wantedCounters has the packets too, whose fall shows a restart.
+	wantedCounters = func() mad.CounterSet {
+		set := mad.SetOf(mad.RcvPkts)
+		for _, symptom := range symptoms {
+			set |= finding.Symptoms[symptom].Counters
+		}
+		return set
+	}()
+	uncorrectableFields = func() []snapshot.Field {
+		fields := []snapshot.Field{snapshot.RSUncorrectableBlocks}
+		for lane := range mad.MaxLanes {
+			fields = append(fields, snapshot.LaneUncorrectableBlocks.OfLane(lane))
+		}
+		return fields
+	}()
+)
+
+func fieldName(field snapshot.Field) string {
+	return snapshot.GroupLayouts[field.Group].Fields[field.Index].Name
+}
+
+// countersOf returns the names of the counters that add up to a symptom.
+func countersOf(symptom finding.Symptom) (names []string) {
+	for counter := range finding.Symptoms[symptom].Counters.All() {
+		names = append(names, counter.String())
+	}
+	if symptom == finding.UncorrectableBlocks {
+		for _, field := range uncorrectableFields {
+			names = append(names, fieldName(field))
+		}
+	}
+	return names
+}
+
+// interval is two comparable readings of one end.
+type interval struct{ last, next *reading }
+
+// rise returns what a symptom has counted. After a clear, that is what has counted since.
+func (i interval) rise(symptom finding.Symptom) rise {
+	r := rise{From: i.last.At, To: i.next.At}
+	for _, name := range countersOf(symptom) {
+		last, had := i.last.Counts[name]
+		switch next := i.next.Counts[name]; {
+		case !had:
+		case next < last:
+			r.Count += next
+		default:
+			r.Count += next - last
+		}
+	}
+	return r
+}
+
+func (i interval) fell(counter mad.Counter) bool {
+	next, has := i.next.Counts[counter.String()]
+	return has && next < i.last.Counts[counter.String()]
+}
+
+// count compares a link's counters with the last ones, and holds each symptom that passes its threshold.
+func (c *checker) count(l *link) {
+	now := c.report.At
+	for _, held := range l.Holds {
+		maps.DeleteFunc(held, func(_ string, b burst) bool { return !c.isHeld(b) })
+	}
+	if !l.up() || l.seen.readings == [2]*reading{} {
+		return
+	}
+	boot := c.bootID()
+	restarted, retrained := l.Boot != boot || l.moved, l.Interrupted
+	intervals := map[side]interval{}
+	for end, next := range l.seen.readings {
+		if next == nil {
+			continue
+		}
+		next.At = now
+		if last := l.Tallies[end].Last; last != nil && last.Sysfs == next.Sysfs && !last.At.After(now) {
+			i := interval{last, next}
+			intervals[side(end)] = i
+			restarted = restarted || i.fell(mad.RcvPkts)
+			retrained = retrained || i.fell(mad.LinkDowned) || i.rise(finding.Flaps).Count > 0
+		}
+	}
+	for end, i := range intervals {
+		for _, symptom := range symptoms {
+			// A link makes errors as it goes down and as it trains, and a restart takes it down.
+			if !restarted && (!retrained || symptom == finding.Flaps) {
+				c.weigh(l, end, symptom, i.rise(symptom))
+			}
+		}
+	}
+	for end, next := range l.seen.readings {
+		// An end that is silent now keeps its last reading, unless this is the only check to see that it is stale.
+		if next != nil || restarted || retrained {
+			l.Tallies[end].Last = next
+		}
+		if l.moved {
+			l.Tallies[end].Rises = nil
+		}
+	}
+	l.Boot, l.Interrupted = boot, false
+}
+
+// isHeld also ends a burst that lies far in the future, as after a clock was set back.
+func (c *checker) isHeld(b burst) bool { return c.report.At.Sub(b.Latest.To).Abs() < c.config.Hold }
+
+// weigh adds a rise to those before it, since checks may come much more often than a threshold's period.
+func (c *checker) weigh(l *link, end side, symptom finding.Symptom, newest rise) {
+	name, limit, t := finding.Symptoms[symptom].Name, c.config.Thresholds[symptom], &l.Tallies[end]
+	if newest.Count == 0 {
+		return
+	}
+	rises := slices.DeleteFunc(t.Rises[name], func(r rise) bool { return r.To.After(newest.To) || newest.To.Sub(r.To) >= limit.Period })
+	rises = append(rises, newest)
+	if len(rises) > maxRises {
+		rises[1].From, rises[1].Count = rises[0].From, rises[0].Count+rises[1].Count
+		rises = rises[1:]
+	}
+	if t.Rises == nil {
+		t.Rises = map[string][]rise{}
+	}
+	t.Rises[name] = rises
+
+	if excess, found := findExcess(rises, limit); found {
+		l.hold(end, name, excess)
+	}
+}
+
+// findExcess returns the shortest run of the newest rises that is above a rate.
+func findExcess(rises []rise, limit finding.Rate) (sum rise, found bool) {
+	sum.To = rises[len(rises)-1].To
+	for _, r := range slices.Backward(rises) {
+		sum.From, sum.Count = r.From, sum.Count+r.Count
+		if float64(sum.Count) > limit.In(sum.span()) {
+			return sum, true
+		}
+	}
+	return sum, false
+}
+
+func (r rise) span() time.Duration { return r.To.Sub(r.From) }
+
+func (m *memory) hold(end side, symptom string, excess rise) {
+	if m.Holds[end] == nil {
+		m.Holds[end] = heldBursts{}
+	}
+	b, held := m.Holds[end][symptom]
+	if !held {
+		b.Since = excess.To
+	}
+	b.Latest = excess
+	m.Holds[end][symptom] = b
+}
