@@ -21,7 +21,7 @@ generate() {
 
 rm -rf "$bundle"
 put packaging/install.sh install.sh
-for file in Install Remove pmns help root domain.h packaging/setup.sh docs/config.example; do
+for file in Install Remove pmns help root domain.h packaging/setup.sh packaging/slurm-health docs/config.example; do
 	put "$file" "agent/${file##*/}"
 done
 mkdir "$bundle/agent/pcp"

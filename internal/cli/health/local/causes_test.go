@@ -41,6 +41,7 @@ func TestTroubleInTheFabricIsOnlyANote(t *testing.T) {
 		"a switch with a PM_Key": {func(f *sim.Fabric) { f.Node("leaf1").SetPMKey(7) }, "The far end of ibsim0:1 is not judged"},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			n, f := onFabric(t)
 			n.healthy()
 			c.cause(f)

@@ -1,0 +1,46 @@
+package slurm_test
+
+import (
+	"testing"
+
+	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/mad"
+)
+
+func TestSlurmDrainsANodeWithANarrowLinkAndTakesItBack(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	const (
+		idle     = "idle none"
+		narrowed = "drained pmdaib: ibsim0:1 runs at 1xHDR, not 4xHDR, on the cable to leaf1 port 3"
+		reserved = "drained new memory"
+	)
+	f := sim.Small()
+	port := f.Port("node03")
+	wide, narrow := port.Link(), mad.Link{Width: mad.Width1x, Speed: mad.HDR}
+	c := startCluster(t, ibtest.Serve(t, f).Name)
+	c.await(idle, idle, idle)
+
+	port.SetLink(narrow)
+	c.await(idle, narrowed, idle)
+	port.SetLink(wide)
+	c.await(idle, idle, idle)
+
+	t.Log("An administrator's reason outlasts both a fault and its repair.")
+	c.run("scontrol", "update", "nodename=node03", "state=drain", "reason=new memory")
+	for _, link := range []mad.Link{narrow, wide} {
+		port.SetLink(link)
+		c.awaitChecks()
+		c.await(idle, reserved, idle)
+	}
+	c.run("scontrol", "update", "nodename=node03", "state=resume")
+
+	t.Log("Losing the subnet manager, and then all that it had set up, drains nobody.")
+	for _, lose := range []func(){f.StopSM, f.Unconfigure} {
+		lose()
+		c.awaitChecks()
+		c.await(idle, idle, idle)
+	}
+}
