@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -28,6 +29,7 @@ type fabricView struct {
 	// These are worked out when a metric first needs them.
 	census *analysis.Census
 	scored *scoredFabric
+	board  *diagnose.Board
 }
 
 func (v *View) fabrics() []*fabricView {

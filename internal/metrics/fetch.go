@@ -2,9 +2,11 @@ package metrics
 
 import (
 	"slices"
+	"time"
 
 	"github.com/performancecopilot/speed/v4"
 
+	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 	"pmdaib/pmda"
@@ -22,6 +24,10 @@ type fetch struct {
 	choseHost, choseFabric bool
 	valueType              speed.MetricType // of the metric being emitted
 	port                   portView         // the local or configured port that it is at
+	readAt                 time.Time
+	// These are nil until a metric needs them.
+	remembered *clientMemory
+	news       map[int32]finding.Severity
 }
 
 // Fetch adds the values of the requested metrics to result.
@@ -42,6 +48,7 @@ func (v *View) Fetch(request *pmda.FetchRequest, result *pmda.Result) {
 	}
 	result.Reserve(totals)
 	v.source.Read(v.ctx, &f.reading)
+	f.readAt = time.Now()
 	for _, id := range request.PMIDs {
 		if m, err := v.metric(id); err == nil {
 			result.Begin(id)

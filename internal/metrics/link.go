@@ -23,14 +23,11 @@ const (
 // status is what must be read to know a link's state.
 func healthOfLink(ports portKind, cluster uint32, status snapshot.Update) []metric {
 	history := snapshot.NeedsFor(mad.SetOf(mad.LinkDowned)).And(needs(status))
-	// Discovery tells of a fabric port from the far end of its cable, but a
-	// configured port that does not answer may be flapping unseen.
-	seen := func(v *portView) bool { return v.fabric != nil || v.stateKnown() }
 	everyCounter := snapshot.NeedsFor(mad.AllCounters)
 	failed := ports.metric("failed", metricID{cluster, 20}, flagKind, needs(status),
 		"1 if the link should be Active and is not\nEither it has been up and has gone down, or it is trained and waits for a subnet manager. "+
 			"A port that was never cabled reads 0. A restart of the agent forgets nothing. "+ports.forgetLoss,
-		func(v *portView) value { return flag(v.Failed()).when(v.stateKnown()) })
+		hasFailed)
 	capacity := ports.metric("capacity", metricID{cluster, 4}, instant(speed.DoubleType, speed.ByteUnit.Time(speed.SecondUnit, -1)), needs(status),
 		"Most data that the link can carry in each direction, after line coding\nDivide the rate of in.bytes or out.bytes by this for the utilisation. A bond has no value, since it reports the rate of one member.",
 		capacityOf)
@@ -44,10 +41,10 @@ func healthOfLink(ports portKind, cluster uint32, status snapshot.Update) []metr
 		failed,
 		ports.metric("flaps", metricID{cluster, 2}, countKind, history,
 			"Times that the link has gone down since the agent first saw it\nThe hardware's LinkDowned counter catches those between two samples, so there is no value while that is full. The count outlasts a restart.",
-			func(v *portView) value { return number(v.Flaps).when(v.FlapsKnown && seen(v)) }),
+			flaps),
 		ports.metric("last_change", metricID{cluster, 3}, instant(speed.Uint64Type, speed.SecondUnit), history,
 			"When the link's state, width or speed was last seen to change\nThis is in seconds since 1970. There is no value if it has not changed since the agent first saw it.",
-			func(v *portView) value { return number(v.Changed).when(v.Changed != 0 && seen(v)) }),
+			func(v *portView) value { return number(v.Changed).when(v.Changed != 0 && v.changesSeen()) }),
 		capacity,
 		ports.metric("saturated", metricID{cluster, 5}, gaugeKind, everyCounter,
 			"Number of the port's counters that are stuck at their maximum\nThose have no value until they are cleared. saturated_counters names them. Lane and FEC counters count once they have been read.",
@@ -57,6 +54,14 @@ func healthOfLink(ports portKind, cluster uint32, status snapshot.Update) []metr
 			func(v *portView) value { return text(strings.Join(v.fullCounters(), ",")).when(v.Read != 0) }),
 	}
 }
+
+// changesSeen holds for a fabric port, which discovery tells of from the far end
+// of its cable. A configured port that does not answer may be flapping unseen.
+func (v *portView) changesSeen() bool { return v.fabric != nil || v.stateKnown() }
+
+func hasFailed(v *portView) value { return flag(v.Failed()).when(v.stateKnown()) }
+
+func flaps(v *portView) value { return number(v.Flaps).when(v.FlapsKnown && v.changesSeen()) }
 
 func capacityOf(v *portView) value {
 	if v.host != nil && v.host.Local != nil && !v.host.ByMAD {

@@ -53,11 +53,13 @@ type Metrics struct {
 	fabricNumbers, groupNumbers *store.Numbers
 	driverIndexes               map[inDomSerial]*driverIndex
 	samples                     []snapshot.Sample // of the last fetch, for reuse
+	findingList                 findingList
+	clients                     clients
 }
 
 // New returns the metrics of a domain. It reads no file until one is needed.
 func New(domain uint32, pcp pmda.Config, log *zap.Logger) *Metrics {
-	m := &Metrics{table: metricTable(), domain: domain}
+	m := &Metrics{table: metricTable(), domain: domain, clients: clients{}}
 	if version, err := pcp.Version(); err == nil {
 		m.numericGUIDs = !version.AtLeast(7, 0, 3)
 	}

@@ -38,7 +38,7 @@ func optionalMetricsOf(ports portKind, cluster uint32) []metric {
 		ofPort("phy.unknown_blocks", 1, snapshot.Lanes, "Blocks received of an unknown type"+laneHelp, single(snapshot.UnknownBlocks)),
 		ofPort("phy.detected_errors", 2, snapshot.Lanes, "Errors detected on all lanes together, on a link without RS-FEC"+laneHelp, sumOfLanes(snapshot.LaneErrorDetection)),
 		ofPort("fec.correctable", 3, snapshot.Lanes, "Blocks that forward error correction repaired"+laneHelp, inEitherLayout(snapshot.LaneCorrectableBlocks, snapshot.RSCorrectableBlocks)),
-		ofPort("fec.uncorrectable", 4, snapshot.Lanes, "Blocks that forward error correction could not repair"+laneHelp, inEitherLayout(snapshot.LaneUncorrectableBlocks, snapshot.RSUncorrectableBlocks)),
+		ofPort("fec.uncorrectable", 4, snapshot.Lanes, "Blocks that forward error correction could not repair"+laneHelp, uncorrectableBlocks),
 		ofPort("fec.corrected_symbols", 5, snapshot.Lanes, "Symbols that RS-FEC repaired"+laneHelp, single(snapshot.RSCorrectedSymbols)),
 		ofLane("detected_errors", 6, snapshot.LaneErrorDetection, "Errors detected on one lane of a link without RS-FEC"),
 		ofLane("correctable", 7, snapshot.LaneCorrectableBlocks, "Blocks repaired on one lane of a link without RS-FEC"),
@@ -93,6 +93,8 @@ func sumOfLanes(first snapshot.Field) func(*portView) value {
 		return sum
 	}
 }
+
+var uncorrectableBlocks = inEitherLayout(snapshot.LaneUncorrectableBlocks, snapshot.RSUncorrectableBlocks)
 
 // inEitherLayout adds what both layouts have counted, so that the total does not
 // fall when a link retrains with another FEC mode.

@@ -31,6 +31,8 @@ const (
 	fabricScoreCluster
 	fabricGroupCluster
 	fabricTopCluster
+	findingCluster
+	recentCluster
 )
 
 // inDomSerial numbers an instance domain, as permanently as a cluster.
@@ -54,6 +56,8 @@ const (
 	utilisationBucketInDom
 	scoreBucketInDom
 	rankInDom
+	findingInDom
+	findingKindInDom
 )
 
 type metricID struct {
@@ -148,6 +152,8 @@ var metricTable = sync.OnceValue(func() *table {
 			scoreMetrics(),
 			groupMetrics(),
 			topMetrics(),
+			findingMetrics(),
+			recentMetrics(),
 		),
 		byID:    map[metricID]*metric{},
 		domains: map[inDomSerial]*instanceDomain{},
@@ -162,6 +168,7 @@ var metricTable = sync.OnceValue(func() *table {
 		baselineDomains(),
 		groupDomains(),
 		topDomains(),
+		findingDomains(),
 	) {
 		t.domains[domain.serial] = &domain
 	}

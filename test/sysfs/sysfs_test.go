@@ -131,7 +131,7 @@ func addFiles(tree hosttest.Tree, portDir, names string) (sum uint64, ok bool) {
 
 func TestSampleHostsEqualTheirFiles(t *testing.T) {
 	// These metrics are worked out, rather than copied from a file.
-	derived := regexp.MustCompile(`^infiniband\.(hca\.node_guid|port\.(phystate|linkspeed|source|capacity|saturated|saturated_counters|flaps|up))$`)
+	derived := regexp.MustCompile(`^infiniband\.(hca\.node_guid|port\.(phystate|linkspeed|source|capacity|saturated|saturated_counters|flaps|up|recent\..*))$`)
 	for _, name := range []string{hosttest.EightAdapters, hosttest.MixedDrivers} {
 		hosttest.Sample(t, name, func(t *testing.T, tree hosttest.Tree) {
 			want, got := fromFiles(tree), start(t, tree).Info("infiniband.hca", "infiniband.port")

@@ -131,7 +131,10 @@ func (a *Agent) Store(request *pmda.StoreRequest) error {
 }
 
 // Departed implements [pmda.Handler].
-func (a *Agent) Departed(slot int32) { a.monitor.Departed(slot) }
+func (a *Agent) Departed(slot int32) {
+	a.Forget(slot)
+	a.monitor.Departed(slot)
+}
 
 // source adds to a session what the monitor does not know. It implements [metrics.Source].
 type source struct {

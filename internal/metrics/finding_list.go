@@ -1,0 +1,159 @@
+package metrics
+
+import (
+	"cmp"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"pmdaib/internal/analysis/diagnose"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/text/safetext"
+)
+
+const (
+	// maxListedFindings bounds the instances of one fabric, apart from the summaries.
+	maxListedFindings = 1000
+	// keptForNewest is how many of those go to the newest, so that a storm of
+	// critical findings cannot keep a later warning from being named.
+	keptForNewest = 250
+)
+
+// listedFinding is an open finding as an instance.
+type listedFinding struct {
+	*finding.Finding
+	instance int32
+	fabric   string
+	// word is the first word of the instance's name, and link names the ends.
+	word, link string
+}
+
+func (l *listedFinding) name() string {
+	return l.word + " " + cmp.Or(l.link, safetext.Label(l.Text))
+}
+
+// findingList is the instances for some boards. It is kept until one of them is replaced.
+type findingList struct {
+	boards []namedBoard
+	listed []listedFinding
+}
+
+type namedBoard struct {
+	*diagnose.Board
+	fabric string
+}
+
+// findings returns the instances, each fabric's summaries first and then its worst.
+func (v *View) findings() []listedFinding {
+	var boards []namedBoard
+	for _, swept := range v.fabrics() {
+		boards = append(boards, namedBoard{v.board(swept), swept.name})
+	}
+	if !slices.Equal(boards, v.findingList.boards) {
+		v.findingList = findingList{boards, listFindings(boards, v.findingList.listed)}
+	}
+	return v.findingList.listed
+}
+
+// board returns the same one throughout a request.
+func (v *View) board(swept *fabricView) *diagnose.Board {
+	if swept.board == nil {
+		swept.board = v.source.Findings(swept.Via)
+	}
+	return swept.board
+}
+
+func listFindings(boards []namedBoard, before []listedFinding) []listedFinding {
+	var listed []listedFinding
+	for _, board := range boards {
+		named, rest := chooseFindings(board.Open)
+		for _, f := range slices.Concat(summarise(rest), named) {
+			word := strings.ReplaceAll(safetext.Label(board.fabric+"/"+f.ID), " ", "_")
+			listed = append(listed, listedFinding{Finding: f, fabric: board.fabric, word: word, link: linkName(f.Ends)})
+		}
+	}
+	numberFindings(listed, before)
+	return listed
+}
+
+// chooseFindings splits findings, which come worst first, into those to list and the rest.
+func chooseFindings(open []*finding.Finding) (named, rest []*finding.Finding) {
+	if len(open) <= maxListedFindings {
+		return open, nil
+	}
+	const worst = maxListedFindings - keptForNewest
+	others := slices.Clone(open[worst:])
+	slices.SortStableFunc(others, func(a, b *finding.Finding) int { return becameNews(b).Compare(becameNews(a)) })
+	named = slices.Concat(open[:worst], others[:keptForNewest])
+	slices.SortFunc(named, finding.WorstFirst)
+	return named, others[keptForNewest:]
+}
+
+// becameNews returns when a finding last opened, grew worse or lost its mute.
+// It is zero for one that is muted, and for a summary.
+func becameNews(f *finding.Finding) time.Time {
+	if f.Muted {
+		return time.Time{}
+	}
+	for i, change := range slices.Backward(f.Changes) {
+		if i == 0 || f.Changes[i-1].Muted || f.Changes[i-1].Severity < change.Severity {
+			return change.At
+		}
+	}
+	return time.Time{}
+}
+
+// summarise returns a finding for each kind, which is as bad as the worst that it stands for.
+func summarise(rest []*finding.Finding) []*finding.Finding {
+	byKind := map[finding.Kind][]*finding.Finding{}
+	for _, f := range rest {
+		byKind[f.Kind] = append(byKind[f.Kind], f)
+	}
+	var summaries []*finding.Finding
+	for kind, group := range byKind {
+		worst := slices.MinFunc(group, finding.WorstFirst)
+		oldest := slices.MinFunc(group, func(a, b *finding.Finding) int { return a.Since.Compare(b.Since) })
+		summaries = append(summaries, &finding.Finding{
+			ID: string(kind) + "/unlisted", Kind: kind, Severity: worst.Severity, Muted: worst.Muted, Since: oldest.Since,
+			Text:     fmt.Sprintf("More findings of kind %s are open than are listed.", kind),
+			Evidence: []finding.Figure{{Name: "unlisted", Value: float64(len(group)), Text: fmt.Sprintf("%d are not listed", len(group))}},
+			Advice:   "Run `pmdaib health` to see them.",
+		})
+	}
+	slices.SortFunc(summaries, finding.WorstFirst)
+	return summaries
+}
+
+// linkName names the first few ends, since rival subnet managers can be many.
+func linkName(ends []finding.End) string {
+	const mostNamed = 4
+	var names []string
+	for _, end := range ends[:min(len(ends), mostNamed)] {
+		names = append(names, end.String())
+	}
+	return safetext.Label(strings.Join(names, " - "))
+}
+
+// numberFindings gives each a hash of its name, so that nothing is stored and
+// nothing piles up. Where two hashes collide, the one that was listed first keeps
+// its number, and the other keeps the next for as long as it is listed.
+func numberFindings(listed, before []listedFinding) {
+	numbers, taken := map[string]int32{}, map[int32]bool{}
+	for _, old := range before {
+		numbers[old.word], taken[old.instance] = old.instance, true
+	}
+	for i := range listed {
+		instance, known := numbers[listed[i].word]
+		if !known {
+			instance = int32(crc32.ChecksumIEEE([]byte(listed[i].word)) & math.MaxInt32)
+			for taken[instance] {
+				instance = (instance + 1) & math.MaxInt32
+			}
+			taken[instance] = true
+		}
+		listed[i].instance = instance
+	}
+}
