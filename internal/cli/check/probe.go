@@ -171,6 +171,15 @@ func (p *probe) checkNeighbour(ctx context.Context) {
 	if far.Keyed && p.conn.HasSMI {
 		p.suspectKey("that node")
 	}
+	p.checkRate(ctx)
+}
+
+func (p *probe) checkRate(ctx context.Context) {
+	own := p.readOwn(ctx, snapshot.PortInfo|snapshot.PeerInfo)[0]
+	if degraded, _ := own.Degraded(); degraded {
+		p.problem(fmt.Sprintf("the link runs at %v, although both ends have enabled %v", own.Link, own.Best),
+			"reseat the cable at both ends, and replace it if the link stays so")
+	}
 }
 
 // adviceOn is for a node that gives no counters.
