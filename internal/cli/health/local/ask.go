@@ -39,8 +39,14 @@ func (s *sighting) ask(ctx context.Context, conn *attach.Conn) {
 			s.obstacle = errNoNeighbour
 		}
 	}
-	for end, outcome := range probe.Read(ctx, addresses, snapshot.PerfData|snapshot.Lanes) {
+	for end, outcome := range probe.Read(ctx, addresses, snapshot.PerfData) {
 		s.readings[end] = s.readingOf(&outcome)
+	}
+	// These come last, since a node that lacks them may say so only by its silence.
+	for end, address := range addresses {
+		if r := s.readings[end]; r != nil {
+			r.takeLanes(probe.Read(ctx, []read.Address{address}, snapshot.Lanes)[0].Optional)
+		}
 	}
 	if s.obstacle == nil && s.readings[far] == nil {
 		s.obstacle = errNoCounters
@@ -82,10 +88,13 @@ func (s *sighting) readingOf(o *read.Outcome) *reading {
 	for counter := range (o.Read & wantedCounters).All() {
 		s.take(r, counter, o.Totals[counter], o.Saturated.Has(counter))
 	}
+	return r
+}
+
+func (r *reading) takeLanes(lanes *snapshot.Optional) {
 	for _, field := range uncorrectableFields {
-		if total, valid := o.Optional.Total(field); valid || o.Optional.Full(field) {
+		if total, valid := lanes.Total(field); valid || lanes.Full(field) {
 			r.Counts[fieldName(field)] = total
 		}
 	}
-	return r
 }

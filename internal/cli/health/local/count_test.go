@@ -145,7 +145,7 @@ func TestFlapsAddUpAcrossChecks(t *testing.T) {
 	f.Origin().Restore()
 	n.after(time.Minute).healthy()
 	flap(f.Origin())
-	n.after(time.Minute).warns(finding.LinkFlapping).says("3 losses of the link")
+	n.after(time.Minute).expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("3 losses of the link")
 }
 
 func TestRebootsAreNoFlaps(t *testing.T) {

@@ -35,8 +35,8 @@ func (c *checker) judge(links []*link) {
 		} else {
 			c.judgeByBest(l)
 		}
-		c.judgeBursts(l, finding.LinkErrors, "has errors")
-		c.judgeBursts(l, finding.LinkFlapping, "is flapping")
+		c.judgeBursts(l, finding.LinkErrors, finding.Warning, "has errors")
+		c.judgeBursts(l, finding.LinkFlapping, finding.Critical, "keeps going down")
 		c.noteGaps(l)
 	}
 	for _, l := range unknown {
@@ -127,7 +127,7 @@ func (c *checker) reportDegraded(l *link, wanted string, gbps float64, source, a
 }
 
 // judgeBursts makes one finding of a kind for the cable, whichever ends show it.
-func (c *checker) judgeBursts(l *link, kind finding.Kind, predicate string) {
+func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Severity, predicate string) {
 	var f *finding.Finding
 	for end, at := range [...]finding.End{near: l.Own, far: l.Peer} {
 		for _, symptom := range symptoms {
@@ -137,7 +137,7 @@ func (c *checker) judgeBursts(l *link, kind finding.Kind, predicate string) {
 				continue
 			}
 			if f == nil {
-				f = c.add(l, kind, finding.Warning, b.Since, predicate)
+				f = c.add(l, kind, severity, b.Since, predicate)
 				f.Advice = fmt.Sprintf("%s This stays for %s after its last sign, or until `pmdaib health --local --forget`.", cableAdvice, finding.Span(c.config.Hold))
 			}
 			f.Since = slices.MinFunc([]time.Time{f.Since, b.Since}, time.Time.Compare)
