@@ -29,7 +29,7 @@ func isolated(t *testing.T) bool {
 	}
 	testenv.Slow(t)
 	testenv.NeedRoot(t)
-	for _, tool := range []string{"munged", "slurmctld", "slurmd", "scontrol", "sinfo", "ip"} {
+	for _, tool := range []string{"munged", "slurmctld", "slurmd", "scontrol", "sinfo", "sbatch", "squeue", "ip"} {
 		testenv.Tool(t, tool)
 	}
 	command := exec.CommandContext(t.Context(), testenv.Tool(t, "unshare"), "--mount", "--net", "--pid", "--fork", "--mount-proc", "--kill-child",
@@ -55,7 +55,13 @@ type cluster struct {
 	dir string
 }
 
-// With a check every second, the controller never finds time to ping a node that has been taken back.
+// The two ways to have Slurm run the script. With a check every second, the
+// controller would never find time to ping a node that has been taken back.
+const (
+	asHealthCheck = "HealthCheckProgram=DIR/health\nHealthCheckInterval=2\n"
+	asProlog      = "Prolog=DIR/health\n"
+)
+
 const slurmConf = `ClusterName=sim
 SlurmctldHost=localhost
 SlurmUser=root
@@ -70,8 +76,6 @@ MpiDefault=none
 MailProg=/bin/true
 SlurmdParameters=config_overrides
 ReturnToService=2
-HealthCheckProgram=DIR/health
-HealthCheckInterval=2
 NodeName=node[02,03,06] NodeHostname=localhost Port=[17001-17003] CPUs=1
 PartitionName=all Nodes=ALL Default=YES State=UP
 `
@@ -85,7 +89,7 @@ echo >>"DIR/$SLURMD_NODENAME.runs"
 exit $status
 `
 
-func startCluster(t *testing.T, simulator string) *cluster {
+func startCluster(t *testing.T, simulator, hookLines string) *cluster {
 	// A socket's path must be short, which that of t.TempDir is not.
 	dir, err := os.MkdirTemp("", "slurm")
 	require.NoError(t, err)
@@ -93,7 +97,7 @@ func startCluster(t *testing.T, simulator string) *cluster {
 	c, script := &cluster{t, dir}, agentFolder(t)
 	require.NoError(t, os.Symlink(os.Getenv(binaryVariable), filepath.Join(filepath.Dir(script), "pmdaib")))
 	for name, text := range map[string]string{
-		"slurm.conf": slurmConf, "cgroup.conf": "CgroupPlugin=cgroup/v1\n", "config": "",
+		"slurm.conf": slurmConf + hookLines, "cgroup.conf": "CgroupPlugin=cgroup/v1\n", "config": "",
 		"munge.key": rand.Text() + rand.Text(), "health": fmt.Sprintf(hook, script, simulator),
 	} {
 		require.NoError(t, os.WriteFile(c.path(name), []byte(strings.ReplaceAll(text, "DIR/", dir+"/")), 0o700))
@@ -133,10 +137,11 @@ func (c *cluster) start(tool string, args ...string) {
 	})
 }
 
-func (c *cluster) run(tool string, args ...string) {
+func (c *cluster) run(tool string, args ...string) string {
 	c.t.Helper()
 	output, err := exec.CommandContext(c.t.Context(), testenv.Tool(c.t, tool), args...).CombinedOutput()
 	require.NoError(c.t, err, "%s", output)
+	return string(output)
 }
 
 // await waits until the nodes have these states and reasons.

@@ -3,24 +3,30 @@ package slurm_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/assert"
+
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/mad"
 )
 
+// These are a node's state and reason.
+const (
+	idle     = "idle none"
+	narrowed = "drained pmdaib: ibsim0:1 runs at 1xHDR, not 4xHDR, on the cable to leaf1 port 3"
+	reserved = "drained new memory"
+)
+
+var narrow = mad.Link{Width: mad.Width1x, Speed: mad.HDR}
+
 func TestSlurmDrainsANodeWithANarrowLinkAndTakesItBack(t *testing.T) {
 	if !isolated(t) {
 		return
 	}
-	const (
-		idle     = "idle none"
-		narrowed = "drained pmdaib: ibsim0:1 runs at 1xHDR, not 4xHDR, on the cable to leaf1 port 3"
-		reserved = "drained new memory"
-	)
 	f := sim.Small()
 	port := f.Port("node03")
-	wide, narrow := port.Link(), mad.Link{Width: mad.Width1x, Speed: mad.HDR}
-	c := startCluster(t, ibtest.Serve(t, f).Name)
+	wide := port.Link()
+	c := startCluster(t, ibtest.Serve(t, f).Name, asHealthCheck)
 	c.await(idle, idle, idle)
 
 	port.SetLink(narrow)
@@ -43,4 +49,18 @@ func TestSlurmDrainsANodeWithANarrowLinkAndTakesItBack(t *testing.T) {
 		c.awaitChecks()
 		c.await(idle, idle, idle)
 	}
+}
+
+func TestAsAPrologItKeepsAJobOffTheNode(t *testing.T) {
+	if !isolated(t) {
+		return
+	}
+	f := sim.Small()
+	f.Port("node03").SetLink(narrow)
+	c := startCluster(t, ibtest.Serve(t, f).Name, asProlog)
+	c.await(idle, idle, idle)
+	c.run("sbatch", "--nodelist=node03", "--chdir="+c.dir, "--wrap=touch ran")
+	c.await(idle, narrowed, idle)
+	assert.Equal(t, "PENDING\n", c.run("squeue", "-h", "-o", "%T"))
+	assert.NoFileExists(t, c.path("ran"))
 }
