@@ -234,3 +234,14 @@ func TestACheckThatWaitsInVainForItsTurnStillRemembers(t *testing.T) {
 	n.deadline = 4 * time.Second
 	n.hasLost().says("another check is running")
 }
+
+func TestAStateOfTheFirstVersionIsUnderstood(t *testing.T) {
+	const saved = `{"version": 1, "ports": [
+		{"seat": {"Device": "mlx5_7", "Fixed": true}, "number": 1, "guid": "0x0000000000000007", "last_up": "2026-03-01T11:00:00Z"},
+		{"seat": {"Device": "mlx5_0", "Fixed": true}, "number": 1, "best": {"Width": 2, "Speed": 8}, "holds": [
+			{"symbol_errors": {"since": "2026-03-01T11:59:00Z", "latest": {"from": "2026-03-01T11:58:00Z", "to": "2026-03-01T11:59:00Z", "count": 77}}}, null]}]}`
+	n, _ := onTree(t)
+	require.NoError(t, os.WriteFile(n.statePath(), []byte(saved), 0o600))
+	n.expect(finding.Verdict(finding.Critical), finding.LinkDown, finding.LinkErrors, finding.LinkDegraded).
+		says("mlx5_7:1 has gone").says("77 symbol errors in 1m").says("not 4xNDR")
+}
