@@ -107,12 +107,14 @@ func (c *Collector) keepProbing() {
 	}
 }
 
+// probeGap follows the wait for the last probe, during which the uplink and the topology may have gone.
 func (c *Collector) probeGap(uplink *attach.Conn, gap fabric.Gap) {
 	d, place, behind := &c.discovery, gap.Port.Place(), c.portAt(gap.Behind)
 	known := behind != nil && behind.swept()
 	probe := mad.DirectedGet(gap.Port.Node.Route.Then(gap.Port.Number), mad.AttrNodeInfo, 0)
 	switch {
-	case uplink == nil || c.life.Err() != nil || !d.silent[place] || c.topology.Source == fabric.FromSA || known && behind.node.keyed.Failed():
+	case uplink == nil || c.topology == nil || c.life.Err() != nil:
+	case !d.silent[place] || c.topology.Source == fabric.FromSA || known && behind.node.keyed.Failed():
 	case c.answers(uplink, probe):
 		delete(d.silent, place)
 		c.suspectAt(place.Node, c.heldOff())

@@ -59,6 +59,7 @@ func (c *Collector) forget() {
 		}
 	}
 	c.roster, c.topology = newRoster(), nil
+	clear(c.discovery.silent)
 	c.sweeper.complete, c.sweeper.recent, c.sweeper.optional = nil, nil, nil
 	c.baseline.differences, c.baseline.compared = nil, false
 }
