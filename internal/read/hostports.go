@@ -55,7 +55,7 @@ func LocalLines(devices []*host.Device) []config.Port {
 // listPorts works out the ports from the config and the devices.
 func (m *Monitor) listPorts() {
 	m.locked(m.rememberLinks)
-	lines, lost := m.config.Ports, m.lostPorts()
+	lines, lost := m.config.Ports, m.followAdapters()
 	if len(lines) == 0 {
 		lines = append(LocalLines(m.devices), lost...)
 	}
@@ -66,8 +66,12 @@ func (m *Monitor) listPorts() {
 	for _, line := range lines {
 		if instance, ok := m.options.Ports.Number(line.Name); ok {
 			p := &hostPort{HostPort: &snapshot.HostPort{Port: line, Instance: instance}}
-			p.lost = slices.ContainsFunc(lost, func(other config.Port) bool { return other.Name == line.Name })
-			m.findLocal(p)
+			p.lost = slices.ContainsFunc(lost, func(other config.Port) bool {
+				return other.Name == line.Name && other.GUID == line.GUID && other.Via == line.Via
+			})
+			if !p.lost {
+				m.findLocal(p)
+			}
 			ports = append(ports, p)
 		}
 	}
@@ -128,4 +132,5 @@ func (m *Monitor) replacePorts(ports []*hostPort) {
 		}
 	}
 	m.ports = ports
+	m.unsaved.Send()
 }

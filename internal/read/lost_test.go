@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"testing"
@@ -122,4 +123,66 @@ func TestDeviceThatGoesOnPurposeHasNotFailed(t *testing.T) {
 			r.requireFailed(c.listed, c.failed...)
 		})
 	}
+}
+
+// boot restarts the agent on a host whose cards are named in the order given. Each is a PCI bus and a port GUID.
+func (r *rig) boot(cards ...[2]int) hosttest.Tree {
+	if r.Agent != nil {
+		r.Stop()
+	}
+	tree := hosttest.NewTree(r.T)
+	for i, card := range cards {
+		name, bus := fmt.Sprint("mlx5_", i), fmt.Sprintf("0000:%02d:00.0", card[0])
+		tree.Write("../../devices/"+bus, hosttest.Files{"vendor": "0x15b3"})
+		tree.Write(name, hosttest.Files{"node_type": "1: CA"})
+		require.NoError(r, os.Symlink("../../../devices/"+bus, tree.Path(name+"/device")))
+		tree.Add(name, "mlx5_core", hosttest.Files{"ports/1/gids/0": fmt.Sprintf("fe80:0000:0000:0000:0000:0000:0000:%04x", card[1])})
+	}
+	r.machine.Sysfs = tree.Root
+	r.start()
+	return tree
+}
+
+func TestDeadAdapterStaysFailedWhenAnotherTakesItsName(t *testing.T) {
+	a, b, c := [2]int{10, 0xa}, [2]int{20, 0xb}, [2]int{30, 0xc}
+	runAs(t, "until it is back", sim.Small, func(r *rig) {
+		r.boot(a, b, c).Remove("mlx5_0")
+		r.requireFailed(3, "mlx5_0:1")
+		for range 2 {
+			r.boot(b, c)
+			r.requireFailed(3, "0000:10:00.0:1")
+		}
+		r.boot(b)
+		r.requireFailed(3, "0000:10:00.0:1", "mlx5_1:1")
+		r.boot(a, b, c)
+		r.requireFailed(3)
+	})
+	runAs(t, "and its bus", sim.Small, func(r *rig) {
+		r.boot(a, b, c)
+		r.boot([2]int{10, 0xb}, [2]int{20, 0xc})
+		r.requireFailed(3, "0000:10:00.0:1")
+	})
+	runAs(t, "until it is replaced", sim.Small, func(r *rig) {
+		r.boot(a, b)
+		r.boot(b)
+		r.requireFailed(2, "0000:10:00.0:1")
+		tree := r.boot([2]int{10, 0xd}, b)
+		r.requireFailed(2)
+		tree.Remove("mlx5_0")
+		r.requireFailed(2, "mlx5_0:1")
+	})
+}
+
+func TestNameOfALostPortCanBeGivenToAnother(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.settings = []string{"hca 0xa 1 via mlx5_0:1"}
+		tree := r.boot([2]int{10, 0xa}, [2]int{20, 0xb})
+		tree.Write("mlx5_1", hosttest.Files{"ports/1/counters/port_xmit_data": "1"})
+		tree.Remove("mlx5_0")
+		r.requireFailed(1, "hca")
+		r.settings = []string{"hca 0xb 1 via mlx5_1:1"}
+		r.start()
+		r.requireFailed(1)
+		assert.True(r, r.last.Host["hca"].Valid().Has(mad.XmitData))
+	})
 }

@@ -81,7 +81,9 @@ func (c *Collector) remember(port *port) store.Link {
 // keepSavingLinks keeps those of local and configured ports.
 func (m *Monitor) keepSavingLinks() {
 	store.Keep(m.ctx, m.unsaved, m.options.Log, func() error {
+		m.turn.Lock() // While the ports are being listed, their records may be ahead of their names.
 		m.locked(m.rememberLinks)
+		m.turn.Unlock()
 		return m.links.Save()
 	})
 }

@@ -63,6 +63,17 @@ func (h *HostLinks) All() []Link {
 	return slices.Collect(maps.Values(h.links))
 }
 
+// Replace sets every link, each under its Instance.
+func (h *HostLinks) Replace(links []Link) {
+	byName := make(map[string]Link, len(links))
+	for _, link := range links {
+		byName[link.Instance] = link
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.links, h.changed = byName, h.changed || !maps.Equal(h.links, byName)
+}
+
 // Remember records a port's link, if its state is known. Its packets rise all
 // the time, so they count as a change only for the last save.
 func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {

@@ -4,8 +4,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-
-	"pmdaib/mad"
 )
 
 // A Seat is where a port's device sits in the machine.
@@ -32,13 +30,14 @@ func (p *Port) Seat() Seat {
 	return seat
 }
 
-// Succeeds reports whether the port has taken the place of one that was seen in a
-// seat: as its replacement, under a new name, or as the bond that it has joined.
-func (p *Port) Succeeds(old Seat, guid mad.GUID) bool {
-	if p.Device.Name == old.Device || guid != 0 && p.GUID == guid {
-		return true
-	}
+// Succeeds reports whether the port's device is in the seat of one that was seen
+// earlier, or is the bond that it has joined. The kernel numbers devices as it
+// finds them, so a name counts only where the bus is unknown.
+func (p *Port) Succeeds(old Seat) bool {
 	bus := p.Seat().Bus
+	if bus == "" || old.Bus == "" {
+		return p.Device.Name == old.Device
+	}
 	card, _, _ := strings.Cut(bus, ".")
-	return bus != "" && (bus == old.Bus || p.Bond && strings.HasPrefix(old.Bus, card+"."))
+	return bus == old.Bus || p.Bond && strings.HasPrefix(old.Bus, card+".")
 }
