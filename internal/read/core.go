@@ -33,7 +33,7 @@ type core struct {
 	interval time.Duration
 	work     snapshot.Agent
 	// claims keeps two collectors from sweeping the same fabric, as they would if
-	// both ports of an adapter were named and cabled to it.
+	// both ports of an adapter were named and cabled to it. It holds nil for one that sees no fabric.
 	claims map[*Collector]*fabric.Topology
 }
 

@@ -97,7 +97,7 @@ func (c *Collector) keepDiscovering() {
 			d.reconfigured = false
 			c.reconfigure(c.config)
 		case c.uplink == nil:
-			delete(c.claims, c)
+			c.claims[c] = nil
 			c.await(c.life, d.wake, time.Time{})
 		case !restored:
 			c.restore(c.uplink)
@@ -184,17 +184,20 @@ func explore(ctx context.Context, client *mad.Client, full bool, suspects []mad.
 
 // claim says why a topology must not be taken, if it must not.
 func (c *Collector) claim(topology *fabric.Topology) error {
-	delete(c.claims, c)
+	c.claims[c] = nil
 	if slices.ContainsFunc(topology.Gaps, func(gap fabric.Gap) bool { return gap.Cause == fabric.Unplugged }) {
 		return errUnplugged
 	}
 	for owner, theirs := range c.claims {
+		if theirs == nil {
+			continue
+		}
 		if origin := theirs.Port(topology.Origin.Place()); origin != nil && origin.Peer != nil {
 			c.forget()
 			return fmt.Errorf("%w through %s", errSwept, owner.via)
 		}
 	}
-	c.claims[c] = topology
+	c.claims[c], c.superseded = topology, false
 	return nil
 }
 

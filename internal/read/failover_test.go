@@ -2,13 +2,16 @@ package read_test
 
 import (
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/read"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
 )
 
 // collectTwice has a second fabric line stand by on another port of the same fabric.
@@ -43,4 +46,68 @@ func TestCollectorYieldsWhileItProbesSilentCables(t *testing.T) {
 // through returns the snapshot of the collector on an adapter.
 func (r *rig) through(adapter int) *snapshot.Fabric {
 	return r.Collectors()[adapter].Snapshot()
+}
+
+func TestTotalsAndFailedLinksOutlastAFailover(t *testing.T) {
+	const first, second = "node01:1", "node06:1"
+	// Each step lists the cables that are out.
+	for name, steps := range map[string][][]string{
+		"there and back":         {{first}, {}, {second}, {}, {first}},
+		"back by way of no port": {{first}, {first, second}, {second}},
+		"a split that heals":     {{"leaf1:7", "leaf1:8"}, {}, {second}},
+	} {
+		runAs(t, name, small, func(r *rig) {
+			f := r.fabric
+			r.collectTwice(second, append(r.machine.PortLines(f.Port("node11")), "rediscover = 30s")...)
+			f.StartSM(f.Port("node07:1"))
+			dead := []*sim.Port{f.Port("node10:1"), f.Port("node10:1").Peer()}
+			dead[0].Pull()
+			time.Sleep(noticed)
+
+			// The hardware loses each count to another tool's clear, so only the agent has the total.
+			busy := []*sim.Port{f.Port("node09"), f.Port("node11"), f.Port("leaf3:1")}
+			check := func(out []string) {
+				from := slices.IndexFunc(r.Collectors(), func(c *read.Collector) bool {
+					return c.Snapshot().Reachable && portsOf(c.Snapshot())[placeOf(busy[0])].Present
+				})
+				if slices.Equal(out, []string{first, second}) {
+					return
+				}
+				require.GreaterOrEqual(r, from, 0, "without %v", out)
+				for _, p := range busy {
+					p.Add(mad.SymbolErrors, 100)
+					time.Sleep(noticed)
+					p.Clear(mad.SetOf(mad.SymbolErrors))
+				}
+				time.Sleep(noticed)
+				seen := r.through(from)
+				for _, slot := range seen.Ports.Listed {
+					port, counters := seen.Ports.At(slot), snapshot.Counters{}
+					seen.LastSweep().Counters(slot, &counters)
+					if p := r.simulated(port.Place()); slices.Contains(busy, p) {
+						require.Equal(r, truth(p, mad.SymbolErrors), counters.Totals[mad.SymbolErrors], "%v without %v", p, out)
+					}
+				}
+				for _, end := range dead {
+					port := portsOf(seen)[placeOf(end)]
+					require.True(r, port != nil && port.Failed() && port.Flaps == 1, "%v without %v: %+v", end, out, port)
+				}
+			}
+			check(nil)
+			var before []string
+			for _, out := range steps {
+				for _, name := range out {
+					f.Port(name).Pull()
+				}
+				for _, name := range before {
+					if !slices.Contains(out, name) {
+						f.Port(name).Restore()
+					}
+				}
+				before = out
+				time.Sleep(2 * time.Minute)
+				check(out)
+			}
+		})
+	}
 }

@@ -31,6 +31,7 @@ type merge struct {
 func (c *Collector) mergeIn(topology, expected *fabric.Topology, began instant, whole bool) {
 	m := merge{c, began, whole, c.now(), make(map[*fabric.Node]*snapshot.Node, len(topology.Nodes)), expected, c.topology}
 	c.topology = topology
+	m.inherit()
 	for _, port := range c.slots {
 		if port != nil {
 			port.lastSeen = min(port.lastSeen, m.at-1)

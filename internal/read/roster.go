@@ -18,6 +18,8 @@ type roster struct {
 	sweepOrder []*node
 	// remembered holds what was saved before the restart, until there is a topology to go with it.
 	remembered map[fabric.Place]*store.Link
+	// superseded says that another collector has carried on from these ports.
+	superseded bool
 }
 
 func newRoster() roster { return roster{byNode: map[mad.GUID][]*port{}} }

@@ -1,0 +1,84 @@
+package read
+
+import (
+	"pmdaib/internal/fabric"
+	"pmdaib/mad"
+)
+
+// Two fabric lines may lead to one fabric, and their ports are the same instances.
+// So a collector carries on from what the other knew of each port that it saw last.
+
+// inherit comes first in a merge, which then takes those ports for its own.
+func (m *merge) inherit() {
+	if m.claims[m.Collector] == nil { // A reload is merging a topology that is out of date.
+		return
+	}
+	for other, claim := range m.claims {
+		if other == m.Collector || other.superseded || !other.knowsCable(m.topology.Origin) {
+			continue
+		}
+		other.superseded = claim == nil
+		for _, theirs := range other.slots {
+			if theirs != nil && !theirs.Foreign && m.covers(theirs.Node) {
+				m.inheritPort(theirs)
+			}
+		}
+	}
+}
+
+// knowsCable reports whether the collector has seen both ends of a port's cable, and so that fabric.
+func (c *Collector) knowsCable(p *fabric.Port) bool {
+	knows := func(p *fabric.Port) bool { return c.portAt(p.Place()) != nil || c.topology.Port(p.Place()) != nil }
+	return c.topology != nil && p.Peer != nil && knows(p) && knows(p.Peer)
+}
+
+func (m *merge) inheritPort(theirs *port) {
+	ours := m.portAt(theirs.Place())
+	sawItLast := ours == nil || ours.lastSeen < theirs.lastSeen
+	if ours != nil && sawItLast && ours.GUID != theirs.GUID {
+		m.drop(ours)
+		ours = nil
+	}
+	if ours == nil {
+		ours = m.add(theirs.Node, theirs.Number, theirs.GUID, false)
+	}
+	if ours == nil { // It can have no instance number.
+		return
+	}
+	if sawItLast {
+		ours.lastSeen, ours.Peer, ours.PeerNumber, ours.Expected = theirs.lastSeen, theirs.Peer, theirs.PeerNumber, theirs.Expected
+	}
+	ours.Flaps, ours.Changed = max(ours.Flaps, theirs.Flaps), max(ours.Changed, theirs.Changed)
+
+	// A watched port is read even while its collector stands by, so ours may be the later reading.
+	earlier, theirsIsLater := theirs.totals, theirs.totals.last.narrowAt.sent > ours.totals.last.narrowAt.sent
+	if theirsIsLater {
+		earlier, ours.totals = ours.totals, theirs.totals
+		if theirs.totals.carries != nil {
+			ours.totals.carries = new(*theirs.totals.carries)
+		}
+		ours.saved, ours.confirmedData = theirs.saved, theirs.confirmedData
+	}
+	ours.totals.raiseTo(&earlier)
+	if theirsIsLater || ours.State == 0 {
+		ours.State, ours.Link, ours.downShownBy = theirs.State, theirs.Link, theirs.downShownBy
+	}
+	if theirs.optional != nil && (theirsIsLater || ours.optional == nil) {
+		ours.optional = new(*theirs.optional)
+	}
+}
+
+// raiseTo adds what other totals of the same port have counted beyond these.
+func (t *totals) raiseTo(other *totals) {
+	for counter := range mad.NumCounters {
+		if other.total(counter) <= t.total(counter) {
+			continue
+		}
+		missed, carries := other.total(counter)-t.total(counter), t.ownCarries()
+		carries.wide[counter] += missed
+		carries.floor[counter] = other.total(counter)
+		if counter < mad.NumNarrowCounters {
+			carries.narrow[counter] += missed
+		}
+	}
+}
