@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"syscall"
@@ -42,10 +43,24 @@ func readSecret(path string, maxSize int64) (*textfile.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || info.Mode()&0o077 != 0 {
+	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || !isPrivate(path, info) {
 		return nil, fmt.Errorf("%s %w", path, errNotPrivate)
 	}
 	return textfile.Read(path, f, maxSize)
+}
+
+// isPrivate reports whether a file's mode keeps others out, or else that of the
+// folder that really holds it. A hard link would be a way around that folder.
+func isPrivate(path string, info fs.FileInfo) bool {
+	if info.Mode()&0o077 == 0 {
+		return true
+	}
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		return false
+	}
+	folder, err := os.Stat(filepath.Dir(target))
+	return err == nil && hasTrustedOwner(folder) && folder.Mode()&0o011 == 0 && info.Sys().(*syscall.Stat_t).Nlink <= 1
 }
 
 // ReadKeyFile reads a file that holds one key and that others cannot open.

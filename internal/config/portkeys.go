@@ -45,7 +45,7 @@ func ReadPortKeys(path string) (map[mad.GUID]mad.Key, error) {
 	file, err := readSecret(path, maxPortKeysSize)
 	if errors.Is(err, errNotPrivate) {
 		// OpenSM replaces the file after each sweep, with the mode that its umask allows.
-		return nil, fmt.Errorf("%w, and start the subnet manager with UMask=0077, since it makes the file anew", err)
+		return nil, fmt.Errorf("%w. The subnet manager makes the file anew, so use chmod 700 on its cache folder, or start it with UMask=0077 as well", err)
 	} else if err != nil {
 		return nil, err
 	}
@@ -96,6 +96,7 @@ type PortKeys struct {
 type followedFile struct {
 	path    string
 	seen    os.FileInfo // nil if it is missing
+	private bool        // This can change with the folder alone.
 	problem error
 }
 
@@ -112,11 +113,12 @@ func (p *PortKeys) Follow(paths PortKeyFiles) (changed bool) {
 			continue
 		}
 		now, _ := os.Stat(f.path) // Reading it gives any error.
-		if isUnchanged(f.seen, now) {
+		private := now != nil && isPrivate(f.path, now)
+		if isUnchanged(f.seen, now) && private == f.private {
 			continue
 		}
 		keys, err := ReadPortKeys(f.path)
-		f.seen, f.problem = now, nil
+		f.seen, f.private, f.problem = now, private, nil
 		if err != nil {
 			f.problem = fmt.Errorf("%s: %w", kind.Name, err)
 		} else if p.Ring.Replace(kind.Class, keys) {

@@ -72,6 +72,7 @@ func TestBadPortKeysNameTheirLineAndNeverAKey(t *testing.T) {
 
 func TestPortKeysThatOthersCanOpenAreRefused(t *testing.T) {
 	path := keyFile(t, twoKeys)
+	require.NoError(t, os.Chmod(filepath.Dir(path), 0o755))
 	for _, mode := range []fs.FileMode{0o644, 0o640, 0o604, 0o620, 0o602} {
 		require.NoError(t, os.Chmod(path, mode))
 		_, err := ReadPortKeys(path)
@@ -95,6 +96,35 @@ func TestPortKeysThatOthersCanOpenAreRefused(t *testing.T) {
 	}
 }
 
+func TestClosedFolderKeepsAFileOfKeysPrivate(t *testing.T) {
+	closed, open := t.TempDir(), t.TempDir()
+	require.NoError(t, os.Chmod(open, 0o755))
+	inside, outside := writeFile(t, closed+"/keys", twoKeys, 0o644), writeFile(t, open+"/keys", twoKeys, 0o644)
+	expect := func(path string, accepted bool) {
+		t.Helper()
+		_, err := ReadPortKeys(path)
+		if accepted {
+			assert.NoError(t, err)
+		} else {
+			assert.ErrorContains(t, err, "chmod 700")
+		}
+	}
+	for _, mode := range []fs.FileMode{0o755, 0o710, 0o701, 0o700} {
+		require.NoError(t, os.Chmod(closed, mode))
+		expect(inside, mode == 0o700)
+	}
+	require.NoError(t, os.Symlink(inside, open+"/inwards"))
+	expect(open+"/inwards", true)
+	require.NoError(t, os.Symlink(outside, closed+"/outwards"))
+	expect(closed+"/outwards", false)
+	require.NoError(t, os.Link(outside, closed+"/shared"))
+	expect(closed+"/shared", false)
+	if os.Geteuid() == 0 {
+		require.NoError(t, os.Chown(closed, 1, 1))
+		expect(inside, false)
+	}
+}
+
 func TestPortKeysHaveASizeLimit(t *testing.T) {
 	const lids = 0xbfff
 	require.Less(t, lids*len(firstKeyLine+"\n"), maxPortKeysSize, "the largest subnet must fit")
@@ -108,6 +138,7 @@ func TestPortKeysHaveASizeLimit(t *testing.T) {
 func TestPortKeysFollowTheirFile(t *testing.T) {
 	var keys PortKeys
 	path := filepath.Join(t.TempDir(), "keys")
+	require.NoError(t, os.Chmod(filepath.Dir(path), 0o755))
 	files := PortKeyFiles{path}
 	expect := func(changed, holdsKeys bool, problem string) {
 		t.Helper()

@@ -123,3 +123,17 @@ func TestFileWithOneKeyForAllAllowsDiscoveryBySMPs(t *testing.T) {
 		assert.Zero(r, r.violations())
 	})
 }
+
+func TestKeysAreReadOnceTheirFolderIsClosed(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.giveKeys("guid2mkey", ownKeys(1))
+		require.NoError(r, os.Chmod(filepath.Join(r.machine.Dir, "guid2mkey"), 0o644))
+		require.NoError(r, os.Chmod(r.machine.Dir, 0o755))
+		r.collect(keySettings[0])
+		assert.Equal(r, 1, r.Work().ConfigProblems)
+		require.NoError(r, os.Chmod(r.machine.Dir, 0o700))
+		time.Sleep(2 * noticed)
+		assert.Zero(r, r.Work().ConfigProblems)
+		r.requireWhole()
+	})
+}

@@ -60,17 +60,26 @@ func TestOpenSMGivesTheServiceLevelOfEachPath(t *testing.T) {
 	}
 }
 
-func TestOpenSMsFileOfKeysIsReadOnceItsUmaskIsStrict(t *testing.T) {
+func TestOpenSMsFileOfKeysIsReadOnceItsFolderOrUmaskIsStrict(t *testing.T) {
 	// The umask is the whole process's, so this test must not run in parallel.
 	defer syscall.Umask(syscall.Umask(0o022))
 	fabric := ibtest.StartIbsim(t, ibtest.SmallTopology())
 	sm := fabric.OpenSM()
-	_, err := config.ReadPortKeys(sm.CacheFile("guid2mkey"))
+	path := sm.CacheFile("guid2mkey")
+	_, err := config.ReadPortKeys(path)
 	require.ErrorContains(t, err, "UMask=0077")
+
+	require.NoError(t, os.Chmod(filepath.Dir(path), 0o700))
+	require.NoError(t, os.Remove(path))
+	sm.RestartWithNewLIDs()
+	_, err = config.ReadPortKeys(sm.CacheFile("guid2mkey"))
+	require.NoError(t, err, "OpenSM leaves the mode of its folder alone")
 	sm.Stop()
 
 	syscall.Umask(0o077)
-	keys, err := config.ReadPortKeys(fabric.OpenSM().CacheFile("guid2mkey"))
+	path = fabric.OpenSM().CacheFile("guid2mkey")
+	require.NoError(t, os.Chmod(filepath.Dir(path), 0o755))
+	keys, err := config.ReadPortKeys(path)
 	require.NoError(t, err)
 	// OpenSM saves the key that each port reports, and ibsim's ports keep none.
 	assert.Equal(t, map[mad.GUID]mad.Key{
