@@ -80,8 +80,6 @@ type watch struct {
 	infoAt    instant
 	selection snapshot.Selection
 	cable     cable
-	// hasDowned says that sysfs has given LinkDowned, which a fetch need not read.
-	hasDowned bool
 	// neighbourOf counts the watched ports whose cable leads here.
 	neighbourOf int
 }

@@ -123,10 +123,10 @@ func (m *Monitor) addSysfsCounters(p *hostPort, counters mad.CounterSet) {
 	if !have.Has(mad.LinkDowned) || saturated.Has(mad.LinkDowned) {
 		return
 	}
-	if state.watch.hasDowned {
+	if state.totals.hasDowned {
 		state.countDowned(state.totals.total(mad.LinkDowned) - downed)
 	}
-	state.watch.hasDowned, state.saved = true, nil
+	state.totals.hasDowned, state.saved = true, nil
 	if state.totals.total(mad.LinkDowned) != downed {
 		m.unsaved.Send()
 	}

@@ -24,6 +24,7 @@ type totals struct {
 	wideUnusable         mad.CounterSet // full or insane
 	inBytes              bool           // the data counters are not in mad.DataUnit
 	fromFiles            bool           // the last values came from sysfs
+	hasDowned            bool           // LinkDowned has been read, which a fetch from sysfs need not do
 	// The next reading of these comes from other hardware counters, and only sets the start.
 	rebaseNarrow, rebaseWide mad.CounterSet
 }
@@ -160,7 +161,7 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 	t.sources, t.fromFiles = from, false
 	if r.narrowAt.supersedes(t.last.narrowAt, anyFell(t.last.narrow[:], r.narrow[:])) {
 		cleared |= t.addNarrow(&r.narrow, foreign)
-		t.last.narrowAt = r.narrowAt
+		t.last.narrowAt, t.hasDowned = r.narrowAt, true
 	}
 	if before, now := t.last.wide.all(), r.wide.all(); r.wideAt.supersedes(t.last.wideAt, anyFell(before[:], now[:])) {
 		cleared |= t.addWide(&now, from.wide, foreign)
@@ -269,7 +270,8 @@ func (t *totals) rebase(counters mad.CounterSet) {
 			continue
 		}
 		t.rebaseNarrow |= 1 << counter
-		if !mad.TrafficCounters.Has(counter) || t.last.wide.of(counter) == 0 {
+		// While traffic comes from the narrow form, any wide value is left from an earlier spell of sysfs.
+		if !mad.TrafficCounters.Has(counter) || t.sources.narrow.Has(counter) || t.last.wide.of(counter) == 0 {
 			t.rebaseWide |= 1 << counter
 		}
 	}

@@ -127,3 +127,56 @@ func TestTotalsCarryOnAcrossAChangeOfSource(t *testing.T) {
 		n.expect(true)
 	})
 }
+
+func TestNarrowTrafficKeepsRisingInEverySpellOfSysfs(t *testing.T) {
+	onComputeNode(t, "32-bit counters", func(n computeNode) {
+		n.own.Node.SetModel(sim.ModelOld)
+		served := func() uint64 {
+			n.tree.Write("sim0/ports/1/counters", hosttest.Files{"port_xmit_data": fmt.Sprint(n.own.Narrow(mad.XmitData))})
+			n.fetch(snapshot.PerfData)
+			total, ok := valueOf(n.last.Host["sim0:1"], mad.XmitData)
+			require.True(n, ok)
+			return total
+		}
+		n.own.SetTraffic(1e8)
+		n.start()
+		for range 3 {
+			time.Sleep(5 * time.Minute) // The counter is cleared several times.
+			n.own.SetPKeys(0x7fff)
+			time.Sleep(20 * time.Second)
+			before := served()
+			time.Sleep(10 * time.Second)
+			assert.InEpsilon(n, 1e9, float64(served()-before), 0.01)
+			n.own.SetPKeys(0xffff)
+		}
+	})
+}
+
+func TestFlapsAreCountedAcrossAChangeOfSource(t *testing.T) {
+	onComputeNode(t, "to sysfs and back", func(n computeNode) {
+		flap := func(times uint64) {
+			n.own.Add(mad.LinkDowned, times)
+			n.tree.Write("sim0/ports/1/counters", hosttest.Files{"link_downed": fmt.Sprint(n.own.Narrow(mad.LinkDowned))})
+		}
+		flap(5)
+		n.start()
+		time.Sleep(time.Second)
+		for i, key := range []uint16{0x7fff, 0xffff, 0x7fff} {
+			n.own.SetPKeys(key)
+			time.Sleep(time.Minute)
+			flap(2)
+			n.expect(key == 0xffff)
+			assert.EqualValues(n, 2*(i+1), n.last.Host["sim0:1"].Flaps)
+		}
+	})
+	onComputeNode(t, "but not those from before the first reading", func(n computeNode) {
+		n.own.Add(mad.LinkDowned, 5)
+		n.own.SetPKeys(0x7fff)
+		n.start()
+		n.expect(false) // The files lack LinkDowned.
+		n.own.SetPKeys(0xffff)
+		time.Sleep(time.Minute)
+		n.expect(true)
+		assert.Zero(n, n.last.Host["sim0:1"].Flaps)
+	})
+}
