@@ -65,20 +65,31 @@ func (k *Keyring) VariesByPort(class Class) bool {
 	return len(table.byPort) > 0 && !table.isCommon
 }
 
+func (t keyTable) keyOf(port GUID) (key Key, known bool) {
+	if key, listed := t.byPort[port]; listed {
+		return key, true
+	}
+	return t.common, t.isCommon
+}
+
+// Watch returns a function that reports whether a port's key has changed since
+// this call. Port 0 stands for those that are not listed.
+func (k *Keyring) Watch(class Class) (changed func(port GUID) bool) {
+	then := k.tableOf(class)
+	return func(port GUID) bool {
+		before, knew := then.keyOf(port)
+		now, knows := k.tableOf(class).keyOf(port)
+		return before != now || knew != knows
+	}
+}
+
 // keyOf returns the key that a request is to bear.
 func (c *Client) keyOf(request *Request) Key {
-	table := c.options.Keyring.tableOf(request.Class)
-	key, listed := table.byPort[request.To]
-	switch {
-	case listed:
-		return key
-	case table.isCommon:
-		return table.common
-	case request.Class.IsSMP():
+	key, known := c.options.Keyring.tableOf(request.Class).keyOf(request.To)
+	if !known && request.Class.IsSMP() {
 		return c.options.MKey
-	default:
-		return 0
 	}
+	return key
 }
 
 // Keyring returns that of the client's options.

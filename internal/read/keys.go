@@ -115,8 +115,9 @@ func (n *node) tryKey() {
 	}
 }
 
-// followKeys reads the files of each port's keys, if they have changed. Every node then gets a fresh trial.
+// followKeys reads the files of each port's keys, if they have changed.
 func (m *Monitor) followKeys() {
+	hasNewMKey, hasNewPMKey := m.portKeys.Ring.Watch(mad.ClassSMP), m.portKeys.Ring.Watch(mad.ClassPMA)
 	changed := m.portKeys.Follow(m.config.PortKeyFiles)
 	problems := errors.Join(m.portKeys.Problems()...)
 	if problems != nil && problems.Error() != m.keyProblems {
@@ -126,19 +127,32 @@ func (m *Monitor) followKeys() {
 	if changed {
 		m.options.Log.Info("the ports have new keys")
 		for _, u := range m.uplinks {
-			m.locked(u.keysChanged)
+			m.locked(func() { u.keysChanged(hasNewMKey, hasNewPMKey) })
 		}
 	}
 }
 
-func (p *poller) keysChanged() {
-	p.keys = subnetKeys{}
-	p.uncounted.hasten()
+// keysChanged gives a fresh trial to the nodes that have a new key. The files
+// change whenever a host joins, and any other node would only raise more traps.
+func (p *poller) keysChanged(hasNewMKey, hasNewPMKey func(mad.GUID) bool) {
+	anyNewMKey := hasNewMKey(0)
 	for _, n := range p.nodes {
-		n.keyed.Reset()
-		n.retry.Reset()
+		if hasNewMKey(n.guid) {
+			anyNewMKey = true
+			n.keyed.Reset()
+		}
+		if hasNewPMKey(n.guid) {
+			n.retry.Reset()
+			if n.local {
+				p.uncounted.hasten()
+			}
+		}
 		n.schedule()
 	}
+	if !anyNewMKey {
+		return
+	}
+	p.keys = subnetKeys{}
 	if p.collector != nil {
 		p.collector.discovery.hidden.Reset()
 		p.collector.rediscoverAll()

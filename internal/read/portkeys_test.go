@@ -137,3 +137,33 @@ func TestKeysAreReadOnceTheirFolderIsClosed(t *testing.T) {
 		r.requireWhole()
 	})
 }
+
+func TestNewLineInAFileOfKeysRestartsNoTrials(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.giveKeys("guid2mkey", ownKeys(1))
+		r.giveKeys("guid2pmkey", ownKeys(2))
+		r.fabric.Node("node05").SetPMKey(1)
+		r.fabric.Node("node09").SetMKey(1, true)
+		r.fabric.Origin().Node.SetPMKey(1)
+		r.collect(keySettings...)
+		violationsInAnHour := func(change func(int)) int {
+			before := r.violations()
+			for i := range 12 {
+				change(i)
+				time.Sleep(5 * time.Minute)
+			}
+			return r.violations() - before
+		}
+		first := violationsInAnHour(func(int) {})
+		require.Positive(r, first)
+		second := violationsInAnHour(func(i int) {
+			for _, name := range []string{"guid2mkey", "guid2pmkey"} {
+				text, err := os.ReadFile(filepath.Join(r.machine.Dir, name))
+				require.NoError(r, err)
+				r.write(name, fmt.Sprintf("%s%#x 0x1\n", text, i+1))
+			}
+		})
+		assert.Equal(r, 13, r.Logs.FilterMessage("the ports have new keys").Len())
+		assert.Less(r, second, first)
+	})
+}
