@@ -69,6 +69,9 @@ func (v *visit) commitItem(it *item) {
 			port.watch.selection = it.selection
 		}
 		p.addReading(port, &it.reading, v.sources(), v.confirmedAt != 0, 0)
+		if v.local {
+			p.counted()
+		}
 	}
 	if v.completeInfo(it) {
 		p.addInfo(port, it)

@@ -18,11 +18,16 @@ const lastCountingTrial = time.Hour
 type uncounted struct {
 	trial pace.Backoff // failed for as long as this lasts
 	cause error
+	// onProbation keeps the wait from a trial that was answered until a whole visit
+	// succeeds, since a port may answer that one query and no other.
+	onProbation pace.Backoff
 }
 
 func (p *poller) stopCounting(cause error) {
-	p.log.Warn("the local port answers no counter query, so its counters come from sysfs; `pmdaib check` says why", zap.Error(cause))
-	p.uncounted.cause = cause
+	if !p.uncounted.onProbation.Failed() {
+		p.log.Warn("the local port answers no counter query, so its counters come from sysfs; `pmdaib check` says why", zap.Error(cause))
+	}
+	p.uncounted = uncounted{trial: p.uncounted.onProbation, cause: cause}
 	p.uncounted.trial.Fail(firstRetry, lastCountingTrial)
 	p.local.forgetCapabilities()
 	p.local.schedule()
@@ -37,8 +42,15 @@ func (p *poller) tryCounting() {
 	request := mad.PortCounters.Get(p.subnet.lid, p.uplink.Port)
 	request.To = p.local.guid
 	if p.subnet.up && p.answers(p.uplink, request) {
+		p.uncounted = uncounted{onProbation: p.uncounted.trial}
+	}
+}
+
+// counted follows a visit that has read the local port's counters.
+func (p *poller) counted() {
+	if p.uncounted.onProbation.Failed() {
 		p.log.Info("the local port answers counter queries again")
-		p.uncounted = uncounted{}
+		p.uncounted.onProbation.Reset()
 	}
 }
 

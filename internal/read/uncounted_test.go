@@ -180,3 +180,30 @@ func TestFlapsAreCountedAcrossAChangeOfSource(t *testing.T) {
 		assert.Zero(n, n.last.Host["sim0:1"].Flaps)
 	})
 }
+
+func TestPortThatAnswersOnlyTheTrialIsTriedEverMoreRarely(t *testing.T) {
+	onComputeNode(t, "no ClassPortInfo", func(n computeNode) {
+		var queries atomic.Int32
+		var mended atomic.Bool
+		n.sift(func(header mad.Header, packet *mad.Packet) bool {
+			if header.Class != mad.ClassPMA || packet.LID != n.own.LID() {
+				return false
+			}
+			queries.Add(1)
+			return header.Attribute == mad.AttrClassPortInfo && !mended.Load()
+		})
+		n.start()
+		time.Sleep(10 * time.Minute)
+		queries.Store(0)
+		time.Sleep(time.Hour)
+		n.expect(false)
+		assert.Less(n, queries.Load(), int32(20))
+		assert.Equal(n, 1, n.Logs.FilterMessageSnippet("come from sysfs").Len())
+		assert.Zero(n, n.Logs.FilterMessageSnippet("queries again").Len())
+
+		mended.Store(true)
+		time.Sleep(time.Hour + time.Minute)
+		n.expect(true)
+		assert.Equal(n, 1, n.Logs.FilterMessageSnippet("queries again").Len())
+	})
+}
