@@ -64,6 +64,7 @@ func (n *node) due() instant {
 	case n.keyed.Failed():
 		due = p.instantOf(n.keyed.Until())
 	}
+	due = min(due, n.levelDue())
 	if n.local && p.watched > 0 { // Its link decides whether the others can be reached.
 		due = min(due, max(p.subnet.at, n.tendedAt)+watchedPoll)
 	}
@@ -149,6 +150,7 @@ func (v *visit) tend(n *node) {
 	}
 	v.followUp()
 	v.clearOverdue()
+	v.renewLevel()
 }
 
 // takeDuePorts returns what a background visit is to read.

@@ -1,6 +1,8 @@
 package read
 
 import (
+	"math/rand/v2"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
@@ -14,6 +16,15 @@ import (
 // keeps it out of a credit loop. Counter queries use it like any other packet.
 // Whoever learns a LID from the SA asks for its path too, and a collector asks
 // for all paths at once.
+
+// Nothing shows a reroute that keeps the LIDs, so without a collector each path is
+// asked for again. Thousands of hosts may be doing so, and so each picks its own time.
+const (
+	// A level stands for between one and two levelAges.
+	levelAge = 30 * time.Minute
+	// levelSpread is within how long it is asked for once the LIDs are in doubt.
+	levelSpread = 5 * time.Minute
+)
 
 // levels holds the service level of the path to each LID, where that is not 0.
 type levels map[mad.LID]uint8
@@ -40,6 +51,27 @@ func (v *visit) learnLevel(lid mad.LID) {
 	reply, err := v.ask(mad.PathBetween(from, lid, mad.FullMember|mad.DefaultPartition))
 	if err == nil {
 		v.levels.take(reply.Data)
+	}
+}
+
+// levelDue returns when the node's path is to be asked for again, or never. The
+// switch at the end of the local cable is found without the SA, and stays so.
+func (n *node) levelDue() instant {
+	foundBySA := func(p *port) bool { return p.is(watched) || p.is(neighbour) && !n.hasRoute }
+	if n.local || n.lid == 0 || n.poller.collector != nil || !slices.ContainsFunc(n.ports, foundBySA) {
+		return never
+	}
+	return n.levelUntil
+}
+
+func (n *node) trustLevel() { n.levelUntil = n.poller.now() + levelAge + rand.N(levelAge) }
+
+func (n *node) doubtLevel() { n.levelUntil = min(n.levelUntil, n.poller.now()+rand.N(levelSpread)) }
+
+func (v *visit) renewLevel() {
+	if n := v.node; n.levelDue() <= v.now() && n.reachable() {
+		n.trustLevel()
+		v.begin(n, nil, nil).learnLevel(n.lid)
 	}
 }
 

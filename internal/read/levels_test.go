@@ -111,3 +111,43 @@ func TestConfiguredPortsAndTheirPeersUseTheirServiceLevels(t *testing.T) {
 		assert.LessOrEqual(r, questions, 5, "one for each node")
 	})
 }
+
+func TestConfiguredPortsLearnOfAReroute(t *testing.T) {
+	run(t, small, func(r *rig) {
+		w := r.watchLevels()
+		r.watch(r.fabric.Port("node05"), r.fabric.Port("leaf3:1"))
+		const nodesFoundBySA = 4 // two, and the far ends of their cables
+		expectRightAfter := func(wait time.Duration) {
+			r.Helper()
+			w.take()
+			time.Sleep(wait)
+			_, _, questions := w.take()
+			assert.LessOrEqual(r, questions, 2*nodesFoundBySA)
+			r.fetch(snapshot.PerfData | snapshot.PeerTraffic)
+			right, wrong, _ := w.take()
+			assert.Positive(r, right)
+			assert.Zero(r, wrong)
+		}
+		r.fetch(snapshot.PerfData | snapshot.PeerTraffic)
+		w.reroute(r, 3)
+		expectRightAfter(time.Hour)
+
+		w.reroute(r, 5)
+		r.fabric.StartSM(r.fabric.Port("node03:1"))
+		expectRightAfter(6 * time.Minute)
+	})
+}
+
+func TestHostWithNoConfigNeverAsksForAPath(t *testing.T) {
+	run(t, small, func(r *rig) {
+		w := r.watchLevels()
+		r.start()
+		for range 3 {
+			r.fetch(snapshot.PerfData | snapshot.PeerTraffic)
+			require.NotNil(r, r.last.Host["sim0:1"].Far)
+			time.Sleep(time.Hour)
+		}
+		_, _, questions := w.take()
+		assert.Zero(r, questions)
+	})
+}

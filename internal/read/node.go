@@ -49,6 +49,7 @@ type node struct {
 	state       identity
 	lid         mad.LID
 	confirmedAt instant
+	levelUntil  instant      // when the service level of its path is in doubt
 	problem     error        // why it is silent
 	retry       pace.Backoff // of a silent node
 	excused     bool         // it has not been tried since its link came back
@@ -140,6 +141,9 @@ func (n *node) locate(lid mad.LID) {
 	}
 	if n.lid != 0 && n.lid != lid {
 		n.lose()
+	}
+	if n.lid != lid {
+		n.trustLevel()
 	}
 	n.lid = lid
 	for _, port := range n.ports {

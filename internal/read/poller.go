@@ -173,6 +173,7 @@ func (p *poller) unconfirmAll() {
 	p.uncounted.hasten()
 	for _, n := range p.nodes {
 		n.unconfirm()
+		n.doubtLevel()
 		n.retry.Reset()
 		n.schedule()
 	}
