@@ -119,7 +119,7 @@ func (v *visit) askSAForFarEnd(port *port) (farEnd, error) {
 	if err := v.locateIfLost(); err != nil {
 		return farEnd{}, err
 	}
-	far, err := v.linkFrom(v.uplink, linkEnd{v.lid, port.Number})
+	far, err := v.linkFrom(v.uplink, linkEnd{v.lid, port.Number}, v.instantOf(time.Unix(port.Changed, 0)))
 	if err != nil {
 		return farEnd{}, err
 	}

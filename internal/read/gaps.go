@@ -121,7 +121,7 @@ func (c *Collector) probeGap(uplink *attach.Conn, gap fabric.Gap) {
 	case known: // If it still answers counter queries, its next visit finds out about a key.
 		behind.node.unconfirm()
 	default:
-		far, err := c.linkFrom(uplink, linkEnd{gap.Port.LID, gap.Port.Number})
+		far, err := c.linkFrom(uplink, linkEnd{gap.Port.LID, gap.Port.Number}, 0)
 		query := mad.PMAGet(far.lid, mad.AttrClassPortInfo, 0)
 		query.SL = c.levels[far.lid]
 		if err == nil && c.answers(uplink, query) {

@@ -2,6 +2,7 @@ package read
 
 import (
 	"errors"
+	"time"
 
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/pace"
@@ -17,6 +18,25 @@ type linkTable struct {
 	err     error
 }
 
+// The table is among the SA's heaviest work, so it is kept for long unless there is a sign of change.
+const linkTableAge, linkTableRetry = 10 * time.Minute, time.Minute
+
+// linkTableIsStale is for a link that was last seen to change at a time, or 0. The
+// SM may not know of a change for a while, so a table that was read soon after one
+// stands only for as long again.
+func (p *poller) linkTableIsStale(changedAt instant) bool {
+	t, limit := &p.linkTable, linkTableAge
+	if t.err != nil {
+		limit = linkTableRetry
+	}
+	if t.at < p.doubtedAt {
+		limit = 0
+	} else if changedAt != 0 {
+		limit = min(limit, t.at-changedAt)
+	}
+	return t.at == 0 || p.now()-t.at >= max(limit, cableCheckAge)
+}
+
 type linkEnd struct {
 	lid    mad.LID
 	number uint8
@@ -27,7 +47,7 @@ func farEndIn(record []byte) linkEnd {
 }
 
 // linkFrom asks the SA where the cable in a port leads.
-func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd) (linkEnd, error) {
+func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd, changedAt instant) (linkEnd, error) {
 	link, err := p.do(uplink, mad.LinkFrom(near.lid, near.number))
 	switch {
 	case err == nil:
@@ -38,7 +58,7 @@ func (p *poller) linkFrom(uplink *attach.Conn, near linkEnd) (linkEnd, error) {
 	t := &p.linkTable
 	p.unlocked(t.turn.Lock)
 	defer t.turn.Unlock()
-	if t.at == 0 || p.now()-t.at >= cableCheckAge {
+	if p.linkTableIsStale(changedAt) {
 		t.farEnds, t.err = p.readLinkTable(uplink)
 		t.at = p.now()
 	}

@@ -116,3 +116,25 @@ func TestAPortWithARecordForEachPlaneIsFoundAndRead(t *testing.T) {
 		assert.True(r, ok)
 	})
 }
+
+func TestFastClientDoesNotHaveTheTableOfLinksReadOften(t *testing.T) {
+	run(t, twoLIDsAPort, func(r *rig) {
+		tables := r.hideLinksOfOddLIDs()
+		port, other := r.fabric.Port("leaf1:2"), r.fabric.Port("leaf2:1")
+		r.watch(port)
+		tablesIn := func(length time.Duration) int {
+			tables.Store(0)
+			for range length / (2 * time.Second) {
+				r.fetch(snapshot.PeerTraffic)
+				time.Sleep(2 * time.Second)
+			}
+			require.NotNil(r, r.last.Configured(port).Far)
+			assert.Equal(r, port.Peer().GUID, r.last.Configured(port).Far.GUID)
+			return int(tables.Load())
+		}
+		assert.Equal(r, 2, tablesIn(15*time.Minute))
+		port.Connect(other.Peer())
+		assert.Positive(r, tablesIn(noticed))
+		assert.Less(r, tablesIn(15*time.Minute), 10)
+	})
+}
