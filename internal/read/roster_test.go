@@ -104,8 +104,8 @@ func TestTheSameFabricNamedTwiceIsSweptOnce(t *testing.T) {
 		assert.EqualValues(r, smallLinks-1, analysis.Count(second.Snapshot()).Links, "the other port takes over")
 		f.Port("node01:1").Restore()
 		time.Sleep(time.Minute)
-		assert.Equal(r, whole, analysis.Count(second.Snapshot()))
-		assert.Empty(r, r.ports())
+		// Whichever is the first to find the other on its fabric yields.
+		assert.ElementsMatch(r, []analysis.Census{whole, {}}, []analysis.Census{r.census(), analysis.Count(second.Snapshot())})
 	})
 }
 
