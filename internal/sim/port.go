@@ -168,6 +168,15 @@ func (p *Port) SetLink(link mad.Link) {
 	}
 }
 
+// Retrain is SetLink on a link that is in use, which both ends count as a recovery.
+func (p *Port) Retrain(link mad.Link) {
+	p.SetLink(link)
+	if far := p.Peer(); far != nil {
+		p.Add(mad.LinkErrorRecovery, 1)
+		far.Add(mad.LinkErrorRecovery, 1)
+	}
+}
+
 // SetOffer sets the widths and speeds that this end has enabled. The link keeps
 // its own until it next trains.
 func (p *Port) SetOffer(offer mad.Offer) {

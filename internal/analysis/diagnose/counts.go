@@ -150,6 +150,8 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return false
 	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):
 		return false
+	case symptom == finding.Recoveries && total == earlier+1 && now.port.Link != before.port.Link: // That is how a link changes its rate.
+		return false
 	}
 	if c.tallies[key] == nil {
 		c.tallies[key] = &tally{}

@@ -113,7 +113,7 @@ func cableCommands() []command {
 		}},
 		{"link PORT RATE", "set the width and speed, such as 2xEDR", func(a *arguments) func() {
 			port, link := a.socket(), next(a, parseLink)
-			return func() { port.SetLink(link) }
+			return func() { port.Retrain(link) }
 		}},
 	}
 }
