@@ -1,6 +1,7 @@
 package read
 
 import (
+	"maps"
 	"sync"
 
 	"go.uber.org/zap"
@@ -46,6 +47,10 @@ func (d *discovery) noteGaps(topology *fabric.Topology, skipped map[fabric.Place
 			d.silent[gap.Port.Place()] = true
 		}
 	}
+	// A link that has been down, or out of sight, may well lead to something that answers now.
+	maps.DeleteFunc(d.silent, func(place fabric.Place, _ bool) bool {
+		return topology.Port(place) == nil || !topology.Port(place).LinkUp()
+	})
 	d.wakeProber.Send()
 }
 

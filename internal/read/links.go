@@ -91,7 +91,7 @@ func (c *Collector) suspectLink(port *port) {
 func (c *Collector) checkQuietLinks() {
 	turns := make([]*port, 0, quietChecks+1)
 	for _, port := range c.slots {
-		if port == nil || !port.swept() || !port.Present || !port.IsSwitch() {
+		if port == nil || !port.Present || !port.IsSwitch() || !port.swept() && !port.leadsToLostPort() {
 			continue
 		}
 		switch {
@@ -111,6 +111,11 @@ func (c *Collector) checkQuietLinks() {
 		port.quietCheck = uint16(c.sweeper.count) % math.MaxUint16
 		c.checkLink(port, false)
 	}
+}
+
+// leadsToLostPort reports whether another collector's port is all that can show the return of one of ours.
+func (p *port) leadsToLostPort() bool {
+	return p.Foreign && p.node != nil && p.Down() && p.far != nil && !p.far.Present && p.far.Expected
 }
 
 func compareQuietCheck(p *port, sweep uint16) int { return cmp.Compare(p.quietCheck, sweep) }
