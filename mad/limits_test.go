@@ -3,6 +3,7 @@ package mad
 import (
 	"errors"
 	"math/rand/v2"
+	"sync"
 	"testing"
 	"time"
 
@@ -96,6 +97,68 @@ func TestLostSMPsLeaveAPlaceToResendThem(t *testing.T) {
 	})
 }
 
+func nthUrgentSMP(i int) Request {
+	request := nthSMP(i)
+	request.Urgent = true
+	return request
+}
+
+// losingTries loses so many of the first packets to each LID, and answers all others.
+func losingTries(losses map[LID]int) func(sent) {
+	return func(s sent) {
+		losses[s.LID]--
+		if losses[s.LID] < 0 {
+			echo(s)
+		}
+	}
+}
+
+// besideAnUnansweredSMP runs a test once two losses have shrunk the window, and
+// an SMP to LID 3 has been lost in all its tries.
+func besideAnUnansweredSMP(t *testing.T, nth func(int) Request, losses map[LID]int, test func(*testing.T, *Client)) {
+	t.Helper()
+	losses[1], losses[2], losses[3] = 1, 1, DefaultTries
+	scripted(t, Options{}, losingTries(losses), func(t *testing.T, client *Client, _ *wire) {
+		mustDo(t, client, nth(0))
+		mustDo(t, client, nth(1))
+		var waiting sync.WaitGroup
+		defer waiting.Wait()
+		waiting.Go(func() { doAll(t, client, []Request{nth(2)}) })
+		time.Sleep(2 * slowRetry)
+		test(t, client)
+	})
+}
+
+func TestAnUnansweredSMPDoesNotFillAShrunkenWindow(t *testing.T) {
+	for _, nth := range []func(int) Request{nthSMP, nthUrgentSMP} {
+		besideAnUnansweredSMP(t, nth, map[LID]int{}, func(t *testing.T, client *Client) {
+			start := time.Now()
+			mustDo(t, client, nth(3))
+			assert.Equal(t, roundTripTime, time.Since(start))
+		})
+	}
+}
+
+func TestAnUnansweredSMPLeavesOthersTheirResendsWhilePacketsAreLost(t *testing.T) {
+	besideAnUnansweredSMP(t, nthUrgentSMP, map[LID]int{4: 1, 5: DefaultTries - 1}, func(t *testing.T, client *Client) {
+		mustDo(t, client, nthUrgentSMP(3))
+		start := time.Now()
+		assert.Equal(t, DefaultTries, mustDo(t, client, nthUrgentSMP(4)).Sends)
+		assert.Less(t, time.Since(start), slowRetry)
+	})
+}
+
+func TestTwoDeadNodesDoNotFillTheLaneOnceLossesHaveStopped(t *testing.T) {
+	besideAnUnansweredSMP(t, nthUrgentSMP, map[LID]int{4: DefaultTries}, func(t *testing.T, client *Client) {
+		time.AfterFunc(DefaultTimeout/2, func() {
+			start := time.Now()
+			mustDo(t, client, nthUrgentSMP(4))
+			assert.Equal(t, roundTripTime, time.Since(start))
+		})
+		doAll(t, client, []Request{nthUrgentSMP(3)})
+	})
+}
+
 func TestALoneRequestIsResentSoonOnlyAfterARecentLoss(t *testing.T) {
 	loseNext := false
 	script := func(s sent) {
@@ -137,7 +200,7 @@ func TestASlowRequestIsNotResentBecauseOthersAreQuick(t *testing.T) {
 func TestNothingIsResentRightAfterThisProcessHasStalled(t *testing.T) {
 	script := func(s sent) { s.answerAfter(minQuickRetry+time.Millisecond, 0) }
 	scripted(t, Options{}, script, func(t *testing.T, client *Client, _ *wire) {
-		client.loss.lossyUntil = time.Now().Add(time.Hour)
+		client.loss.lastLoss = time.Now()
 		time.AfterFunc(time.Millisecond, func() {
 			client.mu.Lock()
 			defer client.mu.Unlock()

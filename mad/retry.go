@@ -44,10 +44,13 @@ func (r *roundTrip) limit() time.Duration { return max(2*r.mean, r.mean+4*r.devi
 // lossDetector tells a lost MAD from a pause that delays them all.
 type lossDetector struct {
 	newestAnswered time.Time // when the latest answered try was sent
-	lossyUntil     time.Time
+	lastLoss       time.Time // when a resend last showed that a packet was lost
 }
 
-func (d *lossDetector) lossy(now time.Time) bool { return now.Before(d.lossyUntil) }
+func (d *lossDetector) lossy(now time.Time) bool { return now.Sub(d.lastLoss) < lossMemory }
+
+// losing reports whether packets are being lost right now, and not just lately.
+func (d *lossDetector) losing(now time.Time) bool { return now.Sub(d.lastLoss) < slowRetry }
 
 // noteReply learns from a reply to one of a call's tries.
 func (c *Client) noteReply(call *call, try int, now time.Time) {
@@ -63,7 +66,7 @@ func (c *Client) noteReply(call *call, try int, now time.Time) {
 	c.loss.newestAnswered = latest(c.loss.newestAnswered, sent)
 	// The node is alive and an earlier try got no answer, so the fabric dropped it.
 	if try > call.firstValid && !call.finished && call.lane != &c.sa {
-		c.loss.lossyUntil = now.Add(lossMemory)
+		c.loss.lastLoss = now
 		if call.lane == &c.smp {
 			c.smp.shrink()
 		}
@@ -225,8 +228,15 @@ func (c *Client) mayResend(call *call, now time.Time) bool {
 	case !c.deservesResend(call, now):
 		return false
 	default:
-		return lane.inFlight < lane.ceiling(call.Urgent) && lane.extra < lane.maxExtra && node.hasRoom()
+		return lane.inFlight < lane.ceiling(call.Urgent) && c.mayTakeExtra(call, now) && node.hasRoom()
 	}
+}
+
+// mayTakeExtra lifts maxExtra for an urgent SMP while packets are being lost. One
+// unanswered call uses up nearly all of it. Each SMP that could then not be resent
+// would hold its place until its timeout, and the lane would soon be full of them.
+func (c *Client) mayTakeExtra(call *call, now time.Time) bool {
+	return call.lane.extra < call.lane.maxExtra || call.lane == &c.smp && call.Urgent && c.loss.losing(now)
 }
 
 // alarm is the client's one timer, set for the earliest checkAt.

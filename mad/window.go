@@ -16,7 +16,7 @@ type lane struct {
 	answered int // since the window last changed
 	inFlight int
 	// extra counts the places that resends hold beside their first tries. It
-	// stays within maxExtra, or a few dead nodes would fill the lane.
+	// stays within maxExtra, or a few dead nodes would fill the lane; but see mayTakeExtra.
 	extra, maxExtra int
 	// reserve is the places kept for urgent calls, once there have been any.
 	reserve   int
@@ -50,12 +50,14 @@ func (l *lane) ceiling(urgent bool) int {
 }
 
 // next returns the call to send, or nil if there is none or no room. It leaves
-// a place free for each late call.
+// a place free for each late call. Resends count against the limit but not the
+// window, or one unanswered call would fill a small window until its timeout.
 func (l *lane) next(late lateCalls) *call {
+	firstTries := l.inFlight - l.extra
 	switch {
-	case l.waiting.urgent.length > 0 && l.inFlight < min(l.window+l.reserve, l.ceiling(true)-late.urgent):
+	case l.waiting.urgent.length > 0 && firstTries < l.window+l.reserve && l.inFlight < l.ceiling(true)-late.urgent:
 		return l.waiting.urgent.pop()
-	case l.inFlight < min(l.window, l.ceiling(false)-late.all):
+	case firstTries < l.window && l.inFlight < l.ceiling(false)-late.all:
 		return l.waiting.others.pop()
 	default:
 		return nil
