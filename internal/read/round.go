@@ -48,6 +48,8 @@ type round struct {
 	// sweepWants is 0 for a fetch. The queries of an urgent round go ahead of others.
 	sweepWants snapshot.Update
 	urgent     bool
+	// repeats is when the fetch began whose aged readings this round makes again, or 0.
+	repeats instant
 
 	tiny, large                    bool
 	next, unfinished, switchesLeft int

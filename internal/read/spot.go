@@ -30,7 +30,7 @@ type spotRead struct {
 
 	pollers []*poller
 	nodes   int // of those pollers
-	// since is when the reading began, and timedSince when the counters that age were last asked for.
+	// since is when the reading began, and timedSince when the counters that age were asked for again, or 0.
 	since, timedSince instant
 	// busy is how long the fabric was being read, without the waits for stragglers.
 	busy time.Duration
@@ -78,7 +78,11 @@ func (s *spotRead) pass(ctx context.Context, quiet time.Duration, jobs []job) *f
 		quiet = never
 	}
 	slices.SortStableFunc(jobs, func(a, b job) int { return visitOrder(a.node) - visitOrder(b.node) })
-	r := (&round{core: s.core, jobs: jobs, urgent: true}).begin()
+	r := &round{core: s.core, jobs: jobs, urgent: true}
+	if s.timedSince != 0 {
+		r.repeats = s.since
+	}
+	r.begin()
 	if !r.wait(ctx, r.done, quiet) {
 		r.abandon()
 	}

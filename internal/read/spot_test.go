@@ -1,7 +1,9 @@
 package read_test
 
 import (
+	"math"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -78,6 +80,55 @@ func TestNearlyEveryPortHasAValueUnderLoss(t *testing.T) {
 		assert.LessOrEqual(r, stats.MostSMPs, mad.DefaultSMPsInFlight)
 		assert.LessOrEqual(r, stats.MostCounterQueries, mad.QueriesInFlight)
 		assert.LessOrEqual(r, stats.MostToOneNode, mad.QueriesPerNode)
+	})
+}
+
+// busyHosts watches the hosts of a fabric, and has each of them read once.
+func (r *rig) busyHosts() []*sim.Port {
+	r.fabric.SetLoad(0.5)
+	hosts := slices.DeleteFunc(r.fabric.LinkedPorts(), func(p *sim.Port) bool { return p.Node.IsSwitch() || p == r.fabric.Origin() })
+	r.watch(hosts...)
+	time.Sleep(time.Second)
+	r.fetch(snapshot.PerfData)
+	time.Sleep(time.Second)
+	return hosts
+}
+
+func TestUnansweredSMPsCostNoValuesOfNodesThatHaveGivenTheirGUIDs(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		var smpsLeft atomic.Int64
+		smpsLeft.Store(math.MaxInt64)
+		r.sift(func(header mad.Header, _ *mad.Packet) bool {
+			return header.Class == mad.ClassSMP && smpsLeft.Add(-1) < 0
+		})
+		hosts := r.busyHosts()
+		confirmed := len(hosts) - mad.DefaultSMPsInFlight
+		smpsLeft.Store(int64(confirmed))
+		r.fetch(snapshot.PerfData)
+		answered := 0
+		for _, p := range hosts {
+			if total, ok := r.value(p, mad.XmitData); ok {
+				answered++
+				assert.Less(r, float64(truth(p, mad.XmitData)-total)/p.Traffic(), 0.015, "age in seconds")
+			}
+		}
+		assert.Equal(r, confirmed, answered)
+	})
+}
+
+func TestLIDsSwappedDuringTheWaitForAStragglerMixNoCounters(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		one, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+		other.Add(mad.XmitData, 1<<40)
+		r.busyHosts()
+		r.fabric.Node("node30").SetSilence(sim.Silent)
+		time.AfterFunc(100*time.Millisecond, func() { r.fabric.SwapLIDs(one, other) })
+		require.Greater(r, r.fetch(snapshot.PerfData), 100*time.Millisecond)
+		for _, p := range []*sim.Port{one, other} {
+			if total, ok := r.value(p, mad.XmitData); ok {
+				assert.InDelta(r, truth(p, mad.XmitData), total, p.Traffic()/10)
+			}
+		}
 	})
 }
 

@@ -18,7 +18,8 @@ const (
 	// idle is a reading that has hardly moved since the GUID was confirmed. It is believed.
 	idle risk = iota
 	// ordinary is traffic that the link could have carried. The far end of the
-	// cable can vouch for it, and so can an SMP that travels with the queries.
+	// cable can vouch for it, and so can an SMP that travels with the queries,
+	// or one that confirmed the same fetch's first reading.
 	ordinary
 	// surprising is a first reading, a fall, a new error or an impossible jump.
 	// The GUID is asked for afterwards.
@@ -57,9 +58,18 @@ func (v *visit) inDoubt() bool {
 		return false
 	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
 		return true
+	case v.repeatsConfirmedReading():
+		return false
 	default:
 		return risk == ordinary && (v.isSwitch() || v.round == nil || !v.farEndsAgree())
 	}
+}
+
+// repeatsConfirmedReading reports whether the node has already given its GUID in
+// a fetch that now reads it again. That fetch has met stragglers, whose SMPs may
+// hold every place until they time out, so asking again could cost all its values.
+func (v *visit) repeatsConfirmedReading() bool {
+	return v.round != nil && v.round.repeats != 0 && v.node.confirmedAt >= v.round.repeats
 }
 
 func (v *visit) trustsSA() bool {
