@@ -31,6 +31,7 @@ func testInfiniBand(t *testing.T) {
 	t.Run("SMPs refused", testSMPsRefused)
 	t.Run("GRH required", testGRHRequired)
 	t.Run("limited member", testLimitedMember)
+	t.Run("local health", testLocalHealth)
 	run(t, "rmmod", "ib_relay")
 
 	const oopsOrWarning = 1<<7 | 1<<9

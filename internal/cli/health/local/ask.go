@@ -1,9 +1,9 @@
 package local
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
@@ -15,6 +15,7 @@ import (
 )
 
 var (
+	errIgnored     = errors.New("it is silent, or has an M_Key that the config lacks")
 	errNoNeighbour = errors.New("neither it nor the subnet manager says who it is")
 	errNoCounters  = errors.New("it answers no counter query")
 )
@@ -62,8 +63,11 @@ func greetNeighbour(ctx context.Context, conn *attach.Conn) error {
 	request := mad.DirectedGet(mad.Route("").Then(conn.FirstHop), mad.AttrNodeInfo, 0)
 	request.Tries = 2 // A node with an M_Key raises a trap for each.
 	_, err := conn.Do(ctx, request)
-	if errors.Is(err, mad.ErrTimeout) {
-		return fmt.Errorf("it is silent, or has an M_Key that the config lacks (%w)", err)
+	switch {
+	case errors.Is(conn.SMPFault(), mad.ErrNoSMI):
+		return nil // The kernel shows that of some ports only by refusing an SMP.
+	case errors.Is(err, mad.ErrTimeout):
+		return cmp.Or(conn.SMPFault(), errIgnored)
 	}
 	return err
 }
