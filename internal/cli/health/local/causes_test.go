@@ -245,3 +245,16 @@ func TestAStateOfTheFirstVersionIsUnderstood(t *testing.T) {
 	n.expect(finding.Verdict(finding.Critical), finding.LinkDown, finding.LinkErrors, finding.LinkDegraded).
 		says("mlx5_7:1 has gone").says("77 symbol errors in 1m").says("not 4xNDR")
 }
+
+func TestASilentEndIsExcusedForARebootThatItMissed(t *testing.T) {
+	n, f := onFabric(t)
+	patient := n.Timeout
+	n.healthy()
+	f.Node("leaf1").SetSilence(sim.SilentToSMPs)
+	f.Origin().Peer().Add(mad.SymbolErrors, 100)
+	n.Timeout, n.boot = brief, "second"
+	n.healthy()
+	f.Node("leaf1").SetSilence(sim.Answers)
+	n.Timeout = patient
+	n.healthy()
+}

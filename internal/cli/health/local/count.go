@@ -82,7 +82,7 @@ func (c *checker) count(l *link) {
 	for _, held := range l.Holds {
 		maps.DeleteFunc(held, func(_ string, b burst) bool { return !c.isHeld(b) })
 	}
-	if !l.up() || l.seen.readings == [2]*reading{} {
+	if !l.up() {
 		return
 	}
 	boot := c.bootID()

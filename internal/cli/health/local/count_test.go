@@ -226,3 +226,21 @@ func TestSysfsIsNotComparedWithMADs(t *testing.T) {
 	tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"symbol_error": "900"})
 	n.healthy()
 }
+
+func TestAClearOfLinkDownedMayHideAFlap(t *testing.T) {
+	n, tree := onTree(t)
+	tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"link_downed": "3"})
+	n.healthy()
+	tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"link_downed": "0", "symbol_error": "900"})
+	n.healthy()
+}
+
+func TestTwoSwitchPortsDoNotAddUp(t *testing.T) {
+	n, f := onFabric(t)
+	for _, peer := range []string{"leaf1:1", "leaf1:6"} {
+		f.Origin().Connect(f.Port(peer))
+		n.healthy()
+		f.Port(peer).Add(mad.SymbolErrors, 8)
+		n.healthy()
+	}
+}
