@@ -77,6 +77,9 @@ func (c *checker) reportFailure(l *link) {
 	}
 	if l.seen == nil {
 		f := c.add(l, finding.LinkDown, finding.Critical, l.Changed, "has gone with its adapter")
+		if l.Seat.Bus != "" {
+			f.Evidence = []finding.Figure{{Name: "bus", Text: "It was at " + safetext.Terminal(l.Seat.Bus) + ", and its name may have passed to another adapter."}}
+		}
 		f.Advice = "See dmesg and lspci for the adapter, and load its driver or reseat it." + forget
 		return
 	}

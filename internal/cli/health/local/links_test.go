@@ -260,3 +260,21 @@ func BenchmarkCheck(b *testing.B) {
 		})
 	}
 }
+
+func TestASurvivorThatTakesALostAdaptersNameDoesNotHideTheLoss(t *testing.T) {
+	n, tree := onTree(t)
+	n.healthy()
+	tree.Remove("mlx5_1")
+	addAdapter(tree, "mlx5_0", "2")
+	n.hasLost().says("mlx5_0:1 has gone with its adapter")
+}
+
+func TestAStoppedAgentDoesNotReviveAReplacedAdapter(t *testing.T) {
+	n, tree := onTree(t)
+	old := secondPort()
+	old.Expected = true
+	n.saveForAgent(old)
+	addAdapter(tree, "mlx5_1", "3")
+	n.healthy()
+	n.healthy()
+}

@@ -40,12 +40,15 @@ func (c *checker) recall(found []*sighting) (links []*link) {
 	c.heedAgent()
 	unclaimed := c.state.Ports
 	c.state.Ports = nil
+	var newcomers []*host.Port
 	for _, s := range found {
 		p, m := s.port, &memory{}
 		i := slices.IndexFunc(unclaimed, func(m *memory) bool { return m.is(p.Device.Name, p.Number, p.GUID) })
 		if i >= 0 {
 			m = unclaimed[i]
 			unclaimed = slices.Delete(unclaimed, i, i+1)
+		} else {
+			newcomers = append(newcomers, p)
 		}
 		if i >= 0 || s.checked {
 			c.state.Ports = append(c.state.Ports, m)
@@ -55,9 +58,13 @@ func (c *checker) recall(found []*sighting) (links []*link) {
 		}
 	}
 	for _, m := range unclaimed {
-		succeeded := slices.ContainsFunc(found, func(s *sighting) bool { return s.port.Succeeds(host.Seat(m.Seat), m.GUID) })
-		if succeeded || !m.Seat.Fixed {
+		if !m.Seat.Fixed {
 			continue
+		}
+		// Only a new card replaces one, since a survivor may inherit a missing card's name and bus.
+		// The memory stays, to overrule an agent that has not seen the change.
+		if slices.ContainsFunc(newcomers, func(p *host.Port) bool { return p.Succeeds(host.Seat(m.Seat)) }) {
+			m.forget()
 		}
 		c.state.Ports = append(c.state.Ports, m)
 		if c.wantsPort(m.Seat.Device, m.Number) {
@@ -66,11 +73,15 @@ func (c *checker) recall(found []*sighting) (links []*link) {
 	}
 	for _, l := range links {
 		if c.Forget {
-			*l.memory = memory{Seat: l.Seat, Number: l.Number, GUID: l.GUID, Own: l.Own, Forgotten: true}
+			l.forget()
 		}
 		l.update(c.report.At)
 	}
 	return links
+}
+
+func (m *memory) forget() {
+	*m = memory{Seat: m.Seat, Number: m.Number, GUID: m.GUID, Own: m.Own, Forgotten: true}
 }
 
 // heedAgent adds what the agent has saved, since it may have seen a link that no check did.
@@ -89,7 +100,7 @@ func (c *checker) heedAgent() {
 		case its.Seat.Device == "": // It is a port of another node.
 		case i >= 0:
 			c.state.Ports[i].heed(&its)
-		case its.Expected:
+		default:
 			m := &memory{Seat: its.Seat, Number: its.Number, GUID: guid, Own: finding.End{GUID: guid, Port: its.Number, Name: its.Seat.Device}}
 			m.heed(&its)
 			c.state.Ports = append(c.state.Ports, m)
