@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -88,7 +89,10 @@ func (s *site) share(at ...*sim.Port) {
 
 func (s *site) start(c *collector, lines ...string) {
 	c.stop()
-	c.Agent = c.machine.Start(append(lines, c.machine.FabricLine(0), fmt.Sprint("hold = ", hold))...)
+	if !strings.Contains(strings.Join(lines, "\n"), "hold =") {
+		lines = append(lines, fmt.Sprint("hold = ", hold))
+	}
+	c.Agent = c.machine.Start(append(lines, c.machine.FabricLine(0))...)
 	path := filepath.Join(c.machine.Dir, "findings")
 	if s.forgetful {
 		path = ""

@@ -50,7 +50,7 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*fi
 	}
 	for i, err := range failures {
 		if err != nil {
-			answers[i] = []*served.Answer{unanswered(targets[i].Host, err, question)}
+			answers[i] = []*served.Answer{unanswered(targets[i].Host, err)}
 		}
 	}
 	return combine(slices.Concat(answers...), question)
@@ -84,7 +84,7 @@ func ask(ctx context.Context, target query.Target, question Question) (answers [
 	return answers, nil
 }
 
-func unanswered(host string, cause error, question Question) *served.Answer {
+func unanswered(host string, cause error) *served.Answer {
 	return &served.Answer{Verdict: finding.Unknown, Findings: []*finding.Finding{{
 		ID: fmt.Sprintf("%s/collector/%s", finding.Blind, host), Kind: finding.Blind, Severity: finding.Critical, Since: time.Now(), Ends: []finding.End{},
 		Text:     fmt.Sprintf("The collector on %s gives no answer.", host),
