@@ -205,7 +205,8 @@ func (c *Collector) nameManager() snapshot.Manager {
 		return m.Manager
 	}
 	for seen := range c.topology.LinkedPorts() {
-		if seen.LID == m.LID {
+		// After new LIDs, the local port may not have been asked for the subnet manager's yet.
+		if seen.LID == m.LID && seen.Capabilities.Has(mad.PortIsSM) {
 			if m.GUID != 0 && m.GUID != seen.GUID {
 				m.Changes++
 			}

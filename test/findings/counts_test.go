@@ -32,7 +32,7 @@ func TestThresholdsAreRates(t *testing.T) {
 		run(t, fmt.Sprint(c.counter, " ", c.config), sim.Small, func(s *site) {
 			s.forgetful = true
 			port := s.fabric.Port("leaf2:2")
-			s.collect(c.config)
+			s.collect(c.config, "hold = 15m")
 			port.SetRate(c.counter, 0.95*c.perMinute/60)
 			time.Sleep(time.Duration(min(30, max(5, 10/c.perMinute))) * time.Minute)
 			require.Zero(s, s.opened(), describe(s.open()))

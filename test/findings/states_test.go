@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -194,13 +195,18 @@ func TestWhatCannotBeSeenIsAFinding(t *testing.T) {
 		time.Sleep(4 * sweep)
 		assert.Zero(s, s.opened())
 	})
-	run(t, "a keyed switch that no SA shows", sim.Small, func(s *site) {
-		s.collect("rediscover = 20s")
-		s.fabric.StopSM()
-		s.fabric.Node("leaf3").SetMKey(7, true)
-		time.Sleep(4 * time.Minute)
-		assert.Contains(s, describe(s.open()), "Discovery cannot see past spine1 port")
-		assert.NotContains(s, describe(s.open()), "switch_down")
+	run(t, "what is too far for an SMP", sim.Small, func(s *site) {
+		end := s.fabric.Port("leaf3:6")
+		for i := range mad.MaxHops {
+			next := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("far", i), Type: mad.NodeSwitch, Ports: 2, Link: mad.Link{Width: mad.Width4x, Speed: mad.QDR}})
+			end.Connect(next.Port(1))
+			end = next.Port(2)
+		}
+		s.collect()
+		time.Sleep(time.Minute)
+		s.expect()
+		time.Sleep(time.Minute)
+		assert.Contains(s, describe(s.open()), "Discovery cannot see past far59 port 2")
 	})
 	run(t, "a damaged baseline", sim.Small, func(s *site) {
 		s.collect("baseline = missing")

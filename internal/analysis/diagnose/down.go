@@ -38,10 +38,15 @@ func (l *look) findLosses() *losses {
 	for _, gap := range l.topology.Gaps {
 		l.losses.hidden[gap.Behind.Node] = true
 	}
+	var returning []mad.GUID
 	for slot := range l.Ports.Len() {
 		p := l.Ports.At(slot)
 		switch {
-		case p == nil || !p.Down() || !p.Expected || p.Peer == nil || l.isCabledElsewhere(p):
+		case p == nil || p.Cabled && !p.Down() || !p.Expected || p.Peer == nil || l.isCabledElsewhere(p):
+		case !p.Down():
+			if p.Present && l.isGone(p.Peer) { // Discovery has yet to follow a link that has just come up.
+				returning = append(returning, p.Peer.GUID)
+			}
 		case !p.Present:
 			if l.isGone(p.Node) && l.topology.Node(p.Peer.GUID) != nil {
 				l.addLostSwitch(p.Node, p)
@@ -52,6 +57,9 @@ func (l *look) findLosses() *losses {
 		case p.CountsLink, p.Foreign && l.excludes(p.Node):
 			l.losses.cables = append(l.losses.cables, p)
 		}
+	}
+	for _, guid := range returning {
+		delete(l.losses.switches, guid)
 	}
 	return l.losses
 }

@@ -25,9 +25,10 @@ type look struct {
 
 	sighted      map[string]*finding.Finding
 	stillWaiting map[string]time.Time
-	// room is how many more findings of each kind may open, and overflow how many could not.
-	room, overflow map[finding.Kind]int
-	due            time.Time
+	// room is how many more findings of each kind may open, and overflow holds the IDs of those that could not.
+	room     map[finding.Kind]int
+	overflow map[string]finding.Kind
+	due      time.Time
 
 	losses *losses // nil until it is needed
 }
@@ -35,7 +36,7 @@ type look struct {
 func newLook(t *Tracker, f *snapshot.Fabric, input Input) *look {
 	l := &look{
 		Fabric: f, Input: input, tracker: t, topology: f.Discovery.Topology, due: input.Now.Add(longestRest),
-		sighted: map[string]*finding.Finding{}, stillWaiting: map[string]time.Time{}, room: map[finding.Kind]int{}, overflow: map[finding.Kind]int{},
+		sighted: map[string]*finding.Finding{}, stillWaiting: map[string]time.Time{}, room: map[finding.Kind]int{}, overflow: map[string]finding.Kind{},
 	}
 	l.watching = f.Reachable && l.topology != nil && len(f.Recent) > 0
 	for _, kind := range finding.Kinds {
@@ -72,7 +73,7 @@ func (l *look) sight(kind finding.Kind, id string, patience time.Duration, descr
 		l.lookAgainAt(since.Add(patience))
 		return
 	case l.room[kind] <= 0:
-		l.overflow[kind]++
+		l.overflow[id] = kind
 		return
 	default:
 		l.room[kind]--
@@ -93,15 +94,22 @@ func (l *look) add(kind finding.Kind, id string, since time.Time, f finding.Find
 
 func overflowID(kind finding.Kind) string { return string(kind) + "/more" }
 
-// sightOverflow makes an event of what found no room, so that it stays for as long as any of those would have.
+// sightOverflow counts what found no room, for as long as any of those would have stayed open.
 func (l *look) sightOverflow() {
-	for kind, count := range l.overflow {
-		l.add(kind, overflowID(kind), l.Now, finding.Finding{
-			Severity: finding.Critical, Seen: l.Now,
-			Text:     fmt.Sprintf("There are more findings of kind %s than can be listed.", kind),
+	counts := map[finding.Kind]int{}
+	for _, kind := range l.overflow {
+		counts[kind]++
+	}
+	for kind, count := range counts {
+		f := finding.Finding{
+			Severity: finding.Critical, Text: fmt.Sprintf("There are more findings of kind %s than can be listed.", kind),
 			Evidence: []finding.Figure{figure("more", count, "%s more, beyond the first %s", commas(count), commas(MaxOfOneKind))},
 			Advice:   "So many faults have one cause. Look for it in what the listed ones share.",
-		})
+		}
+		if _, isCounted := countedKinds[kind]; isCounted {
+			f.Seen = l.Now
+		}
+		l.add(kind, overflowID(kind), l.Now, f)
 	}
 }
 

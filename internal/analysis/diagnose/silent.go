@@ -69,7 +69,7 @@ func (l *look) sightSilentNode(silent, neighbour finding.End, patience time.Dura
 		case silent.Role == fabric.Switch:
 			f.Severity, f.Ends = finding.Critical, []finding.End{silent.Node()}
 			f.Text = fmt.Sprintf("Switch %v does not answer, although its links are up.", silent.Node())
-			f.Advice = "It may still forward, but cannot be watched or rerouted. Check its console, and restart it if it has hung."
+			f.Advice = "It may still forward, but cannot be watched or rerouted. Check its console, and restart it if it has hung. One that wants a key which the config lacks can look the same."
 		}
 		return f
 	})
