@@ -83,13 +83,14 @@ func refuse(command *cobra.Command, why string, names ...string) error {
 
 func (h *healthFlags) checkMode(command *cobra.Command) error {
 	ofCollector := []string{"since", "until", "ipAddr", "hostName", "fabric"}
+	ofLocal := []string{"ports", "rate", "forget", "state"}
 	switch {
 	case h.local.on:
 		return refuse(command, "does not go with --local", append(ofCollector, "direct", "nodes", "baseline", "plan")...)
 	case h.direct:
-		return errors.Join(refuse(command, "needs a collector, and --direct asks none", ofCollector...), refuse(command, "needs --local", "ports", "rate"))
+		return errors.Join(refuse(command, "needs a collector, and --direct asks none", ofCollector...), refuse(command, "needs --local", ofLocal...))
 	}
-	return errors.Join(refuse(command, "needs --direct or --local", "ibsim", "Ca", "Port", "config", "baseline", "plan"), refuse(command, "needs --local", "ports", "rate"))
+	return errors.Join(refuse(command, "needs --direct or --local", "ibsim", "Ca", "Port", "config", "baseline", "plan"), refuse(command, "needs --local", ofLocal...))
 }
 
 func (h *healthFlags) run(command *cobra.Command) error {

@@ -98,6 +98,7 @@ func TestTourFindsWhatWasPlanted(t *testing.T) {
 		require.NoError(t, err, output)
 		return number
 	}
+	assert.Regexp(t, `^[^$]*\$ pmdaib health\n`, output, "it comes first")
 	assert.Positive(t, rate("infiniband.port.in.bytes"))
 	assert.InEpsilon(t, 0.97*25e9, rate("infiniband.fabric.port.out.bytes"), 0.5)
 	assert.Positive(t, rate("errors.symbol"))
@@ -105,6 +106,9 @@ func TestTourFindsWhatWasPlanted(t *testing.T) {
 	for trouble, order := range map[string]string{"a hot link": "utilhigh", "a bad cable": "integrity", "a congested port": "congestion"} {
 		far := regexp.MustCompile(trouble + `.* to (\w+):`).FindStringSubmatch(output)[1]
 		assert.Contains(t, after("-c "+order), far)
+		if order != "utilhigh" {
+			assert.Contains(t, after("$ pmdaib health"), far)
+		}
 	}
 
 	page := regexp.MustCompile(`Open (\S+) in a browser`).FindStringSubmatch(output)[1]

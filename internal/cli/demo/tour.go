@@ -5,10 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"time"
 
+	"pmdaib/internal/finding"
+	"pmdaib/internal/pace"
 	"pmdaib/internal/sim"
 )
 
@@ -16,6 +19,8 @@ import (
 type step struct {
 	about   string
 	command []string
+	// findsFaults says that the command ends with the status of a warning or a critical finding.
+	findsFaults bool
 }
 
 func (s *stage) tour(ctx context.Context) error {
@@ -35,6 +40,7 @@ The fabric has %d nodes and %d cables from QDR to HDR, with three planted troubl
 		return err
 	}
 	_ = report.Close() // nothing was written
+	s.awaitErrors(ctx)
 	for _, step := range s.steps(report.Name()) {
 		if err := s.show(ctx, step); err != nil {
 			return errors.Join(err, os.Remove(report.Name()))
@@ -67,21 +73,32 @@ func (s *stage) steps(reportPath string) []step {
 	worst := func(by string) []string { return []string{"pmdaib", "query", "-o", "focusPorts", "-c", by, "-r", "1"} }
 	return []step{
 		{
-			"With no config, the agent reads a host's own ports.",
-			[]string{"pminfo", "-ft", "infiniband.port.state", "infiniband.port.rate"},
+			about:   "One line of config, `fabric via DEV:PORT`, has the agent watch every link. Ask it what is wrong.",
+			command: []string{"pmdaib", "health"}, findsFaults: true,
 		},
-		{"PCP turns counters into rates. These are the bytes that this host receives each second.", live("infiniband.port.in.bytes")},
 		{
-			"One line of config, `fabric via DEV:PORT`, adds every port of the fabric.",
-			[]string{"pminfo", "-ft", "infiniband.fabric.links", "infiniband.fabric.links_degraded"},
+			about:   "The figures are all in PCP. With no config, the agent reads a host's own ports.",
+			command: []string{"pminfo", "-ft", "infiniband.port.state", "infiniband.port.rate"},
 		},
-		{"The hot link is close to its 25 GB a second.", live("-i", instance(s.planted.Hot), "infiniband.fabric.port.out.bytes")},
-		{"The bad cable garbles symbols.", live("-i", instance(s.planted.Bad), "infiniband.fabric.port.total.errors.symbol")},
-		{"The congested port waits for credit to send.", live("-i", instance(s.planted.Congested), "infiniband.fabric.port.out.wait")},
-		{"You need not know where to look. The agent ranks the links: by load,", worst("utilhigh")},
-		{"by errors,", worst("integrity")},
-		{"and by congestion.", worst("congestion")},
-		{"It also draws the whole fabric on one page.", []string{"pmdaib", "report", "-o", reportPath}},
+		{about: "PCP turns counters into rates. These are the bytes that this host receives each second.", command: live("infiniband.port.in.bytes")},
+		{about: "The hot link is close to its 25 GB a second, which is no fault.", command: live("-i", instance(s.planted.Hot), "infiniband.fabric.port.out.bytes")},
+		{about: "The bad cable garbles symbols.", command: live("-i", instance(s.planted.Bad), "infiniband.fabric.port.total.errors.symbol")},
+		{about: "The congested port waits for credit to send.", command: live("-i", instance(s.planted.Congested), "infiniband.fabric.port.out.wait")},
+		{about: "The agent also ranks the links: by load,", command: worst("utilhigh")},
+		{about: "by errors,", command: worst("integrity")},
+		{about: "and by congestion.", command: worst("congestion")},
+		{about: "It draws the whole fabric on one page.", command: []string{"pmdaib", "report", "-o", reportPath}},
+	}
+}
+
+// awaitErrors gives the planted errors time to pass their thresholds.
+func (s *stage) awaitErrors(ctx context.Context) {
+	const patience, tick = 30 * time.Second, 200 * time.Millisecond
+	for until := time.Now().Add(patience); time.Now().Before(until) && ctx.Err() == nil; pace.Sleep(ctx, tick) {
+		output, _ := s.pmcd.Command(ctx, s.self, "health", "--json").Output() // Its status is the verdict.
+		if strings.Contains(string(output), `"`+string(finding.LinkErrors)+`"`) && strings.Contains(string(output), `"`+string(finding.Discards)+`"`) {
+			return
+		}
 	}
 }
 
@@ -97,7 +114,11 @@ func (s *stage) show(ctx context.Context, step step) error {
 	command.Stdout, command.Stderr = s.out, s.out
 	// Ctrl-C must reach only the demo, which then stops the command and reports no failure.
 	command.SysProcAttr.Setpgid = true
-	if err := command.Run(); err != nil {
+	err := command.Run()
+	if exit, ended := errors.AsType[*exec.ExitError](err); ended && step.findsFaults && exit.ExitCode() > 0 && exit.ExitCode() < int(finding.Unknown) {
+		return nil
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", typed, err)
 	}
 	return nil
