@@ -1,55 +1,125 @@
-# Alert rules for pmproxy's /metrics, with the thresholds of the pmie rules.
-# instname can hold a node description, which any host can set: treat it as text.
+# Alert rules for pmproxy's /metrics, which match the pmie rules. link and
+# instname can hold a node description, which any host can set: treat them as text.
 groups:
+  # A collector's findings. Their thresholds are in the agent's config.
+  - name: infiniband-findings
+    rules:
+      # A cable's id is the same on every collector, so two that report it make one
+      # alert. The other kinds have ids such as blind/unreachable, which name no place.
+      - record: infiniband:finding_severity:unmuted
+        expr: >-
+          max by (id, kind, link) (
+            infiniband_finding_severity{kind!~"blind|subnet_manager"} unless on (id) infiniband_finding_muted == 1
+          )
+          or max by (id, kind, link, hostname, fabric) (
+            infiniband_finding_severity{kind=~"blind|subnet_manager"} unless infiniband_finding_muted == 1
+          )
+
+      - alert: InfiniBandLinkDown
+        expr: infiniband:finding_severity:unmuted{kind=~"link_down|switch_down"}
+        labels: &severity
+          severity: "{{ if gt $value 1.0 }}critical{{ else }}warning{{ end }}"
+        annotations:
+          summary: "Down: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandLinkFlapping
+        expr: infiniband:finding_severity:unmuted{kind="link_flapping"}
+        labels: *severity
+        annotations:
+          summary: "Link flapping: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandLinkDegraded
+        expr: infiniband:finding_severity:unmuted{kind="link_degraded"}
+        labels: *severity
+        annotations:
+          summary: "Link degraded: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandLinkErrors
+        expr: infiniband:finding_severity:unmuted{kind="link_errors"}
+        labels: *severity
+        annotations:
+          summary: "Link errors: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandDiscards
+        expr: infiniband:finding_severity:unmuted{kind="discards"}
+        labels: *severity
+        annotations:
+          summary: "Packets discarded: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandNodeSilent
+        expr: infiniband:finding_severity:unmuted{kind="node_silent"}
+        labels: *severity
+        annotations:
+          summary: "Node silent: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandMiscabled
+        expr: infiniband:finding_severity:unmuted{kind="miscabled"}
+        labels: *severity
+        annotations:
+          summary: "Miscabled: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandSubnetManager
+        expr: infiniband:finding_severity:unmuted{kind="subnet_manager"}
+        labels: *severity
+        annotations:
+          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ $labels.hostname }}"
+
+      - alert: InfiniBandFabricUnreachable
+        expr: infiniband:finding_severity:unmuted{id="blind/unreachable"}
+        labels: *severity
+        annotations:
+          summary: "The fabric cannot be reached from {{ $labels.fabric }} on {{ $labels.hostname }}"
+
+      - alert: InfiniBandCounterSaturated
+        expr: infiniband:finding_severity:unmuted{id="blind/saturated"}
+        labels: *severity
+        annotations:
+          summary: "Error counters are full behind {{ $labels.fabric }} on {{ $labels.hostname }}"
+
+      # InfiniBandStaleSweep stands for blind/stale, and fires even if the findings have stalled too.
+      - alert: InfiniBandBlind
+        expr: infiniband:finding_severity:unmuted{kind="blind", id!~"blind/(unreachable|saturated|stale)"}
+        labels: *severity
+        annotations:
+          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ $labels.hostname }}"
+
+  # These are for local and configured ports, and for what makes no finding.
   - name: infiniband
     rules:
       - alert: InfiniBandLinkDown
-        expr: >-
-          infiniband_port_failed == 1
-          or infiniband_fabric_port_failed == 1
+        expr: infiniband_port_failed == 1
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: "Link down at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandLinkFlapping
-        expr: >-
-          increase(infiniband_port_flaps[10m]) > 2.5
-          or increase(infiniband_fabric_port_flaps[10m]) > 2.5
+        expr: increase(infiniband_port_flaps[10m]) > 2.5
         labels: {severity: warning}
         annotations:
           summary: "Link flapping at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandLinkDegraded
-        expr: >-
-          infiniband_port_degraded == 1
-          or infiniband_fabric_port_degraded == 1
+        expr: infiniband_port_degraded == 1
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "Link degraded at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandSymbolErrors
-        expr: >-
-          rate(infiniband_port_total_errors_symbol[5m]) * 60 > 10
-          or rate(infiniband_fabric_port_total_errors_symbol[5m]) * 60 > 10
+        expr: rate(infiniband_port_total_errors_symbol[5m]) * 60 > 10
         labels: {severity: warning}
         annotations:
           summary: "Symbol errors rising at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandReceiveErrors
-        expr: >-
-          rate(infiniband_port_in_errors_local[5m]) * 60 > 1
-          or rate(infiniband_fabric_port_in_errors_local[5m]) * 60 > 1
+        expr: rate(infiniband_port_in_errors_local[5m]) * 60 > 1
         labels: {severity: warning}
         annotations:
           summary: "Damaged packets arriving at {{ $labels.instname }} on {{ $labels.hostname }}"
 
-      # For fabric ports, add the metric to the scrape's names.
       - alert: InfiniBandUncorrectableFEC
-        expr: >-
-          rate(infiniband_port_fec_uncorrectable[5m]) > 0
-          or rate(infiniband_fabric_port_fec_uncorrectable[5m]) > 0
+        expr: rate(infiniband_port_fec_uncorrectable[5m]) > 0
         labels: {severity: warning}
         annotations:
           summary: "Uncorrectable FEC blocks at {{ $labels.instname }} on {{ $labels.hostname }}"
@@ -65,56 +135,33 @@ groups:
           summary: "Congestion at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandDiscards
-        expr: >-
-          rate(infiniband_port_out_errors_drop[5m]) * 60 > 10
-          or rate(infiniband_fabric_port_out_errors_drop[5m]) * 60 > 10
+        expr: rate(infiniband_port_out_errors_drop[5m]) * 60 > 10
         labels: {severity: warning}
         annotations:
           summary: "Packets discarded at {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandCounterSaturated
-        expr: >-
-          infiniband_port_saturated > 0
-          or infiniband_fabric_port_saturated > 0
+        expr: infiniband_port_saturated > 0
         for: 10m
         labels: {severity: info}
         annotations:
           summary: "A counter is full at {{ $labels.instname }} on {{ $labels.hostname }}"
 
-      - alert: InfiniBandNodeSilent
-        expr: >-
-          infiniband_fabric_silent > 0
-        for: 5m
-        labels: {severity: warning}
-        annotations:
-          summary: "Nodes do not answer behind {{ $labels.instname }} on {{ $labels.hostname }}"
-
       - alert: InfiniBandTopologyChange
-        expr: >-
-          infiniband_fabric_diff_count{kind!~"lid_changed|description_changed"} > 0
+        expr: infiniband_fabric_diff_count{kind=~"node_added|node_changed|cable_added"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:
           summary: "The fabric differs from its baseline: {{ $labels.instname }} on {{ $labels.hostname }}"
 
       - alert: InfiniBandStaleSweep
-        expr: >-
-          infiniband_fabric_sweep_age > 3 * infiniband_fabric_sweep_interval + 60
+        expr: infiniband_fabric_sweep_age > 3 * infiniband_fabric_sweep_interval + 60
         labels: {severity: critical}
         annotations:
           summary: "Sweeps have stopped at {{ $labels.instname }} on {{ $labels.hostname }}"
 
-      - alert: InfiniBandFabricUnreachable
-        expr: >-
-          infiniband_fabric_reachable == 0
-        for: 2m
-        labels: {severity: critical}
-        annotations:
-          summary: "The fabric cannot be reached from {{ $labels.instname }} on {{ $labels.hostname }}"
-
       - alert: InfiniBandAgentGone
-        expr: >-
-          last_over_time(infiniband_agent_mads_sent[1d]) unless infiniband_agent_mads_sent
+        expr: last_over_time(infiniband_agent_mads_sent[1d]) unless infiniband_agent_mads_sent
         for: 5m
         labels: {severity: warning}
         annotations:

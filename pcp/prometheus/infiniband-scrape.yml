@@ -26,19 +26,16 @@ scrape_configs:
           infiniband.port.out.errors.drop,\
           infiniband.port.total.errors.symbol,\
           infiniband.port.fec.uncorrectable,\
+          infiniband.finding.severity,\
+          infiniband.finding.muted,\
+          infiniband.finding.verdict,\
+          infiniband.finding.open,\
+          infiniband.finding.opened,\
           infiniband.fabric.reachable,\
-          infiniband.fabric.silent,\
           infiniband.fabric.sweep.age,\
           infiniband.fabric.sweep.interval,\
           infiniband.fabric.diff.count,\
-          infiniband.fabric.port.failed,\
-          infiniband.fabric.port.degraded,\
-          infiniband.fabric.port.flaps,\
-          infiniband.fabric.port.saturated,\
           infiniband.fabric.port.out.bytes,\
-          infiniband.fabric.port.out.wait,\
-          infiniband.fabric.port.in.errors.local,\
-          infiniband.fabric.port.out.errors.drop,\
-          infiniband.fabric.port.total.errors.symbol"
+          infiniband.fabric.port.out.wait"
     static_configs:
       - targets: ["localhost:44322"]

@@ -1,7 +1,6 @@
 package site
 
 import (
-	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -10,7 +9,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/sim"
 	"pmdaib/mad"
 )
 
@@ -18,6 +16,7 @@ var (
 	ruleDefinition = regexp.MustCompile(`(?m)^infiniband\.(\S+) = $`)
 	ruleValue      = regexp.MustCompile(`(?m)^infiniband\.(\S+): (true|false|unknown|\?)`)
 	alertLine      = regexp.MustCompile(`(?m)^\w{3} \w{3} .{16}: InfiniBand [^:]+:(.*) infiniband\.(\S+) .*$`)
+	namedInAlert   = regexp.MustCompile(`\[([^]]*)\]`)
 	shellAction    = regexp.MustCompile(`(?m)(?:->|&) shell .*$`)
 )
 
@@ -46,167 +45,64 @@ type pmie struct {
 	rules  []string
 }
 
-// startPmie evaluates the rules each second. What is meant for the system log
-// is printed instead.
+// startPmie evaluates the rules with their own hold-offs, but each second, and
+// those for findings more often. Their intervals still differ, which gives pmie
+// several contexts. What is meant for the system log is printed instead.
 func (s *site) startPmie(commands ...string) pmie {
 	s.t.Helper()
-	config := s.pmieconf(append([]string{"modify all delta 1sec", "modify all holdoff 0"}, commands...)...)
-	path := s.write("printing.pmie", strings.ReplaceAll(config, " syslog ", " print "))
-	return pmie{s, s.background("pmie", "-v", "-b", "-c", path), ruleNames(config)}
+	config := s.pmieconf(append([]string{"modify global delta 1sec", "modify infiniband.host.link_flapping delta 1sec"}, commands...)...)
+	printing := strings.NewReplacer(" syslog ", " print ", "delta = 10 sec;", "delta = 0.3 sec;").Replace(config)
+	return pmie{s, s.background("pmie", "-v", "-b", "-c", s.write("printing.pmie", printing)), ruleNames(config)}
+}
+
+// values returns what a rule has come to at each sample so far.
+func (p pmie) values(rule string) []string {
+	var values []string
+	for _, match := range ruleValue.FindAllStringSubmatch(p.output.String(), -1) {
+		if match[1] == rule {
+			values = append(values, match[2])
+		}
+	}
+	return values
 }
 
 // awaitFalse waits until pmie has found each rule false, not merely unknown.
-func (p pmie) awaitFalse(rules []string) {
+func (p pmie) awaitFalse(rules ...string) {
 	p.t.Helper()
-	p.await("every rule to be false", func() bool {
-		waiting := slices.Clone(rules)
-		for _, match := range ruleValue.FindAllStringSubmatch(p.output.String(), -1) {
-			waiting = slices.DeleteFunc(waiting, func(rule string) bool { return rule == match[1] && match[2] == "false" })
-		}
-		return len(waiting) == 0
-	})
-}
-
-// alerts returns the instances that each rule has named so far.
-func (p pmie) alerts() map[string]string {
-	alerts := map[string]string{}
-	for _, match := range alertLine.FindAllStringSubmatch(p.output.String(), -1) {
-		alerts[match[2]] += match[1]
+	for _, rule := range rules {
+		p.await(rule+" to be false", func() bool { return slices.Contains(p.values(rule), "false") })
 	}
-	return alerts
 }
 
-func (p pmie) awaitAlerts(want map[string]string) {
+// awaitSamples lets pmie evaluate every rule some more times.
+func (p pmie) awaitSamples(count int) {
 	p.t.Helper()
-	for rule, instance := range want {
-		p.await(rule+" at "+instance, func() bool { return strings.Contains(p.alerts()[rule], "["+instance) })
-	}
+	const slowRule = "host.discards"
+	want := len(p.values(slowRule)) + count
+	p.await("more samples", func() bool { return len(p.values(slowRule)) >= want })
 }
 
-const allRules = "enable infiniband.fabric.fec_uncorrectable"
-
-type fault struct {
-	name    string
-	prepare func(f *sim.Fabric)
-	config  string
-	plant   func(f *sim.Fabric)
-	// fires gives each rule that must fire the start of an instance that it names.
-	fires map[string]string
-	// may lists rules that depend on whether a sample falls inside the fault.
-	may []string
-}
-
-// faults plants most troubles on the agent's own port, which is a local port
-// and a fabric port at once.
-func faults() []fault {
-	small := sim.Small()
-	own, far := key(small.Origin()), key(small.Port("leaf2:2"))+" leaf2"
-	both := func(rules ...string) map[string]string {
-		fires := map[string]string{}
-		for _, rule := range rules {
-			fires["host."+rule], fires["fabric."+rule] = localPort, own
+// messages returns, for each rule, the instances that each of its alerts has named.
+func (p pmie) messages() map[string][][]string {
+	messages := map[string][][]string{}
+	for _, alert := range alertLine.FindAllStringSubmatch(p.output.String(), -1) {
+		var named []string
+		for _, match := range namedInAlert.FindAllStringSubmatch(alert[1], -1) {
+			named = append(named, match[1])
 		}
-		return fires
+		messages[alert[2]] = append(messages[alert[2]], named)
 	}
-	rising := func(counter mad.Counter) func(*sim.Fabric) {
-		return func(f *sim.Fabric) { f.Origin().SetRate(counter, 5) }
-	}
-	degraded := both("link_degraded")
-	degraded["fabric.topology_change"] = localPort + "/width_changed"
-
-	return []fault{
-		{name: "symbol errors", plant: rising(mad.SymbolErrors), fires: both("symbol_errors")},
-		{name: "receive errors", plant: rising(mad.RcvErrors), fires: both("receive_errors")},
-		{name: "congestion", plant: func(f *sim.Fabric) { f.Origin().MakeCongested() }, fires: both("congestion", "discards")},
-		{
-			name:  "uncorrectable blocks",
-			plant: func(f *sim.Fabric) { f.Origin().SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1) },
-			fires: both("fec_uncorrectable"),
-		},
-		{
-			name: "narrow link", config: "rediscover = 2s\n",
-			plant: func(f *sim.Fabric) { f.Origin().SetLink(mad.Link{Width: mad.Width1x, Speed: mad.HDR}) },
-			fires: degraded,
-		},
-		{
-			name: "full counter", config: "clear = none\n",
-			prepare: func(f *sim.Fabric) { f.Origin().Node.SetModel(sim.ModelWideTraffic) },
-			plant:   func(f *sim.Fabric) { f.Origin().Add(mad.VL15Dropped, 1<<16) },
-			fires:   both("counter_saturated"),
-		},
-		{
-			name: "flaps",
-			plant: func(f *sim.Fabric) {
-				for range 10 {
-					f.Origin().Pull()
-					f.Origin().Restore()
-				}
-			},
-			fires: both("link_flapping"),
-			may:   []string{"host.link_down", "fabric.unreachable"},
-		},
-		{
-			name:  "pulled cable",
-			plant: func(f *sim.Fabric) { f.Port("leaf2:2").Pull() },
-			fires: map[string]string{"fabric.link_down": far, "fabric.topology_change": localPort + "/node_removed"},
-			may:   []string{"fabric.node_silent"},
-		},
-		{
-			name:  "silent node",
-			plant: func(f *sim.Fabric) { f.Node("node06").SetSilence(sim.Silent) },
-			fires: map[string]string{"fabric.node_silent": key(small.Port("node06"))},
-			may:   []string{"fabric.topology_change"},
-		},
-		{
-			name:  "own cable pulled",
-			plant: func(f *sim.Fabric) { f.Origin().Pull() },
-			fires: map[string]string{"host.link_down": localPort, "fabric.unreachable": localPort},
-			may:   []string{"fabric.node_silent", "fabric.link_down", "fabric.topology_change"},
-		},
-	}
+	return messages
 }
 
-func TestEachRuleIsQuietUntilItsFault(t *testing.T) {
-	t.Parallel()
-	for _, fault := range faults() {
-		t.Run(fault.name, func(t *testing.T) {
-			t.Parallel()
-			f := healthyFabric()
-			if fault.prepare != nil {
-				fault.prepare(f)
-			}
-			p := startCollector(t, f, fault.config).startPmie(allRules)
-			rules := p.rules
-			if fault.prepare != nil { // an older model has no FEC counters
-				rules = slices.DeleteFunc(rules, func(rule string) bool { return rule == "host.fec_uncorrectable" })
-			}
-			p.awaitFalse(rules)
-			require.Empty(t, p.alerts())
-
-			fault.plant(f)
-			p.awaitAlerts(fault.fires)
-			assert.Subset(t, slices.AppendSeq(fault.may, maps.Keys(fault.fires)), slices.Collect(maps.Keys(p.alerts())))
-		})
-	}
+// named returns each instance that a rule has named with some text in it, repeats included.
+func (p pmie) named(rule, text string) []string {
+	return slices.DeleteFunc(slices.Concat(p.messages()[rule]...), func(instance string) bool { return !strings.Contains(instance, text) })
 }
 
-func TestSweepsGoStaleWithoutTheAdapter(t *testing.T) {
-	t.Parallel()
-	s := startCollector(t, healthyFabric(), "")
-	p := s.startPmie("modify infiniband.fabric.stale_sweep grace 2")
-	p.awaitFalse([]string{"fabric.stale_sweep"})
-	s.removeAdapter()
-	p.awaitAlerts(map[string]string{"fabric.stale_sweep": localPort})
-}
-
-func TestEveryRuleHasAFault(t *testing.T) {
-	t.Parallel()
-	planted := map[string]string{"fabric.stale_sweep": localPort}
-	for _, fault := range faults() {
-		maps.Copy(planted, fault.fires)
-	}
-	rules := ruleNames(startSite(t, healthyFabric(), "").pmieconf(allRules))
-	assert.ElementsMatch(t, rules, slices.Collect(maps.Keys(planted)))
+func (p pmie) awaitNamed(rule, text string, times int) {
+	p.t.Helper()
+	p.await(rule+" at "+text, func() bool { return len(p.named(rule, text)) >= times })
 }
 
 func TestAPortThatWasNeverCabledRaisesNoAlert(t *testing.T) {
@@ -217,18 +113,18 @@ func TestAPortThatWasNeverCabledRaisesNoAlert(t *testing.T) {
 	require.Equal(t, "0", s.Info("infiniband.port.up")["infiniband.port.up"]["unused"])
 
 	p := s.startPmie()
-	p.awaitFalse([]string{"host.link_down"})
-	assert.Empty(t, p.alerts())
+	p.awaitFalse("host.link_down")
+	assert.Empty(t, p.messages())
 
 	f.Port("leaf2:2").Pull()
-	p.awaitAlerts(map[string]string{"host.link_down": "used]"})
-	assert.NotContains(t, p.alerts()["host.link_down"], "unused")
+	p.awaitNamed("host.link_down", "used", 1)
+	assert.Empty(t, p.named("host.link_down", "unused"))
 }
 
 func TestAHostWithoutAFabricLineLogsNothing(t *testing.T) {
 	t.Parallel()
 	p := startSite(t, healthyFabric(), "").startPmie()
-	p.awaitFalse(slices.DeleteFunc(p.rules, func(rule string) bool { return strings.HasPrefix(rule, "fabric.") }))
+	p.awaitFalse(slices.DeleteFunc(p.rules, func(rule string) bool { return strings.HasPrefix(rule, "fabric.") })...)
 	for line := range strings.Lines(p.output.String()) {
 		if strings.TrimSpace(line) != "" {
 			assert.Regexp(t, `^infiniband\.\S+: (false|unknown|\?)`, line)
@@ -243,7 +139,7 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 	hostile.Node.Rename(hostileName)
 	s := startCollector(t, f, "")
 
-	config := s.pmieconf(allRules, "modify global user_action yes", "modify global email_action yes", "modify global pcplog_action yes")
+	config := s.pmieconf("modify global user_action yes", "modify global email_action yes", "modify global pcplog_action yes")
 	actions := shellAction.FindAllString(config, -1)
 	require.Len(t, actions, 3*len(ruleNames(config)))
 	for _, action := range actions {
@@ -253,8 +149,30 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 	// Only the user action, which just echoes, is safe to run in a test.
 	p := s.startPmie("modify global email_action no", "modify global pcplog_action no")
 	hostile.SetRate(mad.SymbolErrors, 5)
-	p.awaitAlerts(map[string]string{"fabric.symbol_errors": key(hostile) + " x"})
-	assert.Regexp(t, `(?m)^infiniband\.fabric\.symbol_errors [\d.]+@`, p.output.String())
-	assert.Contains(t, p.alerts()["fabric.symbol_errors"], "Jan 1 forged]")
+	p.awaitNamed("fabric.link_errors", "Jan 1 forged port 1", 1)
+	echoed := regexp.MustCompile(`(?m)^infiniband\.fabric\.link_errors \d@`)
+	p.await("the user action", func() bool { return echoed.MatchString(p.output.String()) })
 	assert.NoFileExists(t, s.Path("tmp/hit"))
+}
+
+func TestAConfigOfTheFirstReleaseIsUpgraded(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, healthyFabric(), "")
+	header, _, _ := strings.Cut(s.pmieconf(), "\n")
+	s.write("config.pmie", header+`
+// 1 infiniband.fabric.congestion threshold = 5e+06
+// 1 infiniband.fabric.link_down holdoff = "1hour"
+// 1 infiniband.fabric.link_flapping threshold = 5
+// 1 infiniband.fabric.symbol_errors threshold = 100
+// 1 infiniband.host.symbol_errors threshold = 0.5
+// end
+// --- START GENERATED SECTION (do not change this section) ---
+// --- END GENERATED SECTION (changes below will be preserved) ---
+`)
+	config := s.pmieconf()
+	s.run("pmie", "-C", "-c", s.Path("config.pmie"))
+	assert.NotContains(t, config, "e+06")
+	assert.NotContains(t, config, "1hour")
+	assert.Regexp(t, `symbol_errors +\* 60 > 0.5 `, config)
+	assert.Subset(t, ruleNames(config), []string{"fabric.congestion", "fabric.link_down", "fabric.link_flapping", "fabric.link_errors"})
 }

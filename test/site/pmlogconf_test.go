@@ -96,6 +96,29 @@ func TestACollectorLogsEveryPortOnlyIfChosen(t *testing.T) {
 	s.assertArchiveHolds(config)
 }
 
+func TestABurstBetweenTwoSamplesIsInTheArchive(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	s := startCollector(t, f, "")
+	// The test takes the samples itself, so that the faults are sure to fall between them.
+	config := s.write("burst.config", logInterval.ReplaceAllString(s.pmlogconf(), "log advisory on 1 hour"))
+	sample := func(name string) string {
+		s.run("pmlogger", "-c", config, "-T", "1sec", "-l", "-", s.Path(name))
+		return s.Path(name)
+	}
+	before := sample("before")
+	f.Port("leaf1:2").Add(mad.SymbolErrors, 40_000)
+	f.Port("leaf2:2").Pull()
+	s.awaitOpen("link_down", 1)
+	f.Port("leaf2:2").Restore()
+	s.awaitOpen("link_down", 0)
+	s.awaitOpen("link_errors", 1)
+	s.run("pmlogextract", before, sample("after"), s.Path("archive"))
+
+	assert.Regexp(t, `link_errors/.* leaf1 port 2 - node02 port 1"\] value "The link .* has errors`, s.run("pmdumplog", s.Path("archive"), "infiniband.finding.text"))
+	assert.Regexp(t, `(?s)/link_down"\] value 0\n.*/link_down"\] value 1\n`, s.run("pmdumplog", s.Path("archive"), "infiniband.finding.opened"))
+}
+
 // The collector's own adapter has no FEC counters here, so any query for them
 // or for details has gone out to the fabric.
 func TestDefaultsAddNoQueriesToASweep(t *testing.T) {
@@ -106,7 +129,7 @@ func TestDefaultsAddNoQueriesToASweep(t *testing.T) {
 
 	p := s.startPmie()
 	s.record("archive", s.pmlogconf(), 8)
-	p.awaitFalse([]string{"fabric.symbol_errors", "host.symbol_errors"})
+	p.awaitFalse("fabric.congestion", "host.symbol_errors")
 
 	plain := []mad.Attribute{mad.AttrClassPortInfo, mad.AttrPortCounters, mad.AttrPortCountersExtended}
 	var asked []mad.Attribute

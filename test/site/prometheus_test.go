@@ -1,19 +1,23 @@
 package site
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/internal/testutil/testenv"
+	"pmdaib/mad"
 )
 
 var seriesName = regexp.MustCompile(`infiniband_\w+`)
@@ -52,6 +56,8 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	f := healthyFabric()
 	f.Node("node06").Rename(hostileName)
 	s := startCollector(t, f, "fabric_lanes = on\n")
+	f.Port("node06").Add(mad.SymbolErrors, 100)
+	s.awaitOpen("link_errors", 1)
 	page := get(t, "http://"+s.StartProxy()+"/metrics?names=infiniband")
 
 	for _, name := range seriesName.FindAllString(read(t, s.Path("etc/prometheus/infiniband-rules.yml")), -1) {
@@ -66,7 +72,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	}
 }
 
-func TestPrometheusJoinsTwoCollectorsAndRaisesAnAlert(t *testing.T) {
+func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.T) {
 	t.Parallel()
 	f := healthyFabric()
 	shares := startShares(t, f)
@@ -90,14 +96,46 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesAnAlert(t *testing.T) {
 	assert.ElementsMatch(t, keys(f.LinkedPorts()), portKey.FindAllString(query("count by (instname, instance) (infiniband_fabric_port_out_bytes)"), -1))
 	assert.NotContains(t, query("ALERTS"), "=>")
 
+	// The ends of these cables fall to different collectors, so both report each.
+	var shared []*sim.Port
+	const portMetric = "infiniband.fabric.port.up"
+	first := portKey.FindAllString(fmt.Sprint(central.Info(portMetric)[portMetric]), -1)
+	for _, p := range f.LinkedPorts() {
+		if !p.Node.IsSwitch() && p.Node != f.Origin().Node && slices.Contains(first, key(p)) != slices.Contains(first, key(p.Peer())) {
+			shared = append(shared, p)
+		}
+	}
+	require.GreaterOrEqual(t, len(shared), 3)
+	bad, planned, atLimit := shared[0], shared[1], shared[2]
+	for _, s := range shares {
+		s.mute(planned.Node.Name(), "--for", "1h", "--reason", "new cable")
+	}
+	for port, count := range map[*sim.Port]uint64{bad: 11, planned: 11, atLimit: 10} {
+		port.Add(mad.SymbolErrors, count)
+		port.Peer().Add(mad.SymbolErrors, count)
+	}
+	awaitAlert := func(name, link string) {
+		central.await(name+" at "+link, func() bool {
+			return strings.Contains(query(`ALERTS{alertname="`+name+`", alertstate="firing"}`), link)
+		})
+	}
+	linkOf := func(host *sim.Port) string {
+		return fmt.Sprintf(`link="%s port %d - %s port 1"`, host.Peer().Node.Name(), host.Peer().Number, host.Node.Name())
+	}
+	central.await("both collectors' findings", func() bool { return strings.Count(query("infiniband_finding_severity"), "=>") == 4 })
+	awaitAlert("InfiniBandLinkErrors", linkOf(bad))
+	pulled := linkOf(atLimit)
+	atLimit.Pull()
+	awaitAlert("InfiniBandLinkDown", pulled)
+	assert.Equal(t, 2, strings.Count(query("count_over_time(ALERTS[1h])"), "=>"), "every alert that there has been")
+
 	scraped := query(`count by (__name__) ({job="infiniband"})`)
 	for _, name := range seriesName.FindAllString(read(t, central.Path("etc/prometheus/infiniband-rules.yml")), -1) {
-		assert.Equal(t, name != "infiniband_fabric_port_fec_uncorrectable", strings.Contains(scraped, name+" "), name)
+		assert.Contains(t, scraped, name+" ")
 	}
 
-	bad := f.Port("leaf1:2")
-	bad.MakeBad()
-	central.await("the alert", func() bool {
-		return strings.Contains(query(`ALERTS{alertname="InfiniBandSymbolErrors", alertstate="firing"}`), key(bad))
-	})
+	for _, s := range shares {
+		s.mute("--end", planned.Node.Name())
+	}
+	awaitAlert("InfiniBandLinkErrors", linkOf(planned))
 }

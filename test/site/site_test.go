@@ -147,6 +147,20 @@ func (s *site) await(what string, done func() bool) {
 	require.True(s.t, testenv.Until(done), "gave up waiting for %s", what)
 }
 
+// awaitOpen waits until so many findings of a kind are open.
+func (s *site) awaitOpen(kind string, count int) {
+	s.t.Helper()
+	const metric = "infiniband.finding.open"
+	s.await(fmt.Sprint(count, " of ", kind), func() bool { return s.Info(metric)[metric][localPort+"/"+kind] == fmt.Sprint(count) })
+}
+
+// mute runs pmdaib mute, which only root may.
+func (s *site) mute(args ...string) {
+	s.t.Helper()
+	testenv.NeedRoot(s.t)
+	s.run(ibtest.Binary(s.t), append([]string{"mute"}, args...)...)
+}
+
 func (s *site) write(name, text string) string {
 	s.t.Helper()
 	require.NoError(s.t, os.WriteFile(s.Path(name), []byte(text), 0o644))

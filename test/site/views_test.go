@@ -38,6 +38,7 @@ func TestPmrepViewsShowWhatWasPlanted(t *testing.T) {
 		"ib-top":            `ibsim0:1/1 +9\d\.\d +` + key(hot) + ` leaf1 .* node02\n`,
 		"ib-top-errors":     `ibsim0:1/1 +\d+ +` + key(bad) + ` leaf1 .* node03\n`,
 		"ib-top-congestion": `ibsim0:1/1 +\d+ +` + key(congested) + ` leaf2 .* node05\n`,
+		"ib-findings":       `ibsim0:1/link_down/.* 2 +0 +The link from leaf3 port 4 to node12 port 1 is down`,
 		"ib-changes":        `ibsim0:1/node_removed/.* "node12" is gone`,
 	}
 	var sections []string

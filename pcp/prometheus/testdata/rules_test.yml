@@ -6,86 +6,68 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_0:1"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_failed{hostname="h",instname="0x1:1 leaf"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_failed{hostname="h",instname="0x1:2 leaf"}', values: 0x20}
+      - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_1:1"}', values: 0x20}
     alert_rule_test:
       - alertname: InfiniBandLinkDown
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: critical, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Link down at mlx5_0:1 on h"}
-          - exp_labels: {severity: critical, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Link down at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_0:1"}', values: 0x10 3x10}
-      - {series: 'infiniband_fabric_port_flaps{hostname="h",instname="0x1:1 leaf"}', values: 0x10 3x10}
-      - {series: 'infiniband_fabric_port_flaps{hostname="h",instname="0x1:2 leaf"}', values: 5x10 7x10}
+      - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_1:1"}', values: 5x10 7x10}
     alert_rule_test:
       - alertname: InfiniBandLinkFlapping
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Link flapping at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Link flapping at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_degraded{hostname="h",instname="mlx5_0:1"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_degraded{hostname="h",instname="0x1:1 leaf"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_degraded{hostname="h",instname="0x1:2 leaf"}', values: 0x20}
+      - {series: 'infiniband_port_degraded{hostname="h",instname="mlx5_1:1"}', values: 0x20}
     alert_rule_test:
       - alertname: InfiniBandLinkDegraded
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Link degraded at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Link degraded at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_total_errors_symbol{hostname="h",instname="mlx5_0:1"}', values: 0+11x20}
-      - {series: 'infiniband_fabric_port_total_errors_symbol{hostname="h",instname="0x1:1 leaf"}', values: 0+11x20}
-      - {series: 'infiniband_fabric_port_total_errors_symbol{hostname="h",instname="0x1:2 leaf"}', values: 900+9x20}
+      - {series: 'infiniband_port_total_errors_symbol{hostname="h",instname="mlx5_1:1"}', values: 900+9x20}
     alert_rule_test:
       - alertname: InfiniBandSymbolErrors
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Symbol errors rising at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Symbol errors rising at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_in_errors_local{hostname="h",instname="mlx5_0:1"}', values: 0+2x20}
-      - {series: 'infiniband_fabric_port_in_errors_local{hostname="h",instname="0x1:1 leaf"}', values: 0+2x20}
-      - {series: 'infiniband_fabric_port_in_errors_local{hostname="h",instname="0x1:2 leaf"}', values: 900x20}
+      - {series: 'infiniband_port_in_errors_local{hostname="h",instname="mlx5_1:1"}', values: 900x20}
     alert_rule_test:
       - alertname: InfiniBandReceiveErrors
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Damaged packets arriving at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Damaged packets arriving at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_fec_uncorrectable{hostname="h",instname="mlx5_0:1"}', values: 0x13 1x7}
-      - {series: 'infiniband_fabric_port_fec_uncorrectable{hostname="h",instname="0x1:1 leaf"}', values: 0x13 1x7}
-      - {series: 'infiniband_fabric_port_fec_uncorrectable{hostname="h",instname="0x1:2 leaf"}', values: 900x20}
+      - {series: 'infiniband_port_fec_uncorrectable{hostname="h",instname="mlx5_1:1"}', values: 900x20}
     alert_rule_test:
       - alertname: InfiniBandUncorrectableFEC
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Uncorrectable FEC blocks at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Uncorrectable FEC blocks at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
@@ -104,52 +86,35 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_out_errors_drop{hostname="h",instname="mlx5_0:1"}', values: 0+11x20}
-      - {series: 'infiniband_fabric_port_out_errors_drop{hostname="h",instname="0x1:1 leaf"}', values: 0+11x20}
-      - {series: 'infiniband_fabric_port_out_errors_drop{hostname="h",instname="0x1:2 leaf"}', values: 900+9x20}
+      - {series: 'infiniband_port_out_errors_drop{hostname="h",instname="mlx5_1:1"}', values: 900+9x20}
     alert_rule_test:
       - alertname: InfiniBandDiscards
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Packets discarded at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Packets discarded at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_saturated{hostname="h",instname="mlx5_0:1"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_saturated{hostname="h",instname="0x1:1 leaf"}', values: 1x20}
-      - {series: 'infiniband_fabric_port_saturated{hostname="h",instname="0x1:2 leaf"}', values: 0x20}
+      - {series: 'infiniband_port_saturated{hostname="h",instname="mlx5_1:1"}', values: 0x20}
     alert_rule_test:
       - alertname: InfiniBandCounterSaturated
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: info, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "A counter is full at mlx5_0:1 on h"}
-          - exp_labels: {severity: info, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "A counter is full at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
-      - {series: 'infiniband_fabric_silent{hostname="h",instname="mlx5_0:1"}', values: 1x20}
-      - {series: 'infiniband_fabric_silent{hostname="h",instname="mlx5_1:1"}', values: 0x13 1x7}
-    alert_rule_test:
-      - alertname: InfiniBandNodeSilent
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
-            exp_annotations: {summary: "Nodes do not answer behind mlx5_0:1 on h"}
-
-  - interval: 1m
-    input_series:
-      - {series: 'infiniband_fabric_diff_count{hostname="h",instname="mlx5_0:1/cable_moved",kind="cable_moved"}', values: 1x20}
-      - {series: 'infiniband_fabric_diff_count{hostname="h",instname="mlx5_0:1/lid_changed",kind="lid_changed"}', values: 9x20}
+      - {series: 'infiniband_fabric_diff_count{hostname="h",instname="mlx5_0:1/cable_added",kind="cable_added"}', values: 1x20}
+      - {series: 'infiniband_fabric_diff_count{hostname="h",instname="mlx5_0:1/node_removed",kind="node_removed"}', values: 9x20}
     alert_rule_test:
       - alertname: InfiniBandTopologyChange
         eval_time: 15m
         exp_alerts:
-          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1/cable_moved", kind: "cable_moved"}
-            exp_annotations: {summary: "The fabric differs from its baseline: mlx5_0:1/cable_moved on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1/cable_added", kind: "cable_added"}
+            exp_annotations: {summary: "The fabric differs from its baseline: mlx5_0:1/cable_added on h"}
 
   - interval: 1m
     input_series:
@@ -166,17 +131,6 @@ tests:
 
   - interval: 1m
     input_series:
-      - {series: 'infiniband_fabric_reachable{hostname="h",instname="mlx5_0:1"}', values: 0x20}
-      - {series: 'infiniband_fabric_reachable{hostname="h",instname="mlx5_1:1"}', values: 1x20}
-    alert_rule_test:
-      - alertname: InfiniBandFabricUnreachable
-        eval_time: 15m
-        exp_alerts:
-          - exp_labels: {severity: critical, hostname: "h", instname: "mlx5_0:1"}
-            exp_annotations: {summary: "The fabric cannot be reached from mlx5_0:1 on h"}
-
-  - interval: 1m
-    input_series:
       - {series: 'infiniband_agent_mads_sent{hostname="gone"}', values: 1 2 3 stale}
       - {series: 'infiniband_agent_mads_sent{hostname="h"}', values: 1+1x20}
     alert_rule_test:
@@ -185,3 +139,107 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "gone"}
             exp_annotations: {summary: "The InfiniBand agent on gone no longer reports"}
+
+  # Two collectors report one cable, and another that is muted on only one of them.
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="a",fabric="mlx5_0:1",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="b",fabric="mlx5_0:1",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="b",fabric="mlx5_0:1",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_down/0x1:2",kind="link_down",link="planned"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="a",fabric="mlx5_0:1",id="link_down/0x1:2",kind="link_down",link="planned"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="b",fabric="mlx5_0:1",id="link_down/0x1:2",kind="link_down",link="planned"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="b",fabric="mlx5_0:1",id="link_down/0x1:2",kind="link_down",link="planned"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="switch_down/0x2:0",kind="switch_down",link="spine"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="a",fabric="mlx5_0:1",id="switch_down/0x2:0",kind="switch_down",link="spine"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_down/unlisted",kind="link_down"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="a",fabric="mlx5_0:1",id="link_down/unlisted",kind="link_down"}', values: 0x5}
+    alert_rule_test:
+      - alertname: InfiniBandLinkDown
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, id: "link_down/0x1:1", kind: link_down, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Down: leaf port 1 - node port 1"}
+          - exp_labels: {severity: critical, id: "switch_down/0x2:0", kind: switch_down, link: "spine"}
+            exp_annotations: {summary: "Down: spine"}
+          - exp_labels: {severity: critical, id: "link_down/unlisted", kind: link_down}
+            exp_annotations: {summary: "Down: link_down/unlisted"}
+
+  # Each kind raises its own alert and no other.
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_flapping/0x1:1",kind="link_flapping",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_degraded/0x1:1",kind="link_degraded",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="link_errors/0x1:1",kind="link_errors",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="discards/0x1:1",kind="discards",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="node_silent/0x1:1",kind="node_silent",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="miscabled/0x1:1",kind="miscabled",link="leaf port 1 - node port 1"}', values: 1x5}
+    alert_rule_test:
+      - alertname: InfiniBandLinkFlapping
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "link_flapping/0x1:1", kind: link_flapping, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Link flapping: leaf port 1 - node port 1"}
+      - alertname: InfiniBandLinkDegraded
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "link_degraded/0x1:1", kind: link_degraded, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Link degraded: leaf port 1 - node port 1"}
+      - alertname: InfiniBandLinkErrors
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "link_errors/0x1:1", kind: link_errors, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Link errors: leaf port 1 - node port 1"}
+      - alertname: InfiniBandDiscards
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "discards/0x1:1", kind: discards, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Packets discarded: leaf port 1 - node port 1"}
+      - alertname: InfiniBandNodeSilent
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "node_silent/0x1:1", kind: node_silent, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Node silent: leaf port 1 - node port 1"}
+      - alertname: InfiniBandMiscabled
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "miscabled/0x1:1", kind: miscabled, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Miscabled: leaf port 1 - node port 1"}
+
+  # Each collector is blind by itself.
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="a",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="b",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="b",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 0x5}
+      - {series: 'infiniband_finding_severity{hostname="c",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 2x5}
+      - {series: 'infiniband_finding_muted{hostname="c",fabric="mlx5_0:1",id="blind/unreachable",kind="blind"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="blind/saturated",kind="blind"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="blind/stale",kind="blind"}', values: 2x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="blind/0x1:1",kind="blind",link="leaf port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="subnet_manager/missing",kind="subnet_manager"}', values: 2x5}
+    alert_rule_test:
+      - alertname: InfiniBandFabricUnreachable
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, id: "blind/unreachable", kind: blind, hostname: a, fabric: "mlx5_0:1"}
+            exp_annotations: {summary: "The fabric cannot be reached from mlx5_0:1 on a"}
+          - exp_labels: {severity: critical, id: "blind/unreachable", kind: blind, hostname: b, fabric: "mlx5_0:1"}
+            exp_annotations: {summary: "The fabric cannot be reached from mlx5_0:1 on b"}
+      - alertname: InfiniBandCounterSaturated
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "blind/saturated", kind: blind, hostname: a, fabric: "mlx5_0:1"}
+            exp_annotations: {summary: "Error counters are full behind mlx5_0:1 on a"}
+      - alertname: InfiniBandBlind
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "blind/0x1:1", kind: blind, link: "leaf port 1", hostname: a, fabric: "mlx5_0:1"}
+            exp_annotations: {summary: "blind/0x1:1 at leaf port 1, seen from mlx5_0:1 on a"}
+      - alertname: InfiniBandSubnetManager
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: critical, id: "subnet_manager/missing", kind: subnet_manager, hostname: a, fabric: "mlx5_0:1"}
+            exp_annotations: {summary: "subnet_manager/missing, seen from mlx5_0:1 on a"}

@@ -1,0 +1,150 @@
+package site
+
+import (
+	"maps"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
+)
+
+type fault struct {
+	name    string
+	prepare func(f *sim.Fabric)
+	config  string
+	plant   func(s *site, f *sim.Fabric)
+	// fires gives each rule that must fire a part of the one instance that it names.
+	fires map[string]string
+	// may lists rules that depend on whether a sample falls inside the fault.
+	may []string
+}
+
+// faults plants most troubles on the agent's own port, which is a local port
+// and a fabric port at once.
+func faults() []fault {
+	const ownLink = " leaf1 port 1 - node01 port 1"
+	both := func(host, fabric string) map[string]string {
+		return map[string]string{"host." + host: localPort, "fabric." + fabric: ownLink}
+	}
+	return []fault{
+		{
+			name: "errors of every sort at both ends", config: "fabric_lanes = on\n",
+			plant: func(_ *site, f *sim.Fabric) {
+				for _, end := range []*sim.Port{f.Origin(), f.Origin().Peer()} {
+					// A burst that is critical from the start cannot grow worse, which would be news.
+					end.Add(mad.SymbolErrors, 5000)
+					end.SetRate(mad.SymbolErrors, 5)
+					end.SetRate(mad.RcvErrors, 5)
+					end.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1)
+				}
+			},
+			fires: map[string]string{
+				"host.symbol_errors": localPort, "host.receive_errors": localPort, "host.fec_uncorrectable": localPort, "fabric.link_errors": ownLink,
+			},
+		},
+		{
+			name: "congestion", plant: func(_ *site, f *sim.Fabric) { f.Origin().MakeCongested() },
+			fires: map[string]string{
+				"host.congestion": localPort, "fabric.congestion": key(sim.Small().Origin()), "host.discards": localPort, "fabric.discards": ownLink,
+			},
+		},
+		{
+			name: "narrow link", config: "rediscover = 2s\n",
+			plant: func(_ *site, f *sim.Fabric) { f.Origin().SetLink(mad.Link{Width: mad.Width1x, Speed: mad.HDR}) },
+			fires: both("link_degraded", "link_degraded"),
+		},
+		{
+			name: "full counter", config: "clear = none\n",
+			prepare: func(f *sim.Fabric) { f.Origin().Node.SetModel(sim.ModelWideTraffic) },
+			plant:   func(_ *site, f *sim.Fabric) { f.Origin().Add(mad.SymbolErrors, 1<<16) },
+			fires:   map[string]string{"host.counter_saturated": localPort, "fabric.counter_saturated": "error counters are full"},
+			may:     []string{"fabric.link_errors"},
+		},
+		{
+			name: "flaps",
+			plant: func(_ *site, f *sim.Fabric) {
+				f.Origin().Add(mad.LinkDowned, 20)
+				f.Origin().Peer().Add(mad.LinkDowned, 20)
+			},
+			fires: both("link_flapping", "link_flapping"),
+		},
+		{
+			name: "pulled cable", plant: func(_ *site, f *sim.Fabric) { f.Port("leaf2:2").Pull() },
+			fires: map[string]string{"fabric.link_down": " leaf2 port 2 - node06 port 1"},
+		},
+		{
+			name: "silent node", plant: func(_ *site, f *sim.Fabric) { f.Node("node06").SetSilence(sim.Silent) },
+			fires: map[string]string{"fabric.node_silent": " node06 port 1 - leaf2 port 2"},
+		},
+		{
+			name: "own cable pulled", plant: func(_ *site, f *sim.Fabric) { f.Origin().Pull() },
+			fires: both("link_down", "unreachable"),
+			may:   []string{"fabric.link_down"},
+		},
+		{
+			name: "no subnet manager", plant: func(_ *site, f *sim.Fabric) { f.StopSM() },
+			fires: map[string]string{"fabric.subnet_manager": "/subnet_manager/missing "},
+		},
+		{
+			name: "new cable", config: "rediscover = 2s\n", plant: func(_ *site, f *sim.Fabric) { f.Port("leaf1:6").Connect(f.Port("spine1:8")) },
+			fires: map[string]string{"fabric.topology_change": localPort + "/cable_added"},
+		},
+		{
+			name: "missing name map", plant: func(s *site, _ *sim.Fabric) { s.Reload(collectorConfig, "node_name_map = "+s.Path("missing.map")) },
+			fires: map[string]string{"fabric.blind": "missing.map"},
+		},
+	}
+}
+
+func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
+	t.Parallel()
+	for _, fault := range faults() {
+		t.Run(fault.name, func(t *testing.T) {
+			t.Parallel()
+			f := healthyFabric()
+			if fault.prepare != nil {
+				fault.prepare(f)
+			}
+			p := startCollector(t, f, fault.config).startPmie()
+			p.awaitFalse("host.symbol_errors", "host.link_flapping", "fabric.congestion")
+			require.Empty(t, p.messages())
+
+			fault.plant(p.site, f)
+			for rule, instance := range fault.fires {
+				p.awaitNamed(rule, instance, 1)
+			}
+			p.awaitSamples(2)
+			for rule := range fault.fires {
+				assert.Len(t, p.named(rule, ""), 1, rule)
+			}
+			assert.Subset(t, slices.AppendSeq(fault.may, maps.Keys(fault.fires)), slices.Collect(maps.Keys(p.messages())))
+		})
+	}
+}
+
+func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
+	t.Parallel()
+	p := startCollector(t, healthyFabric(), "").startPmie("modify infiniband.fabric.stale_sweep grace 2")
+	p.awaitFalse("fabric.stale_sweep", "host.agent_stopped")
+	p.removeAdapter()
+	p.awaitNamed("fabric.stale_sweep", localPort, 1)
+	assert.Empty(t, p.named("host.agent_stopped", ""))
+
+	// pmcd starts a dead agent again at once, which must fail for it to stay stopped.
+	p.write("agent.sh", "exit 1\n")
+	p.KillAgent()
+	p.awaitNamed("host.agent_stopped", "infiniband", 1)
+}
+
+func TestEveryRuleHasAFault(t *testing.T) {
+	t.Parallel()
+	planted := map[string]string{"fabric.stale_sweep": "", "host.agent_stopped": "", "fabric.miscabled": ""}
+	for _, fault := range faults() {
+		maps.Copy(planted, fault.fires)
+	}
+	assert.ElementsMatch(t, ruleNames(startSite(t, healthyFabric(), "").pmieconf()), slices.Collect(maps.Keys(planted)))
+}

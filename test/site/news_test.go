@@ -1,0 +1,128 @@
+package site
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
+)
+
+// configuredPorts returns the lines that name some ports, each for itself.
+func configuredPorts(f *sim.Fabric, names ...string) string {
+	var lines strings.Builder
+	for _, name := range names {
+		p := f.Port(name)
+		fmt.Fprintf(&lines, "%s %v %d via %s\n", name, p.GUID, p.Number, localPort)
+	}
+	return lines.String()
+}
+
+func TestOneOutageDoesNotHideTheNext(t *testing.T) {
+	t.Parallel()
+	const rule, cable = "fabric.link_down", " leaf1 port 2 - node02 port 1"
+	f := healthyFabric()
+	p := startCollector(t, f, configuredPorts(f, "leaf1:2", "leaf1:3")).startPmie()
+	p.awaitFalse("host.link_down")
+	f.Port("leaf1:2").Pull()
+	p.awaitNamed(rule, cable, 1)
+	p.awaitNamed("host.link_down", "leaf1:2", 1)
+	f.Node("leaf3").PowerOff()
+	p.awaitNamed(rule, " leaf3", 1)
+
+	// One finding takes another's place, so pmie sees as many instances as before.
+	f.Port("leaf1:2").Restore()
+	f.Port("leaf1:3").Pull()
+	p.awaitNamed(rule, " leaf1 port 3 - node03 port 1", 1)
+	p.awaitNamed("host.link_down", "leaf1:3", 1)
+	p.awaitOpen("link_down", 1)
+	f.Port("leaf1:2").Pull()
+	p.awaitNamed(rule, cable, 2)
+
+	p.awaitSamples(2)
+	assert.Len(t, p.named(rule, ""), 4)
+	assert.Len(t, p.named(rule, "/switch_down/"), 1)
+	assert.Len(t, p.named("host.link_down", "leaf1:3"), 1)
+}
+
+func TestAFindingIsAnnouncedWhenItsMuteEndsAndWhenItGrowsWorse(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	p := startCollector(t, f, "").startPmie()
+	p.mute("leaf3", "--for", "1h", "--reason", "new firmware")
+	f.Node("leaf3").PowerOff()
+	p.awaitOpen("switch_down", 1)
+	f.Port("leaf1:2").Add(mad.SymbolErrors, 20)
+	p.awaitNamed("fabric.link_errors", "node02", 1)
+	p.awaitSamples(2)
+	require.Len(t, p.messages(), 1, "planned work is silent")
+
+	f.Port("leaf1:2").Add(mad.SymbolErrors, 5000)
+	p.awaitNamed("fabric.link_errors", "node02", 2)
+	p.mute("--end", "leaf3")
+	p.awaitNamed("fabric.link_down", " leaf3", 1)
+	p.awaitSamples(2)
+	assert.Len(t, p.named("fabric.link_down", ""), 1)
+	assert.Len(t, p.named("fabric.link_errors", ""), 2)
+}
+
+func TestNoClientTakesAnothersNewsAndFindingsSendNothing(t *testing.T) {
+	t.Parallel()
+	const news = "infiniband.finding.news"
+	f := healthyFabric()
+	f.Port("leaf1:2").Add(mad.SymbolErrors, 5000)
+	s := startSite(t, f, "fabric via "+localPort+"\nsweep = 1h\n")
+	s.awaitOpen("link_errors", 1)
+	// Each pminfo is given the slot of the one before it.
+	for range 3 {
+		require.Len(t, s.Info(news)[news], 1)
+		for _, severity := range s.Info(news)[news] {
+			assert.Equal(t, "1", severity)
+		}
+	}
+	assert.Equal(t, map[string]string{localPort: "1"}, s.Info("infiniband.finding.verdict")["infiniband.finding.verdict"])
+	// The collector's own work may fall within one try, but not within all.
+	s.await("a fetch during which nothing is sent", func() bool {
+		f.ResetStats()
+		s.run("pminfo", "-fl", "infiniband.finding")
+		return len(f.Stats().MADs) == 0
+	})
+	p := s.startPmie()
+	p.awaitNamed("fabric.link_errors", "node02", 1)
+	// A new agent cannot know what pmie has been told, and errs on the side of telling.
+	s.Restart()
+	p.awaitNamed("fabric.link_errors", "node02", 2)
+}
+
+func TestAStormIsAnnouncedInMessagesThatTheLogCanHold(t *testing.T) {
+	t.Parallel()
+	const rule, bad, listed = "fabric.link_errors", 1100, 1000
+	f, err := sim.FatTree(1300)
+	require.NoError(t, err)
+	hosts := slices.DeleteFunc(f.LinkedPorts(), func(p *sim.Port) bool { return p.Node.IsSwitch() })
+	for i, p := range hosts[:bad] {
+		p.Node.Rename(fmt.Sprintf("%064d", i))
+		p.Add(mad.SymbolErrors, 5000)
+	}
+	s := startSite(t, f, "fabric via "+localPort+"\nsweep = 3s\n")
+	s.awaitOpen("link_errors", bad)
+	p := s.startPmie("disable infiniband.fabric", "enable infiniband."+rule, "modify infiniband."+rule+" delta 0.1sec")
+	p.awaitNamed(rule, "", listed+1)
+	hosts[bad].Add(mad.SymbolErrors, 20)
+	p.awaitNamed(rule, "", listed+2)
+	p.awaitSamples(1)
+
+	named := p.named(rule, "")
+	assert.Contains(t, strings.Join(p.messages()[rule][0], ""), "/link_errors/unlisted ")
+	assert.Contains(t, named[len(named)-1], hosts[bad].Node.Name())
+	assert.Len(t, slices.Compact(slices.Sorted(slices.Values(named))), listed+2)
+	assert.Len(t, named, listed+2)
+	for _, line := range alertLine.FindAllString(p.output.String(), -1) {
+		assert.Less(t, len(line), 8000)
+	}
+}

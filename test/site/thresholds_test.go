@@ -1,0 +1,109 @@
+package site
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
+)
+
+func TestRulesForFindingsAreQuietAtTheAgentsThresholds(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	p := startCollector(t, f, "fabric_lanes = on\n").startPmie()
+	limits := []struct {
+		rule      string
+		counter   mad.Counter
+		most      uint64
+		at, above string
+	}{
+		{"fabric.link_errors", mad.SymbolErrors, 10, "node02", "node03"},
+		{"fabric.link_errors", mad.RcvErrors, 1, "node04", "node05"},
+		{"fabric.discards", mad.XmitDiscards, 10, "node06", "node07"},
+		{"fabric.link_flapping", mad.LinkDowned, 2, "node08", "node09"},
+	}
+	for _, limit := range limits {
+		for host, count := range map[string]uint64{limit.at: limit.most, limit.above: limit.most + 1} {
+			f.Port(host).Add(limit.counter, count)
+			f.Port(host).Peer().Add(limit.counter, count)
+		}
+	}
+	f.Port("node06").AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1)
+	p.awaitNamed("fabric.link_errors", "node06", 1)
+	for _, limit := range limits {
+		p.awaitNamed(limit.rule, limit.above, 1)
+	}
+	p.awaitSamples(3)
+	for _, limit := range limits {
+		assert.Empty(t, p.named(limit.rule, limit.at))
+		assert.Len(t, p.named(limit.rule, limit.above), 1)
+	}
+}
+
+func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	below, above := f.Port("leaf1:2"), f.Port("leaf1:3")
+	s := startCollector(t, f, configuredPorts(f, "leaf1:2", "leaf1:3"))
+	// A sample must hold many counts for a twentieth to show, so all but congestion get 2,000 a second.
+	p := s.startPmie("modify global holdoff 0", "modify infiniband.host.link_flapping threshold 2000",
+		"modify infiniband.host.symbol_errors threshold 120000", "modify infiniband.host.receive_errors threshold 120000",
+		"modify infiniband.host.discards threshold 120000", "modify infiniband.host.fec_uncorrectable threshold 120000")
+	for port, share := range map[*sim.Port]float64{below: 0.95, above: 1.05} {
+		for _, counter := range []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards, mad.LinkDowned} {
+			port.SetRate(counter, share*2000)
+		}
+		port.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, share*2000)
+		port.SetRate(mad.XmitWait, share*100_000_000)
+	}
+	want := map[string]string{"fabric.congestion": key(above) + " leaf1"}
+	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping", "congestion"} {
+		want["host."+rule] = "leaf1:3"
+	}
+	// A busy machine can put any one sample out by more than that.
+	for rule, instance := range want {
+		p.await(rule+" to name only "+instance+" three times", func() bool {
+			return len(slices.DeleteFunc(p.messages()[rule], func(named []string) bool { return !slices.Equal(named, []string{instance}) })) >= 3
+		})
+	}
+}
+
+func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
+	t.Parallel()
+	var commands []string
+	for _, rule := range []string{
+		"fabric.congestion", "host.congestion", "host.symbol_errors", "host.receive_errors", "host.discards", "host.fec_uncorrectable", "host.link_flapping",
+	} {
+		commands = append(commands, "modify infiniband."+rule+" threshold 5000000")
+	}
+	assert.Equal(t, len(commands), strings.Count(startSite(t, healthyFabric(), "").pmieconf(commands...), "> 5000000 "))
+}
+
+func TestRulesForRatesFireWhileAnotherHostKeepsRebooting(t *testing.T) {
+	t.Parallel()
+	const samples = 6
+	f := healthyFabric()
+	f.Port("leaf1:2").SetRate(mad.SymbolErrors, 1000)
+	f.Port("leaf1:2").SetRate(mad.XmitWait, 1e9)
+	p := startCollector(t, f, configuredPorts(f, "leaf1:2", "node06:1")).startPmie()
+	rules := []string{"host.symbol_errors", "fabric.congestion"}
+	for _, rule := range rules {
+		p.awaitNamed(rule, "leaf1", 1)
+	}
+	for range samples / 2 {
+		f.Node("node06").PowerOff()
+		p.awaitSamples(1)
+		f.Node("node06").PowerOn()
+		p.awaitSamples(1)
+	}
+	for _, rule := range rules {
+		values := p.values(rule)
+		fired := slices.DeleteFunc(slices.Clone(values[len(values)-samples:]), func(value string) bool { return value != "true" })
+		// On a busy machine a reading can come too late for its fetch.
+		assert.GreaterOrEqual(t, len(fired), samples-1, "%s: %v", rule, values)
+	}
+}
