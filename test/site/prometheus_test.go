@@ -56,7 +56,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	f := healthyFabric()
 	f.Node("node06").Rename(hostileName)
 	s := startCollector(t, f, "fabric_lanes = on\n")
-	f.Port("node06").Add(mad.SymbolErrors, 100)
+	f.Port("leaf2:2").Add(mad.SymbolErrors, 100)
 	s.awaitOpen("link_errors", 1)
 	page := get(t, "http://"+s.StartProxy()+"/metrics?names=infiniband")
 
