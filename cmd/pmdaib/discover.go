@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -26,7 +27,7 @@ type discoverFlags struct {
 	attach  attachFlags
 
 	list, adapters, switches, routers bool
-	checkList                         string
+	checkList, planOutput             string
 	exitCode                          bool
 }
 
@@ -34,7 +35,7 @@ func newDiscoverCommand() *cobra.Command {
 	var d discoverFlags
 	command := &cobra.Command{
 		Use:   "discover [flags] [OUTPUT]",
-		Short: "Map the fabric, or compare it with a saved topology",
+		Short: "Map the fabric, or compare it with a saved topology or a cabling plan",
 		Long: `Map the nodes and cables of the subnet, and print them in the form of
 ibnetdiscover's report, or write them to the file OUTPUT. Nodes that do not
 answer are named on standard error, and the rest is still reported.
@@ -43,7 +44,9 @@ A saved topology is a report or a cache, from this command or from ibnetdiscover
 or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
 		Example: `  pmdaib discover good.topo
   pmdaib discover --diff good.topo --exit-code
-  pmdaib discover --diff monday.topo --load-cache tuesday.topo`,
+  pmdaib discover --diff monday.topo --load-cache tuesday.topo
+  pmdaib discover --write-plan cabling.csv
+  pmdaib discover --plan cabling.csv --exit-code`,
 		RunE: d.run,
 	}
 	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{discoverMisused, err} })
@@ -56,14 +59,17 @@ or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
 	flags.BoolVarP(&d.switches, "Switch_list", "S", false, "print one line for each switch")
 	flags.BoolVarP(&d.routers, "Router_list", "R", false, "print one line for each router")
 	flags.BoolVarP(&d.options.Full, "full", "f", false, "add each port's speed, width and VLCap codes")
-	flags.BoolVar(&d.options.JSON, "json", false, "print the topology, or the differences, as JSON")
+	flags.BoolVar(&d.options.JSON, "json", false, "print the topology, the differences or the mismatches as JSON")
 	flags.BoolVar(&d.options.Graphviz, "graphviz", false, "print the topology as a Graphviz graph")
 	flags.StringVar(&d.options.NamesPath, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
 	flags.StringVar(&d.options.CachePath, "cache", "", "also save the topology to a `file`, in ibnetdiscover's binary form")
 	flags.StringVar(&d.options.LoadPath, "load-cache", "", "take the topology from a saved `file`, not from the fabric")
 	flags.StringVar(&d.options.DiffPath, "diff", "", "print what has changed since a saved `file`")
 	flags.StringVar(&d.checkList, "diffcheck", "sw,ca,router,port", "compare this `list`, out of sw, ca, router, port, lid and nodedesc")
-	flags.BoolVar(&d.exitCode, "exit-code", false, "exit with 1 if --diff finds a difference or, without it, if anything is unreachable")
+	flags.StringArrayVar(&d.options.PlanPaths, "plan", nil, "check the cabling against a plan `file`: CSV, .xlsx or ibdm's .topo; may be repeated")
+	flags.StringVar(&d.planOutput, "write-plan", "", "write the cabling as a plan to a CSV `file`, or with - to standard output")
+	flags.StringVar(&d.options.LabelsPath, "labels", "", "take front-panel port labels from a saved `file`")
+	flags.BoolVar(&d.exitCode, "exit-code", false, "exit with 1 if --diff or --plan finds anything or, without them, if anything is unreachable")
 	flags.BoolVar(&d.options.UseSA, "sa", false, "ask the subnet administrator, and send no SMPs")
 	flags.IntVarP(&d.attach.smpsInFlight, "outstanding_smps", "o", mad.DefaultSMPsInFlight, "keep at most this `number` of SMPs in flight")
 	d.attach.add(flags)
@@ -86,20 +92,26 @@ func (d *discoverFlags) listedTypes() (types []mad.NodeType) {
 // check refuses flags that do not go together, and completes the options.
 func (d *discoverFlags) check(command *cobra.Command, args []string) (err error) {
 	diffs := command.Flags().Changed("diff")
+	plans := len(d.options.PlanPaths) > 0
+	d.options.AsPlan, d.options.OutputPath = d.planOutput != "", d.planOutput
 	forms := 0
-	for _, chosen := range []bool{d.options.Ports, d.listedTypes() != nil, d.options.Graphviz, d.options.JSON || diffs} {
+	for _, chosen := range []bool{d.options.Ports, d.listedTypes() != nil, d.options.Graphviz, d.options.AsPlan, d.options.JSON || diffs || plans} {
 		if chosen {
 			forms++
 		}
 	}
-	for _, name := range []string{"diff", "load-cache", "cache"} {
+	for _, name := range []string{"diff", "load-cache", "cache", "write-plan", "labels"} {
 		if flag := command.Flag(name); flag.Changed && flag.Value.String() == "" {
 			return fmt.Errorf("--%s needs a file name", name)
 		}
 	}
 	switch {
-	case forms > 1:
-		return errors.New("choose one of -p, a list of nodes, --graphviz, --json and --diff; only the last two go together")
+	case slices.Contains(d.options.PlanPaths, ""):
+		return errors.New("--plan needs a file name")
+	case forms > 1, diffs && plans:
+		return errors.New("choose one of -p, a list of nodes, --graphviz, --write-plan, --json, --diff and --plan; only --json goes with either of the last two")
+	case len(args) > 0 && (plans || d.options.AsPlan):
+		return fmt.Errorf("--plan and --write-plan each take one file; to use a saved topology, give it as --load-cache %s", args[0])
 	case len(args) > 1:
 		return errors.New("name one output file at most")
 	case len(args) == 1 && diffs:

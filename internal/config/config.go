@@ -41,6 +41,7 @@ type Config struct {
 
 	NodeNameMap string   // need not exist if it is [DefaultNodeNameMap]; "" for none
 	Baselines   []string // topology files, at most one a fabric
+	Plans       []string // cabling plans
 	FabricLanes bool
 	Share       Share
 	Images      int

@@ -91,7 +91,11 @@ var settings = sync.OnceValue(func() []*Setting {
 	}, {
 		Key: "baseline", Value: "FILE", Example: "baseline = /etc/rdma/fabric.topology", repeats: true,
 		help: "A file that shows a fabric as it should be cabled, from pmdaib discover, ibnetdiscover or ibdiagnet. Give one for each fabric.",
-		set:  addBaseline,
+		set:  addFile(func(c *Config) *[]string { return &c.Baselines }),
+	}, {
+		Key: "plan", Value: "FILE", Example: "plan = /etc/rdma/cabling.csv", repeats: true,
+		help: "A cabling plan by name, as CSV, an .xlsx workbook or ibdm's .topo. It covers the nodes that it names, and the baseline covers the rest.",
+		set:  addFile(func(c *Config) *[]string { return &c.Plans }),
 	}, {
 		Key: "share", Value: "K/N", Default: "1/1",
 		help: "Sweep share K of the nodes, as one of N collectors on a fabric. N is at most 1024.",

@@ -115,16 +115,19 @@ func setPath(field func(*Config) *string) setter {
 	}
 }
 
-func addBaseline(p *parser, values []string) error {
-	path, err := p.path(values)
-	switch {
-	case err != nil || path == "" || slices.Contains(p.config.Baselines, path):
-		return err
-	case len(p.config.Baselines) == maxFabrics:
-		return fmt.Errorf("too many files: the limit is %d", maxFabrics)
+func addFile(field func(*Config) *[]string) func(*parser, []string) error {
+	return func(p *parser, values []string) error {
+		path, err := p.path(values)
+		files := field(p.config)
+		switch {
+		case err != nil || path == "" || slices.Contains(*files, path):
+			return err
+		case len(*files) == maxFabrics:
+			return fmt.Errorf("too many files: the limit is %d", maxFabrics)
+		}
+		*files = append(*files, path)
+		return nil
 	}
-	p.config.Baselines = append(p.config.Baselines, path)
-	return nil
 }
 
 func setMKeyFile(p *parser, values []string) error {

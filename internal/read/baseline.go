@@ -61,6 +61,7 @@ func (c *Collector) AcceptBaseline() (err error) {
 			port.CountsLink = port.Present && !port.Foreign
 		}
 	}
+	c.checkCabling(topology, topology)
 	c.publish(c.describePorts())
 	return nil
 }
@@ -98,6 +99,7 @@ func (c *Collector) compare(current *fabric.Topology) (labelled, fresh *fabric.T
 			differences = fabric.Diff(b.topology, labelled, fabric.AllChecks, names)
 		}
 	})
+	c.checkCabling(b.topology, labelled)
 	if err != nil && !wasUnsaved {
 		c.log.Error("the baseline will not outlast a restart", zap.Error(err))
 	}

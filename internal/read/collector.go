@@ -47,7 +47,8 @@ type Collector struct {
 	config *config.Config
 	names  fabric.Names
 	// problems describes, by kind of file, those that are of no use.
-	problems [2][]string
+	problems [4][]string
+	cabling  cabling
 	// topology is nil until the first discovery, unless one was saved.
 	topology *fabric.Topology
 	manager  manager
@@ -64,6 +65,8 @@ type Collector struct {
 const (
 	nameMapProblems = iota
 	baselineProblems
+	planFileProblems
+	planMatchProblems
 )
 
 func newCollector(p *poller, via config.Via, options *Options, cfg *config.Config) *Collector {
@@ -141,7 +144,7 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 		Via: c.via, Config: c.config, Reachable: c.reachable(), Ports: ports, Manager: c.nameManager(), Managers: c.managers,
 		Discovery: snapshot.Discovery{Names: c.names, Count: d.count, At: d.endedAt, Duration: d.duration},
 		Sweeps:    s.complete, Recent: s.recent, Optional: s.optional, Delay: s.delay, SpotLimit: s.spotLimit,
-		Baseline: c.baseline.topology, Differences: c.baseline.differences, Compared: c.baseline.compared,
+		Baseline: c.baseline.topology, Differences: c.baseline.differences, Compared: c.baseline.compared, Miscabling: c.cabling.mismatches,
 		Problems: slices.Concat(c.problems[:]...),
 	}
 	if c.topology != nil && c.topology.Source != fabric.FromFile {

@@ -126,6 +126,7 @@ func (c *Collector) reconfigure(cfg *config.Config) {
 		c.log.Error("node name map not used", zap.Error(err))
 		c.problems[nameMapProblems] = []string{err.Error()}
 	}
+	c.loadPlans(cfg)
 	c.news.Send()
 	if d, topology := &c.discovery, c.Snapshot().Discovery.Topology; topology != nil {
 		d.fullAt = min(d.fullAt, d.fullBeganAt+cfg.Rediscover)

@@ -7,6 +7,7 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/fabric/plan"
 	"pmdaib/mad"
 )
 
@@ -46,6 +47,8 @@ type Fabric struct {
 	// Differences says how the fabric differs from its baseline, if Compared is set.
 	Differences []fabric.Difference
 	Compared    bool
+	// Miscabling says where the fabric departs from its plans or, where they are silent, from its baseline.
+	Miscabling []plan.Mismatch
 	// Problems describes each file that the config names and that is of no use.
 	Problems []string
 }

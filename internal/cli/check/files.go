@@ -13,6 +13,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/daemon"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/fabric/plan"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 	"pmdaib/pmda"
@@ -44,6 +45,7 @@ func (c *checker) checkConfig(ctx context.Context, pcp pmda.Config, agent regist
 	c.checkPortKeys()
 	c.checkNames()
 	c.checkBaselines()
+	c.checkPlans()
 	c.checkTLS()
 	return key
 }
@@ -128,6 +130,16 @@ func (c *checker) checkBaselines() {
 			c.fileProblem(fmt.Errorf("baseline: %w", err), "correct the file or make a new one with `pmdaib discover`, "+reloadAdvice)
 		} else {
 			c.ok("baseline %s has %s", path, count(len(topology.Nodes), "node"))
+		}
+	}
+}
+
+func (c *checker) checkPlans() {
+	for _, path := range c.config.Plans {
+		if loaded, err := plan.Load(path); err != nil {
+			c.fileProblem(fmt.Errorf("plan: %w", err), "correct the file or make a new one with `pmdaib discover --write-plan`, "+reloadAdvice)
+		} else {
+			c.ok("plan %s has %s", path, count(loaded.Cables(), "cable"))
 		}
 	}
 }

@@ -13,6 +13,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/fabric/plan"
 	"pmdaib/mad"
 )
 
@@ -33,6 +34,13 @@ type Options struct {
 	// DiffPath names a saved topology to compare with, in the respects that Checks lists.
 	DiffPath string
 	Checks   fabric.Checks
+
+	// PlanPaths names cabling plans to check the topology against.
+	PlanPaths []string
+	// LabelsPath names a saved topology whose front-panel labels the topology takes.
+	LabelsPath string
+	// AsPlan writes the topology as a cabling plan.
+	AsPlan bool
 
 	// At most one of these chooses a form other than ibnetdiscover's report.
 	// Only JSON also applies to a comparison.
@@ -70,6 +78,10 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 			return false, err
 		}
 	}
+	plans, labelled, err := c.loadPlans()
+	if err != nil {
+		return false, err
+	}
 	topology, whySA, err := c.currentTopology(ctx, before)
 	if err != nil {
 		return false, err
@@ -77,6 +89,7 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 	if topology.Source == fabric.FromSA && !c.UseSA {
 		c.Warn(whySA + ", so this is the subnet manager's last sweep")
 	}
+	topology = topology.WithLabels(labelled)
 	if before != nil { // Each takes the other's labels, and the newer ones win.
 		before = before.WithLabels(topology)
 		topology = topology.WithLabels(before)
@@ -91,6 +104,9 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 	style := fabric.Style{Names: names, Full: c.Full}
 	if before != nil {
 		return c.compare(before, topology, style)
+	}
+	if len(plans) > 0 {
+		return c.checkPlans(plans, topology, names)
 	}
 	write := func(w io.Writer) error { return c.write(w, topology, style) }
 	if c.OutputPath != "" && c.OutputPath != "-" {
@@ -156,6 +172,8 @@ func (c *Command) compare(before, after *fabric.Topology, style fabric.Style) (d
 
 func (c *Command) write(w io.Writer, topology *fabric.Topology, style fabric.Style) error {
 	switch {
+	case c.AsPlan:
+		return plan.Write(w, topology, style.Names)
 	case c.Ports:
 		return topology.WritePorts(w, style)
 	case c.NodeTypes != nil:
