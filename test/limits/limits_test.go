@@ -107,6 +107,7 @@ func TestTextPastItsLimitIsRefused(t *testing.T) {
 	}{
 		{"config", "32 MiB", usualCap, []string{"check", "-c"}},
 		{"name map", "32 MiB", usualCap, []string{"discover", "--node-name-map"}},
+		{"plan", "32 MiB", usualCap, []string{"discover", "--plan"}},
 		{"topology", "256 MiB", topologyCap, []string{"discover", "--diff"}},
 	} {
 		for name, test := range map[string]struct {

@@ -127,6 +127,8 @@ func TestConfigAndItsFiles(t *testing.T) {
 	}
 	onTree(t, tree, files(tree.Path("absent"), writeFile(t, "nonsense\n"), "nameless.key")).
 		expect(3, `PROBLEM +node_name_map: .*no such file`, `PROBLEM +baseline: `, `PROBLEM +TLS: .*does not match`)
+	onTree(t, tree, "plan = "+writeFile(t, "From,Port,To,Port\na,1,b,1\n")+"\nplan = "+writeFile(t, "nonsense\n")+"\n").
+		expect(1, `ok +plan .* has 1 cable`, `PROBLEM +plan: .*no row names`)
 	onTree(t, tree, "swep = 1s\n\nsweep = \x1b[2Jsoon\n").expect(2, `PROBLEM +.*file:1: .*sweep`, `PROBLEM +.*file:3: `, `Fix: .*SIGHUP`, `^Port mlx5_0:1`)
 	runCheck(t, Options{ConfigPath: tree.Path("absent")}).expect(1, `PROBLEM +.*no such file`)
 }

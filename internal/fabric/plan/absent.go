@@ -14,6 +14,8 @@ import (
 type absentee struct {
 	name  string
 	wants []*want
+	// isHost says that it is known not to forward, so nothing lies behind it.
+	isHost bool
 	// unseen says that it may well be there, behind a gap.
 	unseen bool
 	// vacant holds its cables whose other port is there and empty, and usurped
@@ -71,6 +73,9 @@ func (s *survey) hides(port *fabric.Port) bool {
 // walk offers each absentee that is cabled to this one, and goes on from those that are taken.
 func (a *absentee) walk(take func(*absentee) bool) {
 	for queue := []*absentee{a}; len(queue) > 0; queue = queue[1:] {
+		if queue[0].isHost {
+			continue
+		}
 		for _, w := range queue[0].wants {
 			if _, far := queue[0].sides(w); far.absent != nil && take(far.absent) {
 				queue = append(queue, far.absent)

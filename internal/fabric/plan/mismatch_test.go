@@ -168,3 +168,10 @@ func TestNamesCannotControlATerminal(t *testing.T) {
 	assert.Len(t, found, 2)
 	assert.NotContains(t, fmt.Sprintf("%+v", found), "\x1b")
 }
+
+func TestASilentHostHidesNoSwitch(t *testing.T) {
+	now := cluster().without("leaf1:2", "leaf2:1", "leaf2:2", "leaf2:21").topology(t, "leaf1:2")
+	found := check(t, cluster().plan(t), nil, now)
+	require.Len(t, found, 1)
+	assert.Contains(t, found[0].Text, "leaf2 is in the plan but not in the fabric")
+}

@@ -305,7 +305,7 @@ func (s *survey) absentSocket(e *end, former *fabric.Port, w *want) socket {
 		key.part, name = cmp.Or(key.part, e.part), shown.Name
 	}
 	if s.absentee[key] == nil {
-		s.absentee[key] = &absentee{name: name}
+		s.absentee[key] = &absentee{name: name, isHost: isAdapterName(e.part) || shown.Role == fabric.CA}
 	}
 	s.absentee[key].wants = append(s.absentee[key].wants, w)
 	return socket{absent: s.absentee[key], shown: shown}
