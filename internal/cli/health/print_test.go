@@ -1,0 +1,29 @@
+package health
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/finding"
+)
+
+func TestAStormIsSummarisedAndForeignTextStaysText(t *testing.T) {
+	report := &finding.Report{Verdict: finding.Verdict(finding.Critical), Scope: "a fabric", At: time.Now()}
+	for i := range 10_000 {
+		report.Findings = append(report.Findings, &finding.Finding{Kind: finding.LinkDown, Severity: finding.Critical, Text: fmt.Sprintf("cable %d", i)})
+	}
+	report.Findings = append(report.Findings, &finding.Finding{Kind: finding.Discards, Severity: finding.Warning, Muted: true, Text: "a\nHEALTHY\x1b[2J"})
+	for all, shown := range map[bool]int{false: mostShown, true: 10_000} {
+		var out strings.Builder
+		require.NoError(t, WriteText(&out, report, all))
+		assert.True(t, strings.HasPrefix(out.String(), "CRITICAL: 10001 findings (10000 critical, 1 muted) in a fabric"))
+		assert.Equal(t, shown, strings.Count(out.String(), "CRITICAL link_down"))
+		assert.Equal(t, !all, strings.Contains(out.String(), "9980 more of kind link_down are left out"))
+		assert.Contains(t, out.String(), "\nMUTED discards: a HEALTHY?[2J\n")
+	}
+}
