@@ -136,6 +136,9 @@ func (h *healthFlags) question() (question health.Question, err error) {
 	if _, err := config.ParseTargets(question.Nodes); err != nil {
 		return question, fmt.Errorf("--nodes: %w", err)
 	}
+	if !h.json && !h.all {
+		question.Most = health.MostShown
+	}
 	question.Since, question.Until, err = health.ParsePeriod(h.since, h.until, time.Now())
 	return question, err
 }
@@ -157,7 +160,7 @@ func (h *healthFlags) readFabric(ctx context.Context, question health.Question) 
 		}
 		cfg = loaded
 	}
-	cfg.Baselines = append(cfg.Baselines, h.baselines...)
+	cfg.Baselines, cfg.Plans = append(cfg.Baselines, h.baselines...), append(cfg.Plans, h.plans...)
 	uplink, err := h.attach.dial()
 	if err != nil {
 		return nil, err

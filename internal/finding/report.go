@@ -14,8 +14,73 @@ type Report struct {
 	At    time.Time `json:"at"`
 	// Findings are in the order of [WorstFirst].
 	Findings []*Finding `json:"findings"`
+	// LeftOut counts those that there was no room for.
+	LeftOut []Count `json:"left_out,omitempty"`
 	// Notes are sentences about what the answer does not cover.
 	Notes []string `json:"notes,omitempty"`
+}
+
+// Class is what findings are counted by.
+type Class struct {
+	Kind     Kind     `json:"kind"`
+	Severity Severity `json:"severity"`
+	Muted    bool     `json:"muted"`
+}
+
+// Class returns the finding's.
+func (f *Finding) Class() Class { return Class{f.Kind, f.Severity, f.Muted} }
+
+// Count is a number of findings.
+type Count struct {
+	Class
+	Count int `json:"count"`
+}
+
+// Shortlist keeps the worst findings of each kind, and counts the others.
+type Shortlist struct {
+	// Most is how many of a kind it keeps.
+	Most int
+
+	kept    map[Kind][]*Finding
+	leftOut map[Class]int
+}
+
+// Add offers some findings.
+func (s *Shortlist) Add(findings ...*Finding) {
+	if s.kept == nil {
+		s.kept, s.leftOut = map[Kind][]*Finding{}, map[Class]int{}
+	}
+	for _, f := range findings {
+		s.kept[f.Kind] = append(s.kept[f.Kind], f)
+		if len(s.kept[f.Kind]) > 2*s.Most {
+			s.trim(f.Kind)
+		}
+	}
+}
+
+func (s *Shortlist) trim(kind Kind) {
+	kept := s.kept[kind]
+	slices.SortFunc(kept, WorstFirst)
+	for _, f := range kept[min(len(kept), s.Most):] {
+		s.leftOut[f.Class()]++
+	}
+	s.kept[kind] = kept[:min(len(kept), s.Most)]
+}
+
+// Result returns what was kept, in the order of [WorstFirst], and what was not.
+func (s *Shortlist) Result() (kept []*Finding, leftOut []Count) {
+	for kind := range s.kept {
+		s.trim(kind)
+		kept = append(kept, s.kept[kind]...)
+	}
+	for class, count := range s.leftOut {
+		leftOut = append(leftOut, Count{class, count})
+	}
+	slices.SortFunc(kept, WorstFirst)
+	slices.SortFunc(leftOut, func(a, b Count) int {
+		return WorstFirst(&Finding{Kind: a.Kind, Severity: a.Severity, Muted: a.Muted}, &Finding{Kind: b.Kind, Severity: b.Severity, Muted: b.Muted})
+	})
+	return kept, leftOut
 }
 
 // Verdict sums up a report. Its number is the exit status of `pmdaib health`.

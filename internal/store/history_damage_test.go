@@ -233,9 +233,9 @@ func TestTheReleasedHistoryOpensWhole(t *testing.T) {
 	want := releasedHistory()
 	assert.Equal(t, want, h.contents())
 	ended := want.ended[0]
-	found, _, _, err := h.Ended(*ended.Until, *ended.Until, func(outline *finding.Finding) bool {
+	found, _, err := h.Ended(*ended.Until, *ended.Until, func(outline *finding.Finding) bool {
 		return finding.WorstFirst(outline, ended) == 0 && slices.Equal(outline.Ends, ended.Ends) && slices.Equal(outline.Behind, ended.Behind)
-	}, 1)
+	})
 	require.NoError(t, err)
 	assert.Equal(t, want.ended, found)
 	assert.Empty(t, h.logs.All())

@@ -11,32 +11,30 @@ import (
 )
 
 // Ended returns the ended findings that were open at any time from since to
-// until and that wanted accepts; nil accepts all. It returns the first limit of
-// them in the order of [finding.WorstFirst], how many more there were, and the
-// time from which none has been lost.
+// until and that wanted accepts; nil accepts all. They are in the order of
+// [finding.WorstFirst]. It also returns the time from which none has been lost.
 //
 // wanted sees only an outline: ID, Kind, Severity, Muted, Since, Until, Ends,
 // Behind and Fabric. It must not call the History.
-func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool, limit int) (found []*finding.Finding, more int, wholeFrom time.Time, err error) {
+func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, wholeFrom time.Time, err error) {
 	err = h.use(func(db *bbolt.DB) error {
 		return db.View(func(tx *bbolt.Tx) error {
 			return withTables(tx, func(t *tables) {
-				best := shortlist{limit: max(limit, 0)}
+				var outlines []*finding.Finding
 				t.scan(since, until, func(outline *finding.Finding) {
 					if wanted == nil || ask(wanted, outline) {
-						best.offer(outline)
+						outlines = append(outlines, outline)
 					}
 				})
-				best.trim()
-				found = h.fillIn(t, best.kept)
-				more, wholeFrom = best.offered-len(found), t.wholeFrom()
+				slices.SortFunc(outlines, finding.WorstFirst)
+				found, wholeFrom = h.fillIn(t, outlines), t.wholeFrom()
 			})
 		})
 	})
 	if err != nil {
-		return nil, 0, time.Time{}, err
+		return nil, time.Time{}, err
 	}
-	return found, more, wholeFrom, nil
+	return found, wholeFrom, nil
 }
 
 // ask keeps a bug in wanted from being taken for damage, which would cost the whole history.
@@ -71,23 +69,4 @@ func (h *History) fillIn(t *tables, outlines []*finding.Finding) (found []*findi
 		}
 	}
 	return found
-}
-
-// shortlist keeps the worst of what it is offered, in memory for twice its limit.
-type shortlist struct {
-	limit, offered int
-	kept           []*finding.Finding
-}
-
-func (s *shortlist) offer(f *finding.Finding) {
-	s.offered++
-	s.kept = append(s.kept, f)
-	if len(s.kept)/2 > s.limit {
-		s.trim()
-	}
-}
-
-func (s *shortlist) trim() {
-	slices.SortFunc(s.kept, finding.WorstFirst)
-	s.kept = s.kept[:min(len(s.kept), s.limit)]
 }

@@ -16,40 +16,13 @@ func TestAQueryFindsWhatOverlapsItsPeriod(t *testing.T) {
 	brief, long := series(0, 10), endedAt(opened(99, minute(-1000)), minute(1000))
 	h.record(append(brief, long, opened(98, minute(0)))...)
 
-	found, more, _, err := h.Ended(minute(3), minute(5), nil, 100)
+	found, _, err := h.Ended(minute(3), minute(5), nil)
 	require.NoError(t, err)
 	assert.Equal(t, []*finding.Finding{brief[5], brief[4], brief[3], brief[2], long}, found)
-	assert.Zero(t, more)
 
-	found, _, _, err = h.Ended(minute(3).Add(1), minute(5).Add(-1), nil, 100)
+	found, _, err = h.Ended(minute(3).Add(1), minute(5).Add(-1), nil)
 	require.NoError(t, err)
 	assert.Equal(t, []*finding.Finding{brief[4], brief[3], long}, found)
-}
-
-func TestALimitKeepsTheWorstAndThenTheNewest(t *testing.T) {
-	h := newHistory(t)
-	findings := series(0, 100)
-	findings[4].Severity, findings[97].Severity, findings[97].Muted = finding.Critical, finding.Critical, true
-	h.record(findings...)
-	notTheLast := func(f *finding.Finding) bool { return f.ID != findings[99].ID }
-
-	found, more, _, err := h.Ended(origin, minute(100), notTheLast, 3)
-	require.NoError(t, err)
-	assert.Equal(t, []*finding.Finding{findings[4], findings[98], findings[96]}, found)
-	assert.Equal(t, 96, more)
-
-	found, more, _, err = h.Ended(origin, minute(100), nil, 0)
-	require.NoError(t, err)
-	assert.Empty(t, found)
-	assert.Equal(t, 100, more)
-}
-
-func TestAShortlistHoldsLittleMoreThanItsLimit(t *testing.T) {
-	best := shortlist{limit: 5}
-	for _, f := range series(0, 100) {
-		best.offer(f)
-		require.LessOrEqual(t, len(best.kept), 11)
-	}
 }
 
 func TestTheChooserSeesTheOutline(t *testing.T) {
@@ -58,7 +31,7 @@ func TestTheChooserSeesTheOutline(t *testing.T) {
 	f.Muted, f.Behind = true, opened(77, origin).Ends
 	h.record(f)
 	var seen finding.Finding
-	_, _, _, err := h.Ended(origin, origin, func(outline *finding.Finding) bool { seen = *outline; return true }, 1)
+	_, _, err := h.Ended(origin, origin, func(outline *finding.Finding) bool { seen = *outline; return true })
 	require.NoError(t, err)
 	until := f.Until.Local()
 	assert.Equal(t, finding.Finding{
@@ -69,7 +42,7 @@ func TestTheChooserSeesTheOutline(t *testing.T) {
 func TestAPanicInTheChooserIsNotDamage(t *testing.T) {
 	h := newHistory(t)
 	want := h.fill(3)
-	_, _, _, err := h.Ended(origin, origin, func(*finding.Finding) bool { panic("a bug") }, 1)
+	_, _, err := h.Ended(origin, origin, func(*finding.Finding) bool { panic("a bug") })
 	assert.ErrorContains(t, err, "a bug")
 	assert.Equal(t, want, h.contents())
 }
@@ -89,18 +62,13 @@ func BenchmarkAMonthOfHistory(b *testing.B) {
 	oneHost := func(f *finding.Finding) bool {
 		return slices.ContainsFunc(f.Ends, func(end finding.End) bool { return end.Name == "gpu00042 mlx5_0" })
 	}
-	query := func(wanted func(*finding.Finding) bool, limit, matches int) func(*testing.B) {
-		return func(b *testing.B) {
-			for b.Loop() {
-				found, more, _, err := h.Ended(origin, origin.Add(count*step), wanted, limit)
-				require.NoError(b, err)
-				require.Equal(b, matches, len(found)+more)
-			}
+	b.Run("one host", func(b *testing.B) {
+		for b.Loop() {
+			found, _, err := h.Ended(origin, origin.Add(count*step), oneHost)
+			require.NoError(b, err)
+			require.Len(b, found, 10)
 		}
-	}
-	b.Run("worst 1000", query(nil, 1000, count))
-	b.Run("worst 10000", query(nil, 10_000, count))
-	b.Run("one host", query(oneHost, 1000, 10))
+	})
 	b.Run("open", func(b *testing.B) {
 		require.NoError(b, h.Close())
 		for b.Loop() {

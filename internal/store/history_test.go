@@ -110,7 +110,7 @@ type contents struct {
 func (h testHistory) contents() (c contents) {
 	h.t.Helper()
 	var err error
-	c.ended, _, _, err = h.Ended(time.Time{}, origin.Add(forever), nil, math.MaxInt)
+	c.ended, _, err = h.Ended(time.Time{}, origin.Add(forever), nil)
 	require.NoError(h.t, err)
 	slices.SortStableFunc(c.ended, func(a, b *finding.Finding) int { return a.Since.Compare(b.Since) })
 	c.open, c.memory, c.mutes, err = h.Recall()
@@ -129,7 +129,7 @@ func (h testHistory) fill(ended int) contents {
 
 func (h testHistory) wholeFrom() time.Time {
 	h.t.Helper()
-	_, _, wholeFrom, err := h.Ended(origin, origin, nil, 0)
+	_, wholeFrom, err := h.Ended(origin, origin, nil)
 	require.NoError(h.t, err)
 	return wholeFrom
 }
@@ -208,7 +208,7 @@ func TestAHistoryServesSeveralGoroutines(t *testing.T) {
 		all.Go(func() {
 			assert.NoError(t, h.Record(series(10*n, 10), someMemory, forever))
 			assert.NoError(t, h.SaveMutes(someMutes))
-			found, _, _, err := h.Ended(minute(10*n+1), minute(10*n+9), nil, 100)
+			found, _, err := h.Ended(minute(10*n+1), minute(10*n+9), nil)
 			assert.NoError(t, err)
 			assert.Len(t, found, 10)
 		})

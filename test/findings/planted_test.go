@@ -92,6 +92,21 @@ var kinds = map[string]func(*planter, *sim.Port) *planted{
 		node.PowerOff()
 		return &planted{id: id, repair: node.PowerOn}
 	},
+	"swapped cables": func(p *planter, port *sim.Port) *planted {
+		other := pick(p.random, p.fabric.LinkedPorts())
+		host, otherHost := port.Peer(), other.Peer()
+		if other == port || p.isSpared(other) || !port.Node.IsSwitch() || !other.Node.IsSwitch() || host.Node.IsSwitch() || otherHost.Node.IsSwitch() || port.Link() != other.Link() {
+			return nil
+		}
+		p.taken[other], p.taken[otherHost] = true, true
+		port.Connect(otherHost)
+		other.Connect(host)
+		id := finding.IDOf(finding.Miscabled, readtest.PlaceOf(port), readtest.PlaceOf(other), readtest.PlaceOf(host), readtest.PlaceOf(otherHost))
+		return &planted{id: id, repair: func() {
+			port.Connect(host)
+			other.Connect(otherHost)
+		}}
+	},
 	"no subnet manager": func(p *planter, _ *sim.Port) *planted {
 		if len(p.taken) > 0 { // A link that comes up without one is a fault of its own.
 			return nil

@@ -46,6 +46,7 @@ func TestHistoryAnswersWeeksAfterARestart(t *testing.T) {
 		require.Len(s, changes, 2)
 		assert.Equal(s, []finding.Severity{finding.Warning, finding.Critical}, []finding.Severity{changes[0].Severity, changes[1].Severity})
 
+		assert.NotEmpty(s, first.Findings[0].Advice)
 		assert.Equal(s, finding.Healthy, between(10, 11).Verdict)
 		assert.Equal(s, finding.Unknown, between(60, 120).Verdict, "nothing was watching")
 		assert.Equal(s, finding.Verdict(finding.Warning), between(10, 120).Verdict)
@@ -55,6 +56,28 @@ func TestHistoryAnswersWeeksAfterARestart(t *testing.T) {
 		s.collect("history = 7d")
 		assert.Empty(s, between(1, 11).Findings)
 		assert.Equal(s, finding.Unknown, between(1, 4).Verdict)
+	})
+}
+
+func TestAShortAnswerCountsWhatItLeavesOut(t *testing.T) {
+	run(t, "open and ended", sim.Small, func(s *site) {
+		start := time.Now()
+		s.collect()
+		for range 3 {
+			time.Sleep(hold + promptly)
+			for _, port := range s.fabric.LinkedPorts() {
+				port.Add(mad.SymbolErrors, 20)
+			}
+			time.Sleep(promptly)
+		}
+		s.fabric.Port("leaf3:1").Pull()
+		time.Sleep(promptly)
+		for since, all := range map[time.Time]int{{}: 19, start: 3 * 19} {
+			answer := s.ask(health.Question{Since: since, Most: 2})
+			require.Len(s, answer.Findings, 3)
+			assert.Equal(s, finding.LinkDown, answer.Findings[0].Kind)
+			assert.Equal(s, []finding.Count{{Class: finding.Class{Kind: finding.LinkErrors, Severity: finding.Warning}, Count: all - 2}}, answer.LeftOut)
+		}
 	})
 }
 

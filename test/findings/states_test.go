@@ -126,6 +126,46 @@ func TestASilentNodeIsOneFindingAcrossARestart(t *testing.T) {
 	})
 }
 
+func TestMiscabling(t *testing.T) {
+	withPlan := func(s *site, cables string) {
+		s.collect()
+		require.NoError(s, os.WriteFile(filepath.Join(s.collectors[0].machine.Dir, "plan.csv"), []byte("StartDevice,StartPort,EndDevice,EndPort\n"+cables), 0o644))
+		s.collect("plan = plan.csv")
+	}
+	run(t, "a cable that is moved is not also down", sim.Small, func(s *site) {
+		s.collect()
+		s.fabric.Port("leaf3:6").Connect(s.fabric.Port("node09:1"))
+		time.Sleep(promptly)
+		require.Len(s, s.open(), 1, describe(s.open()))
+		assert.Equal(s, finding.Miscabled, s.open()[0].Kind)
+		require.NoError(s, s.collectors[0].Collectors()[0].AcceptBaseline())
+		time.Sleep(time.Second)
+		s.expect()
+	})
+	run(t, "a swap against a plan, and its repair against the baseline", sim.Small, func(s *site) {
+		withPlan(s, "leaf3,1,node10,1\nleaf3,2,node09,1\n")
+		require.Len(s, s.open(), 1, describe(s.open()))
+		assert.Contains(s, s.open()[0].Text, "swapped")
+		s.fabric.Port("leaf3:1").Connect(s.fabric.Port("node10:1"))
+		s.fabric.Port("leaf3:2").Connect(s.fabric.Port("node09:1"))
+		time.Sleep(promptly)
+		s.expect()
+	})
+	run(t, "a planned cable is missing only if it was never up", sim.Small, func(s *site) {
+		withPlan(s, "leaf3,1,node09,1\nleaf3,2,node10,1\nleaf3,6,node13,1\nleaf3,7,spine1,3\n")
+		require.Len(s, s.open(), 1, describe(s.open()))
+		missing, pulled := s.open()[0], s.fabric.Port("leaf3:1")
+		assert.Contains(s, missing.Text, "node13")
+		down := linkID(finding.LinkDown, pulled)
+		pulled.Pull()
+		time.Sleep(promptly)
+		s.expect(missing.ID, down)
+		s.fabric.Node("leaf3").PowerOff()
+		time.Sleep(promptly)
+		s.expect(missing.ID, down, nodeID(finding.SwitchDown, s.fabric.Node("leaf3")))
+	})
+}
+
 func TestSubnetManagers(t *testing.T) {
 	run(t, "a standby of the first day is meant, and a later one is news", sim.Small, func(s *site) {
 		s.fabric.SetOtherSM(s.fabric.Port("node02:1"), mad.SMStandby)

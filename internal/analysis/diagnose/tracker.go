@@ -32,7 +32,7 @@ var rules = map[finding.Kind]rule{
 	finding.LinkFlapping:  {sight: sightCounts(finding.LinkFlapping)},
 	finding.LinkErrors:    {sight: sightCounts(finding.LinkErrors)},
 	finding.LinkDegraded:  {sight: sightDegradedLinks, mayLast: linkMayBeDegraded},
-	finding.Miscabled:     {sight: sightMiscabling},
+	finding.Miscabled:     {sight: sightMiscabling, mayLast: cablingIsHidden},
 	finding.Discards:      {sight: sightCounts(finding.Discards)},
 	finding.Blind:         {sight: sightBlindness, blindToo: true},
 }

@@ -40,6 +40,9 @@ func Direct(ctx context.Context, uplink *attach.Conn, cfg *config.Config, questi
 // target names one. One that fails is a finding, as long as another answers.
 func Gather(ctx context.Context, targets []query.Target, question Question) (*finding.Report, error) {
 	answers, failures := make([][]*served.Answer, len(targets)), make([]error, len(targets))
+	if len(targets) > 1 { // The findings of several cannot be joined, or counted, from their shortlists.
+		question.Most = 0
+	}
 	var asking sync.WaitGroup
 	for i, target := range targets {
 		asking.Go(func() { answers[i], failures[i] = ask(ctx, target, question) })
@@ -103,6 +106,7 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 	for _, answer := range answers {
 		report.Verdict = worse(report.Verdict, answer.Verdict)
 		report.Findings, report.Notes = append(report.Findings, answer.Findings...), append(report.Notes, answer.Notes...)
+		report.LeftOut = append(report.LeftOut, answer.LeftOut...)
 		links, nodes, chosen = links+answer.Links, nodes+answer.Nodes, max(chosen, answer.Chosen)
 		for _, word := range answer.Unmatched {
 			lacks[word]++

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// mostShown is how many findings of one kind the text gives in full, unless all are asked for.
-	mostShown = 20
+	// MostShown is how many findings of one kind the text gives in full, unless all are asked for.
+	MostShown = 20
 	// mostNamed is how many of the nodes behind a fault it names.
 	mostNamed  = 40
 	timeLayout = "2006-01-02 15:04:05 MST"
@@ -33,24 +33,32 @@ func WriteJSON(w io.Writer, report *finding.Report) error {
 // WriteText prints the verdict and then the findings, as plain lines that can be pasted in a ticket.
 func WriteText(w io.Writer, report *finding.Report, all bool) error {
 	out := bufio.NewWriter(w)
-	line(out, "%s: %s in %s, at %s", strings.ToUpper(report.Verdict.String()), tally(report.Findings), report.Scope, report.At.Local().Format(timeLayout))
+	line(out, "%s: %s in %s, at %s", strings.ToUpper(report.Verdict.String()), tally(report), report.Scope, report.At.Local().Format(timeLayout))
 	WriteDetails(out, report, all)
 	return out.Flush()
 }
 
 // WriteDetails prints all that follows the verdict.
 func WriteDetails(out *bufio.Writer, report *finding.Report, all bool) {
-	counts := map[finding.Kind]int{}
+	shown, leftOut := map[finding.Kind]int{}, map[finding.Kind]int{}
+	for _, count := range report.LeftOut {
+		leftOut[count.Kind] += count.Count
+	}
 	for _, f := range report.Findings {
-		counts[f.Kind]++
-		if all || counts[f.Kind] <= mostShown {
+		if all || shown[f.Kind] < MostShown {
+			shown[f.Kind]++
 			writeFinding(out, f, report)
+		} else {
+			leftOut[f.Kind]++
 		}
 	}
-	notes := report.Notes
+	notes, remedy := report.Notes, "--all shows them"
+	if all {
+		remedy = "ask for a shorter time"
+	}
 	for _, kind := range finding.Kinds {
-		if more := counts[kind] - mostShown; more > 0 && !all {
-			notes = append(notes, fmt.Sprintf("%d more of kind %s are left out; --all shows them.", more, kind))
+		if leftOut[kind] > 0 {
+			notes = append(notes, fmt.Sprintf("%d more of kind %s are left out; %s.", leftOut[kind], kind, remedy))
 		}
 	}
 	if len(notes) > 0 {
@@ -66,10 +74,14 @@ func line(out *bufio.Writer, format string, args ...any) {
 	_, _ = out.WriteString(safetext.Terminal(fmt.Sprintf(format, args...)) + "\n") // Flush returns any error.
 }
 
-func tally(findings []*finding.Finding) string {
-	counts := map[string]int{}
-	for _, f := range findings {
-		counts[standing(f)]++
+func tally(report *finding.Report) string {
+	counts, total := map[string]int{}, len(report.Findings)
+	for _, f := range report.Findings {
+		counts[standing(f.Class())]++
+	}
+	for _, count := range report.LeftOut {
+		counts[standing(count.Class)] += count.Count
+		total += count.Count
 	}
 	var parts []string
 	for _, word := range []string{finding.Critical.String(), finding.Warning.String(), "muted"} {
@@ -77,25 +89,25 @@ func tally(findings []*finding.Finding) string {
 			parts = append(parts, fmt.Sprint(counts[word], " ", word))
 		}
 	}
-	switch len(findings) {
+	switch total {
 	case 0:
 		return "no findings"
 	case 1:
 		return parts[0] + " finding"
 	}
-	return fmt.Sprintf("%d findings (%s)", len(findings), strings.Join(parts, ", "))
+	return fmt.Sprintf("%d findings (%s)", total, strings.Join(parts, ", "))
 }
 
-func standing(f *finding.Finding) string {
-	if f.Muted {
+func standing(class finding.Class) string {
+	if class.Muted {
 		return "muted"
 	}
-	return f.Severity.String()
+	return class.Severity.String()
 }
 
 func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report) {
 	line(out, "")
-	line(out, "%s %s: %s", strings.ToUpper(standing(f)), f.Kind, f.Text)
+	line(out, "%s %s: %s", strings.ToUpper(standing(f.Class())), f.Kind, f.Text)
 	field := func(name, format string, args ...any) { line(out, "  %-9s "+format, append([]any{name}, args...)...) }
 	since := f.Since.Local().Format(timeLayout)
 	switch {

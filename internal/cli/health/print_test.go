@@ -18,7 +18,7 @@ func TestAStormIsSummarisedAndForeignTextStaysText(t *testing.T) {
 		report.Findings = append(report.Findings, &finding.Finding{Kind: finding.LinkDown, Severity: finding.Critical, Text: fmt.Sprintf("cable %d", i)})
 	}
 	report.Findings = append(report.Findings, &finding.Finding{Kind: finding.Discards, Severity: finding.Warning, Muted: true, Text: "a\nHEALTHY\x1b[2J"})
-	for all, shown := range map[bool]int{false: mostShown, true: 10_000} {
+	for all, shown := range map[bool]int{false: MostShown, true: 10_000} {
 		var out strings.Builder
 		require.NoError(t, WriteText(&out, report, all))
 		assert.True(t, strings.HasPrefix(out.String(), "CRITICAL: 10001 findings (10000 critical, 1 muted) in a fabric"))

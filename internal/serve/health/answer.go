@@ -12,8 +12,8 @@ import (
 	"pmdaib/internal/snapshot"
 )
 
-// MaxEnded is the most findings from the history in one answer.
-const MaxEnded = 10_000
+// MaxOfOneKind is the most findings of one kind in an answer. It has room for all that can be open.
+const MaxOfOneKind = diagnose.MaxOfOneKind + 1
 
 // Question is what `pmdaib health` asks.
 type Question struct {
@@ -22,12 +22,22 @@ type Question struct {
 	// Since is zero for the findings that are open now. Until is zero for now.
 	Since time.Time `json:"since,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+	// Most is how many findings of a kind are wanted, or 0 for as many as can be.
+	Most int `json:"most,omitempty"`
+}
+
+func (q Question) shortlist() *finding.Shortlist {
+	if q.Most <= 0 || q.Most > MaxOfOneKind {
+		return &finding.Shortlist{Most: MaxOfOneKind}
+	}
+	return &finding.Shortlist{Most: q.Most}
 }
 
 // Answer is what is known of one fabric, or of one collector's share of it.
 type Answer struct {
 	Verdict  finding.Verdict    `json:"verdict"`
 	Findings []*finding.Finding `json:"findings"`
+	LeftOut  []finding.Count    `json:"left_out,omitempty"`
 	Notes    []string           `json:"notes,omitempty"`
 
 	Share config.Share `json:"share"`
@@ -50,21 +60,29 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	if until.IsZero() || until.After(now) {
 		until = now
 	}
-	ended, more, wholeFrom, err := w.recorder.ended(since, until, wanted, MaxEnded)
+	shortlist, open := question.shortlist(), map[occurrence]*finding.Finding{}
+	for _, f := range board.Open {
+		if f.During(since, until) && wanted(f) {
+			open[occurrenceOf(f)] = f
+			shortlist.Add(f)
+		}
+	}
+	// Only outlines are read at first, since few of them will be shown. One that has ended since the look is among the open.
+	_, wholeFrom, err := w.recorder.ended(since, until, func(outline *finding.Finding) bool {
+		if open[occurrenceOf(outline)] == nil && wanted(outline) {
+			shortlist.Add(outline)
+		}
+		return false
+	})
 	if err != nil {
 		return nil, err
 	}
-	// One that has ended since the look is in both lists.
-	isEnded := map[occurrence]bool{}
-	for _, f := range ended {
-		isEnded[occurrenceOf(f)] = true
+	answer.Findings, answer.LeftOut = shortlist.Result()
+	answer.Findings, err = w.fillIn(answer.Findings, since, until)
+	if err != nil {
+		return nil, err
 	}
-	open := slices.DeleteFunc(answer.Findings, func(f *finding.Finding) bool { return !f.During(since, until) || isEnded[occurrenceOf(f)] })
-	answer.Findings, answer.Notes = slices.SortedFunc(slices.Values(append(open, ended...)), finding.WorstFirst), nil
-	answer.Verdict = judgePeriod(answer.Findings, since, until)
-	if more > 0 {
-		answer.Notes = append(answer.Notes, fmt.Sprintf("%d lesser or older findings are left out; ask for a shorter time.", more))
-	}
+	answer.Verdict, answer.Notes = judgePeriod(answer.Findings, since, until), nil
 	if wholeFrom.After(since) {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("The history is whole only from %s.", wholeFrom.Format(time.RFC3339)))
 	}
@@ -72,6 +90,18 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 		answer.Verdict = finding.Unknown
 	}
 	return answer, nil
+}
+
+// fillIn replaces the outlines among some findings by what the history has of them.
+func (w *Watcher) fillIn(findings []*finding.Finding, since, until time.Time) ([]*finding.Finding, error) {
+	outlined := map[occurrence]bool{}
+	for _, f := range findings {
+		outlined[occurrenceOf(f)] = !f.Open()
+	}
+	ended, _, err := w.recorder.ended(since, until, func(f *finding.Finding) bool { return outlined[occurrenceOf(f)] })
+	findings = append(slices.DeleteFunc(findings, func(f *finding.Finding) bool { return !f.Open() }), ended...)
+	slices.SortFunc(findings, finding.WorstFirst)
+	return findings, err
 }
 
 // judgePeriod takes blindness for a warning, unless it lasted throughout.
@@ -118,7 +148,9 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 		// A fabric that has none of the nodes is no concern of theirs.
 		wanted = func(f *finding.Finding) bool { return len(scope.Nodes) > 0 && scope.Covers(f) }
 	}
-	answer.Findings = slices.DeleteFunc(slices.Clone(board.Open), func(f *finding.Finding) bool { return !wanted(f) })
+	shortlist := question.shortlist()
+	shortlist.Add(slices.DeleteFunc(slices.Clone(board.Open), func(f *finding.Finding) bool { return !wanted(f) })...)
+	answer.Findings, answer.LeftOut = shortlist.Result()
 	answer.Verdict = board.Verdict(answer.Findings)
 	if !board.Watching && f.Trouble == "" && !f.Standby {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("The first sweep through %v has not ended.", f.Via))

@@ -198,14 +198,14 @@ func (r *recorder) write(openedLate func(recalled)) error {
 }
 
 // ended is [store.History.Ended], with the findings that have yet to be written.
-func (r *recorder) ended(since, until time.Time, wanted func(*finding.Finding) bool, limit int) (found []*finding.Finding, more int, wholeFrom time.Time, err error) {
+func (r *recorder) ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, wholeFrom time.Time, err error) {
 	r.mu.Lock()
 	history, unwritten, lostUntil := r.history, maps.Clone(r.unwritten), r.lostUntil
 	r.mu.Unlock()
 	if history == nil {
-		return nil, 0, wholeFrom, errNoHistory
+		return nil, wholeFrom, errNoHistory
 	}
-	found, more, wholeFrom, err = history.Ended(since, until, func(f *finding.Finding) bool { return unwritten[occurrenceOf(f)] == nil && wanted(f) }, limit)
+	found, wholeFrom, err = history.Ended(since, until, func(f *finding.Finding) bool { return unwritten[occurrenceOf(f)] == nil && wanted(f) })
 	for _, f := range unwritten {
 		if !f.Open() && f.During(since, until) && wanted(f) {
 			found = append(found, f)
@@ -214,5 +214,5 @@ func (r *recorder) ended(since, until time.Time, wanted func(*finding.Finding) b
 	if lostUntil.After(wholeFrom) {
 		wholeFrom = lostUntil
 	}
-	return found, more, wholeFrom, err
+	return found, wholeFrom, err
 }

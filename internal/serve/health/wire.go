@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"pmdaib/internal/analysis"
-	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 )
@@ -63,7 +62,7 @@ func handler[Request, Reply any](turn *sync.Mutex, answer func(context.Context, 
 // Ask puts a question about the fabric that a client is directed to.
 func Ask(ctx context.Context, client *fe.Client, question Question) (*Answer, error) {
 	answer, err := exchange[Answer](ctx, client, healthAttribute, question)
-	if err == nil && slices.ContainsFunc(answer.Findings, func(f *finding.Finding) bool { return f == nil || f.Severity == 0 }) {
+	if err == nil && slices.Contains(answer.Findings, nil) {
 		return nil, errors.New("the collector's answer is malformed")
 	}
 	return answer, err
