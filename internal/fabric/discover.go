@@ -76,6 +76,7 @@ type explorer struct {
 	batch   *mad.Batch
 	history history
 	memory  *memory // nil unless rediscovering
+	trials  map[mad.GUID]*trial
 
 	scans    []*scan // a queue
 	scanning int     // queries in flight on its behalf
@@ -83,7 +84,7 @@ type explorer struct {
 }
 
 func newExplorer(client *mad.Client, options Options) *explorer {
-	return &explorer{builder: newBuilder(FromSMPs), options: options, batch: client.NewBatch(), history: newHistory(options.Previous)}
+	return &explorer{builder: newBuilder(FromSMPs), options: options, batch: client.NewBatch(), history: newHistory(options.Previous), trials: map[mad.GUID]*trial{}}
 }
 
 func (e *explorer) run(ctx context.Context) (*Topology, error) {
@@ -276,8 +277,13 @@ func (e *explorer) probe(from *Port) {
 		e.addGap(from, TooFar)
 		return
 	}
+	conclude, mayAsk := e.joinTrial(from)
+	if !mayAsk {
+		return
+	}
 	route := from.Node.Route.Then(from.Number)
 	e.ask(route, mad.AttrNodeInfo, 0, func(answer []byte) {
+		defer conclude(answer != nil)
 		if answer == nil {
 			e.addGap(from, Silent)
 		} else if info := (*mad.NodeInfo)(answer); !plausible(info) || info.LocalPort() == 0 {

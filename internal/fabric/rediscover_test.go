@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"slices"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -121,4 +122,23 @@ func TestRediscoverAgreesWithDiscover(t *testing.T) {
 			s.requireTruth(topology)
 		})
 	}
+}
+
+func TestAHungSwitchIsTriedThroughTwoCables(t *testing.T) {
+	simulated, err := sim.FatTree(120)
+	require.NoError(t, err)
+	onSubnet(t, simulated, func(t *testing.T, s *subnet) {
+		previous := s.discover(fabric.Options{})
+		spine := s.Node("spine1")
+		spine.SetSilence(sim.Silent)
+		start := time.Now()
+		topology := s.discover(fabric.Options{Previous: previous})
+		assert.Less(t, time.Since(start), 3*time.Second)
+		assert.Len(t, topology.Gaps, len(slices.Collect(previous.Node(spine.GUID).LinkedPorts())))
+
+		spine.SetSilence(sim.Answers)
+		bad := previous.Node(spine.GUID).Route
+		s.meddle = func(_ mad.Attribute, route mad.Route, _ uint32, _ []byte) bool { return route != bad }
+		assert.Len(t, s.discover(fabric.Options{Previous: previous}).Nodes, len(previous.Nodes), "one bad cable does not hide it")
+	})
 }

@@ -181,7 +181,11 @@ func (p *poller) addInfo(port *port, it *item) {
 	before := port.Port
 	port.checkLink, port.MTU = false, it.info.Port.ActiveMTU()
 	wasInDoubt := port.linkInDoubt
-	news := port.setLink(it.info.Port.State(), it.info.Port.PhysicalState(), it.linkIn())
+	link := it.linkIn()
+	if link.Speed == mad.QDR && !it.vendorRead && port.is(discovered) && port.Link.Speed == mad.FDR10 {
+		link.Speed = mad.FDR10 // This end cannot tell the two apart, but discovery has asked the other.
+	}
+	news := port.setLink(it.info.Port.State(), it.info.Port.PhysicalState(), link)
 	if news {
 		port.linkChangedAt = it.infoAt
 	}

@@ -50,6 +50,7 @@ var optionalAttributes = [numOptional]optionalAttribute{
 		},
 		attribute: portSMP(vendorPortInfo, mad.AttrVendorPortInfo, func(it *item, data []byte) {
 			it.info.OffersFDR10, it.runsFDR10 = mad.VendorSpeedEnabled.Get(data)&1 != 0, mad.RunsFDR10(data)
+			it.vendorRead = true
 		}),
 	},
 	fecMode: {

@@ -68,8 +68,9 @@ type item struct {
 	selection      snapshot.Selection
 	info           snapshot.Info
 	infoAt         instant
-	runsFDR10      bool
-	optional       *optionalReading
+	// runsFDR10 is the vendor's word, if vendorRead is set.
+	runsFDR10, vendorRead bool
+	optional              *optionalReading
 }
 
 // begin readies a visit for a node. It keeps its buffers from the last one.

@@ -93,11 +93,15 @@ var kinds = map[string]func(*planter, *sim.Port) *planted{
 		return &planted{id: id, repair: node.PowerOn}
 	},
 	"swapped cables": func(p *planter, port *sim.Port) *planted {
-		other := pick(p.random, p.fabric.LinkedPorts())
-		host, otherHost := port.Peer(), other.Peer()
-		if other == port || p.isSpared(other) || !port.Node.IsSwitch() || !other.Node.IsSwitch() || host.Node.IsSwitch() || otherHost.Node.IsSwitch() || port.Link() != other.Link() {
+		fits := func(other *sim.Port) bool {
+			return other.Node.IsSwitch() && !other.Peer().Node.IsSwitch() && other.Link() == port.Link() && !p.isSpared(other)
+		}
+		others := slices.DeleteFunc(p.fabric.LinkedPorts(), func(other *sim.Port) bool { return other == port || !fits(other) })
+		if !fits(port) || len(others) == 0 {
 			return nil
 		}
+		other := pick(p.random, others)
+		host, otherHost := port.Peer(), other.Peer()
 		p.taken[other], p.taken[otherHost] = true, true
 		port.Connect(otherHost)
 		other.Connect(host)
