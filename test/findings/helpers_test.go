@@ -99,7 +99,7 @@ func (s *site) start(c *collector, lines ...string) {
 	}
 	core, logs := observer.New(zap.InfoLevel)
 	c.Watcher = health.Watch(c.Collectors()[0], path, zap.New(core))
-	s.Cleanup(c.Watcher.Close)
+	s.Cleanup(c.Close)
 	s.Cleanup(func() {
 		if s.Failed() {
 			for _, entry := range logs.All()[max(0, logs.Len()-50):] {
@@ -111,7 +111,7 @@ func (s *site) start(c *collector, lines ...string) {
 
 func (c *collector) stop() {
 	if c.Agent != nil {
-		c.Watcher.Close()
+		c.Close()
 		c.Stop()
 	}
 }

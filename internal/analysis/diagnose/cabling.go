@@ -1,7 +1,8 @@
 package diagnose
 
 import (
-	"net/url"
+	"fmt"
+	"hash/crc32"
 	"slices"
 
 	"pmdaib/internal/fabric"
@@ -29,7 +30,7 @@ func sightMiscabling(l *look) {
 // cablingID goes by name for a planned node of which nothing else is known.
 func cablingID(mismatch plan.Mismatch) string {
 	if first := mismatch.Ends[0]; first.GUID == 0 {
-		return string(finding.Miscabled) + "/" + url.PathEscape(first.Name)
+		return fmt.Sprintf("%s/%08x", finding.Miscabled, crc32.ChecksumIEEE([]byte(first.Name)))
 	}
 	return finding.IDOf(finding.Miscabled, mismatch.Ends[0].Place())
 }
