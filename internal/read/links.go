@@ -42,9 +42,7 @@ func (c *Collector) linkChanged(port *port) {
 		return
 	case port.Down():
 		far.Cabled = false
-		if !far.Down() || far.linkInDoubt { // What the far end has said of itself shows that it lives.
-			far.setLink(mad.StateDown, 0, mad.Link{})
-		}
+		far.setLink(mad.StateDown, 0, mad.Link{})
 	case port.Cabled:
 		far.setLink(port.State, port.Physical, port.Link)
 	case far.Down():

@@ -29,7 +29,7 @@ func (c *Collector) keepAskingManager() {
 
 // askManager takes ClassPortInfo as the sign of life, since a subnet manager that is busy routing holds back its tables.
 func (c *Collector) askManager(uplink *attach.Conn) {
-	greeting, wasUp := mad.SAGet(mad.AttrClassPortInfo, 0, nil), c.subnet.up
+	greeting := mad.SAGet(mad.AttrClassPortInfo, 0, nil)
 	greeting.Tries = managerTries
 	now := snapshot.Managers{Asked: true, Listed: c.managers.Listed}
 	_, err := c.do(uplink, greeting)
@@ -38,13 +38,14 @@ func (c *Collector) askManager(uplink *attach.Conn) {
 			now.Listed = listManagers(table)
 		}
 	} else {
-		now.Missing = true
-		c.visitAhead(c.local) // The fault may be at this end.
+		c.visitAhead(c.local)
+		now.Missing = c.reachable() // Otherwise the fault is at this end.
+		now.Asked = now.Missing
 	}
-	if c.uplink != uplink || c.life.Err() != nil || wasUp && !c.subnet.up {
+	if c.uplink != uplink || c.life.Err() != nil {
 		return
 	}
-	if !c.managers.Asked || now.Missing != c.managers.Missing || !slices.Equal(now.Listed, c.managers.Listed) {
+	if now.Asked != c.managers.Asked || now.Missing != c.managers.Missing || !slices.Equal(now.Listed, c.managers.Listed) {
 		c.managers = now
 		c.news.Send()
 	}

@@ -98,6 +98,7 @@ func TestNodesCoverTheirLinksAndThoseAmongThem(t *testing.T) {
 		assert.ElementsMatch(s, []string{ownID, uplinkID}, about("node[02,06]"), "a dead link could carry it")
 		assert.ElementsMatch(s, []string{elsewhereID}, about("node02", "node09"))
 		assert.Empty(s, about("node[02-03]"))
+		assert.Empty(s, about("node01"), "one host sends nothing among its own ports")
 		assert.Equal(s, []string{"node99"}, s.ask(health.Question{Nodes: []string{"node[02,99]"}}).Unmatched)
 
 		spine := uplink.Node.Port(8).Peer().Node

@@ -103,6 +103,11 @@ func (r *reading) retrainedSince(before *reading) bool {
 		before.Read == 0 && r.port.Changed >= before.at.Unix()
 }
 
+// restartedSince tells a node's start from another tool's clear, where the far end of its link can.
+func (r *reading) restartedSince(before *reading) bool {
+	return r.Cleared && (r.far == nil || r.far.Foreign || r.retrainedSince(before))
+}
+
 // follow takes in the newest sweep, even one that is still under way.
 func (c *counts) follow(l *look) {
 	clear(c.passed)
@@ -145,7 +150,7 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return false
 	case !wasKnown:
 		return c.passesAsOld(l, key, total, now)
-	case symptom == finding.Flaps && now.Cleared && now.retrainedSince(before): // The node has started again.
+	case symptom == finding.Flaps && now.restartedSince(before):
 		delete(c.tallies, key)
 		return false
 	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):

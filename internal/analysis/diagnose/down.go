@@ -88,7 +88,7 @@ func (l *look) isGone(node *snapshot.Node) bool {
 // died with the link: it has itself said that it is down, or discovery has been there since.
 func (l *look) outlivedLink(p *snapshot.Port) bool {
 	far, seen := l.Ports.At(p.PeerSlot), l.topology.Port(p.Place())
-	return far != nil && far.Down() && far.Physical != 0 && p.Physical != 0 || seen != nil && seen.Peer == nil
+	return far != nil && far.Down() && far.Physical != 0 && p.Physical != 0 || seen != nil && !seen.LinkUp()
 }
 
 func sightDeadLinks(l *look) {
@@ -209,7 +209,7 @@ func (l *look) addBehind(f *finding.Finding, lost mad.GUID) {
 	met := map[mad.GUID]bool{lost: true}
 	for queue := []mad.GUID{lost}; len(queue) > 0; queue = queue[1:] {
 		for p := range l.portsOf(queue[0]) {
-			if p.Peer == nil || !p.Expected || p.Down() || met[p.Peer.GUID] {
+			if p.Peer == nil || !p.Expected || p.Down() || met[p.Peer.GUID] || l.losses.hidden[p.Peer.GUID] {
 				continue
 			}
 			if far := l.Ports.At(p.PeerSlot); far != nil && (far.Present || !far.Silent) {

@@ -193,7 +193,7 @@ func (l *look) ends(f *finding.Finding) (until time.Time, ended bool) {
 	case !f.Seen.IsZero():
 		until = f.Seen.Add(l.Config.Hold)
 		return until, !l.Now.Before(until)
-	case !l.watching && (!rule.blindToo || l.Trouble == ""), len(f.Ends) > 0 && rule.mayLast != nil && rule.mayLast(l, f):
+	case !l.watching && (!rule.blindToo || l.Trouble == ""), rule.mayLast != nil && f.ID != overflowID(f.Kind) && rule.mayLast(l, f):
 		return until, false
 	}
 	return l.Now, true

@@ -1,0 +1,266 @@
+package findings
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/analysis/diagnose"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/testutil/readtest"
+	"pmdaib/mad"
+)
+
+func TestLostSwitches(t *testing.T) {
+	run(t, "with one uplink it may be just the cable", sim.Small, func(s *site) {
+		s.fabric.Port("leaf3:8").Pull()
+		uplink := s.fabric.Port("leaf3:7")
+		id := linkID(finding.LinkDown, uplink)
+		s.collect()
+		uplink.Pull()
+		time.Sleep(promptly)
+		assert.Len(s, s.expect(id)[0].Behind, 4)
+	})
+	run(t, "hosts that still answer are not cut off", sim.Small, func(s *site) {
+		spine, uplink := s.fabric.Port("leaf3:8").Peer().Node, s.fabric.Port("leaf3:7")
+		id := linkID(finding.LinkDown, uplink)
+		s.collect()
+		spine.SetSilence(sim.Silent)
+		uplink.Pull()
+		time.Sleep(2 * promptly)
+		for _, f := range s.expect(id, nodeID(finding.NodeSilent, spine)) {
+			assert.Empty(s, f.Behind)
+		}
+	})
+	run(t, "one that hangs, loses a cable and then dies", sim.Small, func(s *site) {
+		leaf, uplink := s.fabric.Node("leaf3"), s.fabric.Port("leaf3:7")
+		down := linkID(finding.LinkDown, uplink)
+		s.collect()
+		leaf.SetSilence(sim.Silent)
+		time.Sleep(promptly)
+		uplink.Pull()
+		time.Sleep(promptly)
+		s.expect(down, nodeID(finding.NodeSilent, leaf))
+		leaf.PowerOff()
+		time.Sleep(promptly)
+		s.expect(down, nodeID(finding.SwitchDown, leaf))
+	})
+	run(t, "one that is replaced", sim.Small, func(s *site) {
+		old := s.fabric.Node("leaf3")
+		cables := map[int]*sim.Port{}
+		for _, port := range portsOf(old) {
+			cables[int(port.Number)] = port.Peer()
+		}
+		s.collect()
+		old.PowerOff()
+		time.Sleep(promptly)
+		s.expect(nodeID(finding.SwitchDown, old))
+		spare := s.fabric.AddNode(sim.NodeSpec{Name: "leaf3", Type: mad.NodeSwitch, Ports: 8})
+		for number, far := range cables {
+			spare.Port(number).Connect(far)
+		}
+		time.Sleep(promptly)
+		s.expect()
+	})
+	run(t, "a hung host behind one is still hung", sim.Small, func(s *site) {
+		host, leaf := s.fabric.Node("node10"), s.fabric.Node("leaf3")
+		s.collect()
+		host.SetSilence(sim.Silent)
+		time.Sleep(promptly)
+		leaf.PowerOff()
+		time.Sleep(promptly)
+		s.expect(nodeID(finding.NodeSilent, host), nodeID(finding.SwitchDown, leaf))
+	})
+	run(t, "one that is excluded shows in the links to it", sim.Small, func(s *site) {
+		host := s.fabric.Port("node10:1")
+		hostID, uplinkIDs := linkID(finding.LinkDown, host), []string{linkID(finding.LinkDown, s.fabric.Port("leaf3:7")), linkID(finding.LinkDown, s.fabric.Port("leaf3:8"))}
+		s.collect("exclude_nodes = name:leaf3")
+		host.Pull()
+		time.Sleep(promptly)
+		s.expect(hostID)
+		s.fabric.Node("leaf3").PowerOff()
+		time.Sleep(promptly)
+		s.expect(append(uplinkIDs, hostID)...)
+	})
+	run(t, "each spine, with shares, across a restart", fatTree(90), func(s *site) {
+		s.forgetful = true
+		s.share(s.fabric.Origin(), s.fabric.Port("node2:1"), s.fabric.Port("node50:1"))
+		for _, spine := range []*sim.Node{s.fabric.Node("spine1"), s.fabric.Node("spine2")} {
+			links := len(portsOf(spine))
+			spine.PowerOff()
+			time.Sleep(promptly)
+			for i, c := range s.collectors {
+				s.start(c, fmt.Sprintf("share = %d/3", i+1))
+			}
+			time.Sleep(promptly)
+			assert.EqualValues(s, links, s.expect(nodeID(finding.SwitchDown, spine))[0].Evidence[0].Value)
+			spine.PowerOn()
+			time.Sleep(promptly)
+			s.expect()
+		}
+	})
+}
+
+func TestADeadUplinkShowsWhileHundredsOfHostsHang(t *testing.T) {
+	run(t, "all at once", fatTree(700), func(s *site) {
+		s.forgetful = true
+		s.collect()
+		for _, node := range s.fabric.Nodes() {
+			if !node.IsSwitch() && node != s.fabric.Origin().Node {
+				node.SetSilence(sim.Silent)
+			}
+		}
+		uplink := s.fabric.Port("leaf5:30")
+		id := linkID(finding.LinkDown, uplink)
+		uplink.Pull()
+		time.Sleep(promptly - 5*time.Second) // The last sweep began 4 s ago.
+		assert.Contains(s, idsOf(s.open()), id)
+	})
+}
+
+func TestWhatComesWithALinksChangeIsNoFaultOfItsOwn(t *testing.T) {
+	for name, change := range map[string]func(host, leaf *sim.Port){
+		"discards to a dead link": func(host, leaf *sim.Port) {
+			host.Pull()
+			leaf.SetRate(mad.XmitDiscards, 100)
+			time.Sleep(time.Minute)
+			leaf.SetRate(mad.XmitDiscards, 0)
+			host.Restore()
+		},
+		"a host's errors as it restarts": func(host, _ *sim.Port) {
+			host.Node.Reboot()
+			host.Add(mad.SymbolErrors, 500)
+		},
+		"the same, from a host that is slow to answer": func(host, _ *sim.Port) {
+			host.Node.PowerOff()
+			time.Sleep(promptly)
+			host.Node.SetSilence(sim.Silent)
+			host.Node.PowerOn()
+			host.Add(mad.SymbolErrors, 500)
+			time.Sleep(3 * sweep)
+			host.Node.SetSilence(sim.Answers)
+		},
+		"two boots in ten minutes": func(host, _ *sim.Port) {
+			for range 2 {
+				host.Node.Reboot()
+				time.Sleep(promptly)
+				bounce(host, 2)
+				time.Sleep(3 * time.Minute)
+			}
+		},
+		"changes of rate": func(host, _ *sim.Port) {
+			for _, link := range slices.Repeat([]mad.Link{narrow, host.Link()}, 2) {
+				host.Retrain(link)
+				time.Sleep(promptly)
+			}
+		},
+	} {
+		for _, shares := range []int{1, 2} {
+			if shares > 1 && strings.HasSuffix(name, "as it restarts") { // Only the switch sees so brief a loss.
+				continue
+			}
+			run(t, fmt.Sprint(name, " ", shares), sim.Small, func(s *site) {
+				s.forgetful = true
+				s.share([]*sim.Port{s.fabric.Origin(), s.fabric.Port("node02:1")}[:shares]...)
+				for _, host := range []*sim.Port{s.fabric.Port("node05:1"), s.fabric.Port("node06:1"), s.fabric.Port("node07:1")} {
+					change(host, host.Peer())
+					time.Sleep(time.Minute)
+					s.expect()
+				}
+				for _, c := range s.collectors {
+					opened := c.Board().Opened
+					assert.Zero(s, opened[finding.LinkErrors]+opened[finding.LinkFlapping]+opened[finding.Discards], "%v", opened)
+				}
+			})
+		}
+	}
+	run(t, "old errors on a link that is down", sim.Small, func(s *site) {
+		port := s.fabric.Port("leaf3:1")
+		id := linkID(finding.LinkDown, port)
+		s.collect()
+		s.collectors[0].stop()
+		port.Add(mad.SymbolErrors, 5000)
+		port.Pull()
+		s.collect()
+		s.expect(id)
+	})
+	run(t, "FDR10 at a switch that cannot tell it from QDR", sim.Small, func(s *site) {
+		far := s.fabric.AddNode(sim.NodeSpec{Type: mad.NodeSwitch, Ports: 2, Link: mad.Link{Width: mad.Width4x, Speed: mad.NDR}}).Port(1)
+		fdr10 := mad.Offer{Widths: mad.WidthSet(mad.Width4x), Speeds: 1<<mad.QDR | 1<<mad.FDR10}
+		far.SetOffer(fdr10)
+		s.fabric.Port("leaf2:6").SetOffer(fdr10)
+		far.Connect(s.fabric.Port("leaf2:6"))
+		s.collect()
+		far.Add(mad.SymbolErrors, 1)
+		time.Sleep(promptly)
+		assert.Zero(s, s.opened())
+	})
+}
+
+func TestARestartKeepsWhatIsKnownOfAFinding(t *testing.T) {
+	run(t, "its start and its severity", sim.Small, func(s *site) {
+		port := s.fabric.Port("leaf2:2")
+		s.collect()
+		port.Add(mad.SymbolErrors, 40_000)
+		s.fabric.StopSM()
+		time.Sleep(promptly)
+		s.start(s.collectors[0])
+		time.Sleep(promptly)
+		port.Add(mad.SymbolErrors, 20)
+		time.Sleep(promptly)
+		for _, f := range s.expect(linkID(finding.LinkErrors, port), "subnet_manager/missing") {
+			assert.Equal(s, finding.Critical, f.Severity)
+		}
+		assert.Zero(s, s.opened())
+	})
+}
+
+// judge returns the findings of the collector's snapshot after a change that the simulator cannot make.
+func (s *site) judge(after time.Duration, open []*finding.Finding, change func(*snapshot.Fabric)) *diagnose.Board {
+	tracker, f := diagnose.New(open, nil), *s.collectors[0].Collectors()[0].Snapshot()
+	change(&f)
+	tracker.Update(&f, diagnose.Input{Now: time.Now()})
+	time.Sleep(after)
+	return tracker.Update(&f, diagnose.Input{Now: time.Now()}).Board
+}
+
+func changeLink(port *sim.Port, change func(*snapshot.Port)) func(*snapshot.Fabric) {
+	ends := []*sim.Port{port, port.Peer()}
+	return func(f *snapshot.Fabric) {
+		old := f.Ports
+		f.Ports = old.Next(old.Len(), old.Listed, func(slot int32, into *snapshot.Port) {
+			*into = *old.At(slot)
+			if slices.ContainsFunc(ends, func(end *sim.Port) bool { return readtest.PlaceOf(end) == into.Place() }) {
+				change(into)
+			}
+		})
+	}
+}
+
+func TestStatesThatTheSimulatorLacks(t *testing.T) {
+	run(t, "made-up snapshots", sim.Small, func(s *site) {
+		s.collect()
+		port := s.fabric.Port("leaf3:1")
+		inactive := changeLink(port, func(p *snapshot.Port) { p.State = mad.StateInit })
+		assert.Empty(s, s.judge(50*time.Second, nil, inactive).Open)
+		assert.Contains(s, describe(s.judge(time.Minute, nil, inactive).Open), "has trained, but carries no traffic")
+
+		disabled := s.judge(0, nil, changeLink(port, func(p *snapshot.Port) { p.State, p.Physical = mad.StateDown, mad.PhysicalDisabled })).Open
+		require.Len(s, disabled, 1)
+		assert.Contains(s, disabled[0].Advice, "has been disabled")
+
+		starting := s.judge(0, disabled, func(f *snapshot.Fabric) { f.Reachable = false })
+		assert.Len(s, starting.Open, 1)
+		assert.Equal(s, finding.Unknown, starting.Verdict(nil))
+		assert.Empty(s, s.judge(0, disabled, func(f *snapshot.Fabric) { f.Reachable, f.Standby = false, true }).Open, "another port watches now")
+
+		assert.Equal(s, []string{"blind/stale"}, idsOf(s.judge(2*time.Minute, nil, func(*snapshot.Fabric) {}).Open))
+	})
+}
