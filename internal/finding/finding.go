@@ -117,6 +117,21 @@ func (f *Finding) During(since, until time.Time) bool {
 	return !f.Since.After(until) && (f.Open() || !f.Until.Before(since))
 }
 
+// AsDuring returns a copy that is as bad as the finding ever was in a period. It
+// is muted only if it was so throughout.
+func (f *Finding) AsDuring(since, until time.Time) *Finding {
+	during, found := *f, false
+	for i, change := range f.Changes {
+		if i > 0 && change.At.After(until) || i+1 < len(f.Changes) && !f.Changes[i+1].At.After(since) {
+			continue
+		}
+		if !found || during.Muted && !change.Muted || during.Muted == change.Muted && change.Severity > during.Severity {
+			during.Severity, during.Muted, found = change.Severity, change.Muted, true
+		}
+	}
+	return &during
+}
+
 // WorstFirst orders findings as they are shown.
 func WorstFirst(a, b *Finding) int {
 	weight := func(f *Finding) Severity {

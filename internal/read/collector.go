@@ -178,6 +178,8 @@ func (c *Collector) reachable() bool {
 // trouble says why the fabric is not reachable.
 func (c *Collector) trouble() (_ string, standby bool) {
 	switch d := &c.discovery; {
+	case c.superseded:
+		return "", true
 	case c.uplink == nil:
 		return "its port is missing or cannot be opened", false
 	case d.failing && d.standby:

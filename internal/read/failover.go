@@ -18,6 +18,7 @@ func (m *merge) inherit() {
 			continue
 		}
 		other.superseded = claim == nil
+		other.news.Send()
 		for _, theirs := range other.slots {
 			if theirs != nil && !theirs.Foreign && m.covers(theirs.Node) {
 				m.inheritPort(theirs)

@@ -183,6 +183,7 @@ func TestHealthAsksSeveralCollectors(t *testing.T) {
 	c.awaitHealth(both, 0)
 	assert.Contains(t, c.pmdaib("health", "-h", strings.Join(addresses, ",")).Stdout, "19 links and 17 nodes")
 	assert.Contains(t, c.pmdaib("health").Stdout, "lacks the part of the fabric that has share 2/2")
+	c.awaitHealth("--nodes node09", 3)
 
 	for _, port := range f.LinkedPorts() {
 		port.Add(mad.SymbolErrors, 50)
@@ -216,6 +217,8 @@ func TestDirectNeedsNoCollector(t *testing.T) {
 	assert.Equal(t, 1, result.Status)
 	assert.Equal(t, []string{"link_degraded leaf1:2 node02:1", "link_down leaf3:1", "link_errors leaf2:2 node06 ?]0;owned?:1", "node_silent leaf3:3"}, parseReport(t, result).summary())
 	assert.Contains(t, socket.Try("ibqueryerrors").Stdout, "SymbolErrorCounter == 40000")
+
+	assert.Contains(t, parseReport(t, direct("--json", "--nodes", "node02,node10")).summary(), "link_down leaf3:1", "it may have been an uplink")
 
 	result = direct("--json", "--baseline", baseline, "--nodes", "node[09-11]")
 	assert.Equal(t, 2, result.Status)

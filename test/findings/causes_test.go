@@ -9,9 +9,11 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
@@ -78,16 +80,28 @@ func TestLostSwitches(t *testing.T) {
 		time.Sleep(promptly)
 		s.expect(nodeID(finding.NodeSilent, host), nodeID(finding.SwitchDown, leaf))
 	})
-	run(t, "one that is excluded shows in the links to it", sim.Small, func(s *site) {
-		host := s.fabric.Port("node10:1")
-		hostID, uplinkIDs := linkID(finding.LinkDown, host), []string{linkID(finding.LinkDown, s.fabric.Port("leaf3:7")), linkID(finding.LinkDown, s.fabric.Port("leaf3:8"))}
-		s.collect("exclude_nodes = name:leaf3")
-		host.Pull()
-		time.Sleep(promptly)
-		s.expect(hostID)
-		s.fabric.Node("leaf3").PowerOff()
-		time.Sleep(promptly)
-		s.expect(append(uplinkIDs, hostID)...)
+	for _, excluded := range []string{"name:leaf3", "type:switch"} {
+		run(t, "one that is excluded by "+excluded, sim.Small, func(s *site) {
+			host, leaf := s.fabric.Port("node10:1"), s.fabric.Node("leaf3")
+			hostID := linkID(finding.LinkDown, host)
+			s.collect("exclude_nodes = " + excluded)
+			host.Pull()
+			time.Sleep(promptly + time.Second) // Only the host's silence shows it.
+			s.expect(hostID)
+			leaf.PowerOff()
+			time.Sleep(promptly + time.Second)
+			s.expect(hostID, nodeID(finding.SwitchDown, leaf))
+			assert.Equal(s, 2, s.opened())
+		})
+	}
+	run(t, "one that was first known by a single link", sim.Small, func(s *site) {
+		spine, leaf := s.fabric.Node("spine1"), s.fabric.Node("leaf3")
+		s.collect()
+		for _, change := range []func(){spine.PowerOff, leaf.PowerOff, spine.PowerOn} {
+			change()
+			time.Sleep(promptly)
+		}
+		assert.Len(s, s.expect(nodeID(finding.SwitchDown, leaf))[0].Behind, 4)
 	})
 	run(t, "each spine, with shares, across a restart", fatTree(90), func(s *site) {
 		s.forgetful = true
@@ -105,6 +119,92 @@ func TestLostSwitches(t *testing.T) {
 			time.Sleep(promptly)
 			s.expect()
 		}
+	})
+}
+
+func TestALinkThatMakesRoomForAnotherIsDown(t *testing.T) {
+	for name, c := range map[string]struct{ port, newcomer, lost string }{
+		"an uplink's port goes to a new host": {"spine1:3", "newhost", "leaf3 port 7"},
+		"a host's port goes to a new host":    {"leaf3:1", "newhost", "node09 port 1"},
+		"a host gets a new adapter":           {"leaf3:1", "node09 mlx5_0", ""},
+		"a host's port goes to its neighbour": {"leaf3:1", "", "node09 port 1"},
+	} {
+		run(t, name, sim.Small, func(s *site) {
+			port, newcomer := s.fabric.Port(c.port), s.fabric.Port("node10:1")
+			s.collect()
+			if c.newcomer != "" {
+				newcomer = s.fabric.AddNode(sim.NodeSpec{Name: c.newcomer, Link: port.Link()}).Port(1)
+			}
+			port.Connect(newcomer)
+			time.Sleep(promptly)
+			if c.lost == "" {
+				s.expect()
+				return
+			}
+			down := slices.DeleteFunc(slices.Clone(s.open()), func(f *finding.Finding) bool { return f.Kind == finding.Miscabled && c.newcomer == "" })
+			require.Len(s, down, 1, describe(down))
+			assert.Contains(s, namesOf(down[0].Ends), c.lost)
+		})
+	}
+}
+
+func TestAFlappingCableIsNotAlsoDownAtEachLoss(t *testing.T) {
+	for _, excluded := range []string{"name:nothing", "type:ca"} {
+		run(t, "without "+excluded, sim.Small, func(s *site) {
+			port := s.fabric.Port("leaf3:1")
+			flapping, down := linkID(finding.LinkFlapping, port), linkID(finding.LinkDown, port)
+			s.collect("exclude_nodes = "+excluded, "hold = 15m")
+			for range 12 {
+				port.Pull()
+				time.Sleep(15 * time.Second)
+				port.Restore()
+				time.Sleep(15 * time.Second)
+			}
+			s.expect(flapping)
+			assert.Equal(s, 4, s.opened(), "three losses, and then this")
+			port.Pull()
+			time.Sleep(time.Minute + promptly)
+			s.expect(flapping, down)
+		})
+	}
+}
+
+func TestLostPacketsAreNoSilentNode(t *testing.T) {
+	run(t, "all tries of one query", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.collect()
+		port, dropped := s.fabric.Port("node06:1"), false
+		port.Node.SetSilence(sim.Silent)
+		for !dropped {
+			time.Sleep(10 * time.Millisecond)
+			dropped = s.collectors[0].Logs.FilterMessage("no counters from node").Len() > 0
+		}
+		port.Node.SetSilence(sim.Answers)
+		time.Sleep(promptly)
+		assert.Zero(s, s.opened())
+	})
+}
+
+func TestALineThatHasBeenTakenOverKeepsNoFindings(t *testing.T) {
+	run(t, "two lines to one fabric", sim.Small, func(s *site) {
+		own, pulled := []*sim.Port{s.fabric.Port("node02:1"), s.fabric.Port("node05:1")}, s.fabric.Port("leaf3:1")
+		machine := readtest.NewMachine(s, own...)
+		agent := machine.Start(machine.FabricLine(0), machine.FabricLine(1), "rediscover = 30s")
+		for _, c := range agent.Collectors() {
+			s.collectors = append(s.collectors, &collector{Watcher: health.Watch(c, "", zap.NewNop())})
+			s.Cleanup(s.collectors[len(s.collectors)-1].Close)
+		}
+		time.Sleep(promptly)
+		active := own[slices.IndexFunc(s.collectors, func(c *collector) bool { return c.Board().Watching })]
+		pulledID, activeID := linkID(finding.LinkDown, pulled), linkID(finding.LinkDown, active)
+		pulled.Pull()
+		time.Sleep(promptly)
+		active.Pull()
+		time.Sleep(time.Minute)
+		s.expect(pulledID, activeID)
+		pulled.Restore()
+		time.Sleep(promptly)
+		s.expect(activeID)
 	})
 }
 

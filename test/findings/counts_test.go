@@ -66,6 +66,16 @@ func TestABurstStaysForTheHoldAndSaysWhichEndHadIt(t *testing.T) {
 	})
 }
 
+func TestSteadyErrorsOutlastASlowSweep(t *testing.T) {
+	run(t, "longer than the hold", sim.Small, func(s *site) {
+		s.fabric.SetLoad(0)
+		s.collect("sweep = 5m")
+		s.fabric.Port("leaf1:2").SetRate(mad.SymbolErrors, 1)
+		time.Sleep(time.Hour)
+		assert.Equal(s, 1, s.opened())
+	})
+}
+
 func TestErrorsAreFoundBesideAnotherToolsClears(t *testing.T) {
 	run(t, "every sweep", sim.Small, func(s *site) {
 		port := s.fabric.Port("node06:1")

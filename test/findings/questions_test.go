@@ -185,6 +185,28 @@ func TestMutes(t *testing.T) {
 		assert.Len(s, s.unmuted(), 1)
 		assert.Len(s, s.open()[0].Changes, 3)
 	})
+	run(t, "not the time before", sim.Small, func(s *site) {
+		port, start := s.fabric.Port("node06:1"), time.Now()
+		s.collect()
+		port.Pull()
+		time.Sleep(time.Minute)
+		s.mustMute(time.Hour, "node06")
+		muted := time.Now().Add(time.Second)
+		for range 2 {
+			time.Sleep(time.Minute)
+			assert.Equal(s, finding.Verdict(finding.Critical), s.ask(health.Question{Since: start}).Verdict)
+			assert.Equal(s, finding.Healthy, s.ask(health.Question{Since: muted}).Verdict)
+			port.Restore()
+		}
+	})
+	run(t, "nor a time when nothing could be seen", sim.Small, func(s *site) {
+		s.collect()
+		s.mustMute(time.Hour, "leaf1")
+		s.fabric.Node("leaf1").PowerOff()
+		time.Sleep(5 * time.Minute)
+		require.Empty(s, s.unmuted())
+		assert.Equal(s, finding.Unknown, s.ask(health.Question{Since: time.Now().Add(-time.Minute)}).Verdict)
+	})
 	run(t, "never the want of a subnet manager", sim.Small, func(s *site) {
 		s.collect()
 		s.mustMute(time.Hour, "node01")

@@ -37,8 +37,10 @@ func TestADeadSwitchIsOneFindingWithWhatItTook(t *testing.T) {
 
 		s.collect("expire = 10m")
 		assert.Equal(s, f.Since.UTC(), s.expect(f.ID)[0].Since.UTC(), "after a restart")
+		assert.Equal(s, f.Behind, s.open()[0].Behind)
 		time.Sleep(16 * time.Minute)
-		s.expect(f.ID)
+		assert.Equal(s, f.Behind, s.expect(f.ID)[0].Behind, "once their ports have expired")
+		assert.Len(s, s.ask(health.Question{Nodes: []string{"node10"}}).Findings, 1)
 		leaf.PowerOn()
 		time.Sleep(promptly)
 		s.expect()
@@ -150,6 +152,13 @@ func TestMiscabling(t *testing.T) {
 		s.fabric.Port("leaf3:2").Connect(s.fabric.Port("node09:1"))
 		time.Sleep(promptly)
 		s.expect()
+	})
+	run(t, "a second node with a planned name", sim.Small, func(s *site) {
+		withPlan(s, "leaf1,2,node02,1\n")
+		s.fabric.Node("node12").Rename("node02")
+		s.collect("plan = plan.csv")
+		require.Len(s, s.open(), 1, describe(s.open()))
+		assert.Equal(s, finding.Blind, s.open()[0].Kind)
 	})
 	run(t, "a planned cable is missing only if it was never up", sim.Small, func(s *site) {
 		withPlan(s, "leaf3,1,node09,1\nleaf3,2,node10,1\nleaf3,6,node13,1\nleaf3,7,spine1,3\n")

@@ -116,7 +116,7 @@ func (c *counts) follow(l *look) {
 	}
 	sweep := l.Recent[len(l.Recent)-1]
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
-	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.Config.Hold, l.Now) })
+	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	var now, before reading
 	for _, slot := range sweep.Ports.Listed {
 		now.take(sweep, l.Optional, slot)

@@ -50,6 +50,9 @@ func newLook(t *Tracker, f *snapshot.Fabric, input Input) *look {
 	return l
 }
 
+// hold keeps steady errors from ending their finding between two slow sweeps.
+func (l *look) hold() time.Duration { return max(l.Config.Hold, 2*l.Config.Sweep) }
+
 func (l *look) lookAgainAt(at time.Time) {
 	if at.After(l.Now) && at.Before(l.due) {
 		l.due = at

@@ -22,19 +22,28 @@ type Scope struct {
 // paths holds the switches on the shortest paths, as pairs of one switch, and the hops between them.
 type paths map[[2]mad.GUID]bool
 
-// NewScope chooses among the nodes that are or were in a fabric.
-func NewScope(f *snapshot.Fabric, chooses func(node finding.End) bool) *Scope {
+// NewScope chooses among the nodes that are or were in a fabric, or that its open findings name.
+func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node finding.End) bool) *Scope {
 	s := &Scope{Nodes: map[mad.GUID]finding.End{}}
-	for node := range Nodes(f) {
-		if chooses(node) {
+	offer := func(node finding.End) {
+		if node.GUID != 0 && chooses(node) {
 			s.Nodes[node.GUID] = node
+		}
+	}
+	for node := range Nodes(f) {
+		offer(node)
+	}
+	for _, f := range open {
+		for _, node := range f.Behind {
+			offer(node)
 		}
 	}
 	s.paths = sync.OnceValue(func() paths { return s.findPaths(f) })
 	return s
 }
 
-// Covers reports whether a finding can touch the work of the nodes.
+// Covers reports whether a finding can touch the work of the nodes. One about a
+// whole switch can, and so can one about a port whose far end is unknown.
 func (s *Scope) Covers(f *finding.Finding) bool {
 	chosen := func(end finding.End) bool { return s.Nodes[end.GUID].GUID != 0 }
 	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(f.Ends, chosen) || slices.ContainsFunc(f.Behind, chosen) {
@@ -42,7 +51,7 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 	}
 	for _, a := range f.Ends {
 		for _, b := range f.Ends {
-			if a.Role == fabric.Switch && b.Role == fabric.Switch && (a.GUID != b.GUID || a.Port == 0) && s.paths()[[2]mad.GUID{a.GUID, b.GUID}] {
+			if a.Role == fabric.Switch && b.Role == fabric.Switch && (a.GUID != b.GUID || len(f.Ends) == 1) && s.paths()[[2]mad.GUID{a.GUID, b.GUID}] {
 				return true
 			}
 		}

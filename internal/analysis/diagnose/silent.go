@@ -10,6 +10,9 @@ import (
 	"pmdaib/mad"
 )
 
+// secondTry is how long it takes to ask a node again whose packets were merely lost.
+const secondTry = 400 * time.Millisecond
+
 // keyVerdict is how long it takes to find that a node which was never seen only lacks its M_Key.
 const keyVerdict = 5 * time.Second
 
@@ -22,7 +25,7 @@ func sightSilentNodes(l *look) {
 		}
 		far := l.Ports.At(p.PeerSlot)
 		if far != nil && far.Present && !far.Silent && isActive(far) && (far.IsSwitch() || far.Place() == l.topology.Origin.Place()) {
-			l.sightSilentNode(l.end(p.Node, p.Number), l.end(far.Node, far.Number), 0)
+			l.sightSilentNode(l.end(p.Node, p.Number), l.end(far.Node, far.Number), secondTry)
 		}
 	}
 	for _, gap := range l.topology.Gaps {

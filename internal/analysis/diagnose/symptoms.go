@@ -76,7 +76,7 @@ func (l *look) describeCounts(kind finding.Kind, p *snapshot.Port) finding.Findi
 func farEndFlapsToo(l *look, p *snapshot.Port) bool {
 	far, sweep := l.Ports.At(p.PeerSlot), l.tracker.counts.sweep
 	if far == nil || far.Foreign {
-		return p.Peer != nil && (!p.IsSwitch() || p.Peer.Role == fabric.Switch && p.CountsLink)
+		return p.Peer != nil && (!p.IsSwitch() || l.excludes(p.Peer) || p.Peer.Role == fabric.Switch && p.CountsLink)
 	}
 	if status := sweep.Status(p.PeerSlot); status.Saturated.Has(mad.LinkDowned) {
 		return true

@@ -136,9 +136,9 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			continue
 		}
 		if until, ended := l.ends(old); ended {
-			closed := *old
+			closed := old.AsDuring(old.Since, until)
 			closed.Until = &until
-			outcome.Changed = append(outcome.Changed, &closed)
+			outcome.Changed = append(outcome.Changed, closed)
 			delete(t.open, id)
 		} else {
 			t.renew(l, old, &outcome)
@@ -156,7 +156,7 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 	next, old := *latest, t.open[latest.ID]
 	next.Muted = l.Muted != nil && l.Muted(latest)
 	if !next.Seen.IsZero() {
-		l.lookAgainAt(next.Seen.Add(l.Config.Hold))
+		l.lookAgainAt(next.Seen.Add(l.hold()))
 	}
 	if old != nil {
 		next.Since, next.Changes = old.Since, old.Changes
@@ -191,7 +191,7 @@ func (l *look) ends(f *finding.Finding) (until time.Time, ended bool) {
 	switch {
 	case !known || l.Standby:
 	case !f.Seen.IsZero():
-		until = f.Seen.Add(l.Config.Hold)
+		until = f.Seen.Add(l.hold())
 		return until, !l.Now.Before(until)
 	case !l.watching && (!rule.blindToo || l.Trouble == ""), rule.mayLast != nil && f.ID != overflowID(f.Kind) && rule.mayLast(l, f):
 		return until, false

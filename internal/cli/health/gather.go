@@ -129,6 +129,10 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 	}
 	if missing := missingShares(answers); missing != "" {
 		report.Notes = append(report.Notes, fmt.Sprintf("This lacks the part of the fabric that has share %s. Name every collector with -h.", missing))
+		report.Scope += ", which is a part of the fabric"
+		if len(question.Nodes) > 0 { // Any of their links may be in the rest.
+			report.Verdict = worse(report.Verdict, finding.Unknown)
+		}
 	}
 	return report, nil
 }

@@ -171,7 +171,7 @@ func (d *directory) misspelt(e *end) bool {
 	case !d.has(e) || isAdapterName(e.part):
 		return false
 	case e.part == "":
-		return e.panel != "" || parts[0].node.IsSwitch()
+		return e.panel != "" || len(parts) > 0 && parts[0].node.IsSwitch()
 	}
 	stem := func(name string) string { return name[:strings.IndexAny(name+"0", "0123456789")] }
 	isChip := stem(e.part) == "u" || strings.Contains(e.part, "/u")

@@ -108,7 +108,7 @@ type located struct {
 
 func (s *survey) locate(e *end, highest uint8) located {
 	node, port, err := s.now.find(e, highest)
-	if node != nil || s.baseline == nil || !errors.Is(err, errAbsent) && !s.now.misspelt(e) {
+	if node != nil || s.baseline == nil || errors.Is(err, errAmbiguous) || !errors.Is(err, errAbsent) && !s.now.misspelt(e) {
 		return located{node: node, port: port, err: err}
 	}
 	if s.before == nil {

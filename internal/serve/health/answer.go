@@ -64,7 +64,7 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	for _, f := range board.Open {
 		if f.During(since, until) && wanted(f) {
 			open[occurrenceOf(f)] = f
-			shortlist.Add(f)
+			shortlist.Add(f.AsDuring(since, until))
 		}
 	}
 	// Only outlines are read at first, since few of them will be shown. One that has ended since the look is among the open.
@@ -99,17 +99,24 @@ func (w *Watcher) fillIn(findings []*finding.Finding, since, until time.Time) ([
 		outlined[occurrenceOf(f)] = !f.Open()
 	}
 	ended, _, err := w.recorder.ended(since, until, func(f *finding.Finding) bool { return outlined[occurrenceOf(f)] })
-	findings = append(slices.DeleteFunc(findings, func(f *finding.Finding) bool { return !f.Open() }), ended...)
+	findings = slices.DeleteFunc(findings, func(f *finding.Finding) bool { return !f.Open() })
+	for _, f := range ended {
+		findings = append(findings, f.AsDuring(since, until))
+	}
 	slices.SortFunc(findings, finding.WorstFirst)
 	return findings, err
 }
 
-// judgePeriod takes blindness for a warning, unless it lasted throughout.
+// judgePeriod takes blindness for a warning, unless it lasted throughout. Then no mute makes the period healthy.
 func judgePeriod(findings []*finding.Finding, since, until time.Time) finding.Verdict {
 	var counted []*finding.Finding
 	for _, f := range findings {
-		if f.Kind == finding.Blind && (f.Since.After(since) || !f.Open() && f.Until.Before(until)) {
+		switch {
+		case f.Kind != finding.Blind || f.Severity != finding.Critical:
+		case f.Since.After(since) || !f.Open() && f.Until.Before(until):
 			f = &finding.Finding{Kind: f.Kind, Severity: finding.Warning, Muted: f.Muted}
+		default:
+			f = &finding.Finding{Kind: f.Kind, Severity: f.Severity}
 		}
 		counted = append(counted, f)
 	}
@@ -137,7 +144,7 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 			return nil, nil, err
 		}
 		matched := map[string]bool{}
-		scope := diagnose.NewScope(f, func(node finding.End) bool {
+		scope := diagnose.NewScope(f, board.Open, func(node finding.End) bool {
 			words := targets.Matching(node.Role, node.Name, node.GUID, 0, "")
 			for _, word := range words {
 				matched[word] = true

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"golang.org/x/time/rate"
 
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/finding"
@@ -37,11 +38,12 @@ type Source interface {
 //
 // It owns one goroutine that looks at snapshots and one that writes the history, both ended by Close.
 type Watcher struct {
-	source   Source
-	log      *zap.Logger
-	recorder *recorder
-	board    atomic.Pointer[diagnose.Board]
-	stop     func()
+	source    Source
+	log       *zap.Logger
+	recorder  *recorder
+	board     atomic.Pointer[diagnose.Board]
+	stop      func()
+	logFaults rate.Sometimes
 
 	mu           sync.Mutex
 	tracker      *diagnose.Tracker
@@ -52,7 +54,7 @@ type Watcher struct {
 
 // Watch starts a watcher, which keeps its history in a file unless the path is "".
 func Watch(source Source, path string, log *zap.Logger) *Watcher {
-	w := &Watcher{source: source, log: log, recorder: newRecorder(path, log)}
+	w := &Watcher{source: source, log: log, recorder: newRecorder(path, log), logFaults: rate.Sometimes{Interval: time.Hour}}
 	w.board.Store(&diagnose.Board{})
 	ctx, cancel := context.WithCancel(context.Background())
 	var goroutines sync.WaitGroup
@@ -117,13 +119,30 @@ func (w *Watcher) noteAbsence(memory *finding.Memory) {
 func (w *Watcher) keepLooking(ctx context.Context) {
 	for ctx.Err() == nil {
 		start := time.Now()
-		_, _, due := w.look()
+		due := w.lookSafely()
 		pace.Sleep(ctx, min(restPerLook*time.Since(start), longestRest))
 		w.source.Renewed().Wait(ctx, due)
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.remember(time.Now())
+}
+
+// lookSafely survives a fault in a rule. The agent must not lose its totals for
+// that, and the board then says that nothing is being watched.
+func (w *Watcher) lookSafely() (due time.Time) {
+	defer func() {
+		if fault := recover(); fault != nil {
+			w.logFaults.Do(func() {
+				w.log.Error("working out the findings met a fault of the agent", zap.Any("fault", fault), zap.Stack("stack"))
+			})
+			board := *w.Board()
+			board.Watching, due = false, time.Now().Add(heartbeat)
+			w.board.Store(&board)
+		}
+	}()
+	_, _, due = w.look()
+	return due
 }
 
 // look brings the findings up to date, and returns them with their snapshot and the time for the next look.
