@@ -94,6 +94,7 @@ func TestACollectorLogsEveryPortOnlyIfChosen(t *testing.T) {
 	require.Equal(t, "y", groupStates(config)["fabric-ports"], "a choice must outlast the nightly refresh")
 	require.Contains(t, config, "infiniband.fabric.port.out.bytes")
 	s.assertArchiveHolds(config)
+	assert.Regexp(t, `/link_errors/.* has errors`, s.run("pmrep", "-a", s.Path("archive"), "-S", "+1.5sec", ":ib-findings"))
 }
 
 func TestABurstBetweenTwoSamplesIsInTheArchive(t *testing.T) {
