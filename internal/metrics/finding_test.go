@@ -151,6 +151,16 @@ func TestAStormIsToldInPartsAndNothingTwice(t *testing.T) {
 	assert.Empty(t, newsOf(client, open...), "the one that had made room is listed again")
 }
 
+func TestFewerAreToldAtOnceIfTheirNamesAreLong(t *testing.T) {
+	open := storm(newsPerFetch)
+	for _, f := range open {
+		f.Ends = slices.Repeat([]finding.End{{Name: fmt.Sprintf("%064d", 0), Port: 1}}, 4)
+	}
+	client := told{}
+	assert.Len(t, newsOf(client, open...), 16)
+	assert.Len(t, newsOf(client, open...), newsPerFetch-16)
+}
+
 func TestClientsAreForgottenWhenTheyLeaveOrAreTooMany(t *testing.T) {
 	m := &Metrics{clients: clients{}}
 	steady := pmda.Client{Slot: 1}

@@ -6,9 +6,12 @@ import (
 	"pmdaib/internal/finding"
 )
 
-// newsPerFetch keeps an alert within the 8 kB at which rsyslog cuts a message,
-// since pmie puts all the instances of a rule in one.
-const newsPerFetch = 30
+// These keep an alert within the 8 kB at which rsyslog cuts a message, since
+// pmie puts the name, value and host of all a rule's instances in one.
+const (
+	newsPerFetch      = 30
+	nameBytesPerFetch = 5000
+)
 
 type findingKey struct{ fabric, id string }
 
@@ -39,7 +42,7 @@ func newsMetric(item uint32, k kind) metric {
 
 // tell returns the severities to tell the client of, by instance.
 func (t told) tell(listed []listedFinding, wanted func(instance int32) bool) map[int32]finding.Severity {
-	news := map[int32]finding.Severity{}
+	news, nameBytes := map[int32]finding.Severity{}, 0
 	for _, l := range listed {
 		key, now := findingKey{l.fabric, l.ID}, telling{becameNews(l.Finding).UnixMilli(), l.Severity}
 		before := t[key]
@@ -47,8 +50,9 @@ func (t told) tell(listed []listedFinding, wanted func(instance int32) bool) map
 		case l.Muted:
 			delete(t, key)
 		case now.becameNews == before.becameNews && now.severity <= before.severity:
-		case len(news) < newsPerFetch && wanted(l.instance):
+		case len(news) < newsPerFetch && nameBytes < nameBytesPerFetch && wanted(l.instance):
 			news[l.instance], t[key] = l.Severity, now
+			nameBytes += len(l.name())
 		}
 	}
 	return news

@@ -94,6 +94,15 @@ func faults() []fault {
 			fires: map[string]string{"fabric.topology_change": localPort + "/cable_added"},
 		},
 		{
+			name: "swapped cables", config: "rediscover = 2s\n",
+			plant: func(_ *site, f *sim.Fabric) {
+				f.Port("leaf1:2").Connect(f.Port("node03"))
+				f.Port("leaf1:3").Connect(f.Port("node02"))
+			},
+			fires: map[string]string{"fabric.miscabled": "leaf1 port 2"},
+			may:   []string{"fabric.link_down", "fabric.node_silent"},
+		},
+		{
 			name: "missing name map", plant: func(s *site, _ *sim.Fabric) { s.Reload(collectorConfig, "node_name_map = "+s.Path("missing.map")) },
 			fires: map[string]string{"fabric.blind": "missing.map"},
 		},
@@ -142,7 +151,7 @@ func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
 
 func TestEveryRuleHasAFault(t *testing.T) {
 	t.Parallel()
-	planted := map[string]string{"fabric.stale_sweep": "", "host.agent_stopped": "", "fabric.miscabled": ""}
+	planted := map[string]string{"fabric.stale_sweep": "", "host.agent_stopped": ""}
 	for _, fault := range faults() {
 		maps.Copy(planted, fault.fires)
 	}
