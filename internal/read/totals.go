@@ -130,12 +130,23 @@ func (t *totals) readSince(since instant) mad.CounterSet {
 	return read
 }
 
+// waitsAtFloor reports whether the port's own data has more to catch up than passes for idle.
+func (t *totals) waitsAtFloor() bool {
+	lags := func(counter mad.Counter) bool {
+		return t.carries.floor[counter] > max(t.narrowTotal(counter), t.wideTotal(counter))+idleData*mad.DataUnit
+	}
+	return t.carries != nil && (lags(mad.XmitData) || lags(mad.RcvData))
+}
+
 // describe fills in a snapshot of the totals. Its times count from origin.
 func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
 	counters.Known, counters.Read = t.readSince(0), t.readSince(since)
 	counters.Saturated = t.saturated() & counters.Known
 	for counter := range mad.NumCounters {
 		counters.Totals[counter] = t.total(counter)
+	}
+	if t.waitsAtFloor() { // It would read as a rate of 0.
+		counters.Known, counters.Read = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed
 	}
 	_, _, trafficAt := t.sources.trafficIn(&t.last)
 	waitAt := t.last.narrowAt

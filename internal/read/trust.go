@@ -103,8 +103,7 @@ func (it *item) countersRisk(from sources, first risk) risk {
 		return first
 	}
 	// Packets are longer than one data unit, so one bound serves both.
-	const margin = 1.1
-	unitsPerNanosecond := port.linkOr(fastestLink).BytesPerSecond() / mad.DataUnit * margin / 1e9
+	unitsPerNanosecond := port.mostDataPerNanosecond()
 	worst := idle
 	step := func(counter mad.Counter, before, after uint64, elapsed instant) {
 		switch {
@@ -172,13 +171,25 @@ func agree(one, other float32) bool {
 }
 
 // foreignCounters returns those whose fall, in the first reading after a change
-// of LID, shows that the reading before was another node's. That is so if the
-// data has fallen, but not as far as a clear would take it.
+// of LID, shows that the reading before was another node's. That is so if the data
+// has fallen by no more than passes for idle, or to more than can have come since a clear.
 func (p *port) foreignCounters(r *reading) mad.CounterSet {
-	sentBefore, receivedBefore, _ := p.totals.sources.trafficIn(&p.totals.last)
+	sentBefore, receivedBefore, before := p.totals.sources.trafficIn(&p.totals.last)
 	sent, received, at := p.totals.sources.trafficIn(r)
-	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData || sent >= sentBefore && received >= receivedBefore {
+	if !p.mayBeForeign || !at.taken() || sent >= sentBefore && received >= receivedBefore {
+		return 0
+	}
+	mayBeCleared := func(before, now uint64, elapsed instant) bool {
+		return now+idleData < before && float64(now) <= p.mostDataPerNanosecond()*float64(elapsed)
+	}
+	if elapsed := at.received - before.sent; mayBeCleared(sentBefore, sent, elapsed) || mayBeCleared(receivedBefore, received, elapsed) {
 		return 0
 	}
 	return snapshot.Timed
+}
+
+// mostDataPerNanosecond is in data units, and has a margin.
+func (p *port) mostDataPerNanosecond() float64 {
+	const margin = 1.1
+	return p.linkOr(fastestLink).BytesPerSecond() / mad.DataUnit * margin / 1e9
 }

@@ -210,3 +210,48 @@ func TestAnIdleNodesNameAndPortsAreNeverAnothers(t *testing.T) {
 		})
 	}
 }
+
+func TestAClearAlongWithANewLIDIsAClear(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node06:1")
+		p.SetLoad(0.5)
+		p.Peer().SetLoad(0.5)
+		r.collect()
+		time.Sleep(time.Minute)
+		p.Clear(mad.SetOf(mad.RcvData))
+		r.fabric.SwapLIDs(p, r.fabric.Port("node07:1"))
+		time.Sleep(2 * noticed)
+		received := func() uint64 {
+			total, ok := valueOf(r.FetchFabric(1, snapshot.Traffic).Fabric[placeOf(p)], mad.RcvData)
+			require.True(r, ok)
+			return total
+		}
+		before := received()
+		time.Sleep(time.Second)
+		assert.InEpsilon(r, p.Peer().Traffic(), received()-before, 0.02)
+	})
+}
+
+func TestATotalThatIsFarAheadHasNoValueUntilItIsTrueAgain(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
+		one.Transfer(1 << 50)
+		other.Transfer(1<<50 + 1<<30)
+		one.Node.SetMKey(0x1234, true) // The SA's word then vouches for a plausible jump.
+		r.watch(one)
+		time.Sleep(5 * time.Second)
+		r.fabric.SwapLIDs(one, other)
+		time.Sleep(time.Second)
+		r.fetch(snapshot.Traffic)
+		ahead := r.must(one, mad.XmitData)
+		require.Greater(r, ahead, truth(one, mad.XmitData))
+		time.Sleep(2 * time.Minute)
+		r.fetch(snapshot.Traffic)
+		_, served := r.value(one, mad.XmitData)
+		assert.False(r, served)
+		one.Transfer(2 << 30)
+		time.Sleep(time.Second)
+		r.fetch(snapshot.Traffic)
+		assert.Equal(r, truth(one, mad.XmitData), r.must(one, mad.XmitData))
+	})
+}

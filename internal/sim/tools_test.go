@@ -44,7 +44,7 @@ func TestPerfqueryReadsAndResetsEveryLayout(t *testing.T) {
 		{mad.PortCounters, sim.FECBySpeed, nil},
 		{mad.PortCountersExtended, sim.FECBySpeed, []string{"-x"}},
 		{mad.ExtendedSpeeds, sim.NoFEC, []string{"-T"}},
-		{mad.ExtendedSpeeds, sim.LowLatencyRSFEC, []string{"-T"}},
+		{mad.ExtendedSpeeds, sim.FirecodeFEC, []string{"-T"}},
 		{mad.ExtendedSpeedsRSFEC, sim.RSFEC, []string{"-T"}},
 		{mad.ExtendedSpeedsRSFEC, sim.FECBySpeed, []string{"-T"}},
 		{mad.RcvErrorDetails, sim.FECBySpeed, []string{"-E"}},

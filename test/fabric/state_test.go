@@ -171,6 +171,7 @@ func TestAStateFolderThatCannotBeWritten(t *testing.T) {
 			numbers := c.numbers()
 			c.Stop()
 			files := c.stored()
+			delete(files, "infiniband.findings.ibsim0.1") // It is written in place, where it has room.
 
 			newcomer := addHost(f, "leaf1:5")
 			wrapper := c.Path("wrapper.sh")
