@@ -213,7 +213,7 @@ func TestAQueryPastItsLimitDropsOnlyItsClient(t *testing.T) {
 	conn, err := net.Dial("unix", fe.SocketPath(s.Path("run")))
 	require.NoError(t, err)
 	require.NotErrorIs(t, sendHugeFrame(conn), os.ErrDeadlineExceeded)
-	s.AwaitLog("its size of 4294967295 bytes is outside 80 to 4096")
+	s.AwaitLog("its size of 4294967295 bytes is outside 80 to 262144")
 	assert.True(t, testenv.Until(func() bool { return s.command(usualCap, nil, "query", "-o", "groupList").Run() == nil }))
 }
 
