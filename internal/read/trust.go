@@ -172,11 +172,12 @@ func agree(one, other float32) bool {
 
 // foreignCounters returns those whose fall, in the first reading after a change
 // of LID, shows that the reading before was another node's. That is so if the data
-// has fallen by no more than passes for idle, or to more than can have come since a clear.
+// is still above what was last confirmed, and has fallen by no more than passes for
+// idle, or to more than can have come since a clear.
 func (p *port) foreignCounters(r *reading) mad.CounterSet {
 	sentBefore, receivedBefore, before := p.totals.sources.trafficIn(&p.totals.last)
 	sent, received, at := p.totals.sources.trafficIn(r)
-	if !p.mayBeForeign || !at.taken() || sent >= sentBefore && received >= receivedBefore {
+	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData || sent >= sentBefore && received >= receivedBefore {
 		return 0
 	}
 	mayBeCleared := func(before, now uint64, elapsed instant) bool {

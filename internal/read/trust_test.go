@@ -232,6 +232,21 @@ func TestAClearAlongWithANewLIDIsAClear(t *testing.T) {
 	})
 }
 
+func TestAnIdleNodeThatRestartsAtANewLIDKeepsItsTotal(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02:1")
+		p.Transfer(8000)
+		r.watch(p)
+		time.Sleep(time.Second)
+		p.Node.Reboot()
+		p.Transfer(4000)
+		r.fabric.SwapLIDs(p, r.fabric.Port("node03:1"))
+		time.Sleep(noticed)
+		r.fetch(snapshot.Traffic)
+		assert.EqualValues(r, 12_000, r.must(p, mad.XmitData))
+	})
+}
+
 func TestATotalThatIsFarAheadHasNoValueUntilItIsTrueAgain(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
