@@ -22,6 +22,8 @@ import (
 //	      └──────────────────── a trial SMP is answered ───────────────────────┘
 const (
 	firstKeyTrial, lastKeyTrial = time.Minute, 24 * time.Hour
+	// secondLook comes before those trials, since a node that was briefly silent looks the same.
+	secondLook = 2 * time.Second
 	// keyedInARow is how many nodes, with none answering in between, show that
 	// the whole subnet has a key.
 	keyedInARow = 8
@@ -72,7 +74,7 @@ func (v *visit) ignoredSMP(lid mad.LID, cause error) error {
 	v.noSMPs = true
 	if n := v.node; !n.keyed.Failed() {
 		v.log.Warn("node answers counter queries but not SMPs, so it gets no more of those", zap.Stringer("guid", n.guid), likelyCause(v.uplink))
-		n.keyed.Fail(firstKeyTrial, lastKeyTrial)
+		n.keyed.Fail(secondLook, secondLook)
 		n.schedule()
 		v.keys.inARow++
 		if v.keys.inARow == keyedInARow {
@@ -108,7 +110,11 @@ func (n *node) tryKey() {
 	}
 	request.To = n.guid
 	if wait.Due() && n.reachable() && n.state != silent {
-		postpone(wait, firstKeyTrial, lastKeyTrial)
+		if wait.Delay() == secondLook {
+			wait.Fail(firstKeyTrial, lastKeyTrial)
+		} else {
+			postpone(wait, firstKeyTrial, lastKeyTrial)
+		}
 		if p.answers(p.uplink, request) {
 			n.acceptedSMP()
 		}

@@ -227,6 +227,20 @@ func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
 	})
 }
 
+func TestANodeThatMissedOneSMPIsNotAvoidedForLong(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.collect("rediscover = 3s")
+		host := r.fabric.Node("node07")
+		host.SetSilence(sim.SilentToSMPs)
+		for r.Logs.FilterMessageSnippet("but not SMPs").Len() == 0 {
+			time.Sleep(100 * time.Millisecond)
+		}
+		host.SetSilence(sim.Answers)
+		time.Sleep(noticed)
+		r.requireWhole()
+	})
+}
+
 // deafenFirstSwitch has the switch that all SMPs pass through taken for a keyed one.
 func (r *rig) deafenFirstSwitch() *sim.Node {
 	first := r.fabric.Origin().Peer()

@@ -52,7 +52,7 @@ func prepare(t *testing.T, args ...string) show {
 }
 
 // startUntil returns the output up to a line with the text, and the rest as a pipe.
-func (s show) startUntil(text string) (string, io.Closer) {
+func (s show) startUntil(text string) (string, io.ReadCloser) {
 	pipe, err := s.StdoutPipe()
 	require.NoError(s.t, err)
 	s.Stderr = s.Stdout
@@ -138,11 +138,12 @@ func TestNothingOutlivesTheDemo(t *testing.T) {
 	for _, signal := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGKILL} {
 		t.Run(fmt.Sprint(signal), func(t *testing.T) {
 			s := prepare(t, "--duration", "1h")
-			s.startUntil("$ pmval")
+			_, rest := s.startUntil("$ pmval")
 			require.Eventually(t, func() bool { return len(s.processes()) == 4 }, time.Minute, 10*time.Millisecond, "the demo, pmcd, the agent and pmval")
 			require.NoError(t, syscall.Kill(-s.Process.Pid, signal)) // to the group, as from a terminal
+			lastWords, _ := io.ReadAll(rest)
 			if err := s.Wait(); signal != syscall.SIGKILL {
-				assert.NoError(t, err)
+				assert.NoError(t, err, "%s", lastWords)
 				assert.Empty(t, s.leftovers())
 			}
 			assert.Eventually(t, func() bool { return len(s.processes()) == 0 }, time.Minute, 10*time.Millisecond)

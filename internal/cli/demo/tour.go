@@ -119,6 +119,7 @@ func (s *stage) show(ctx context.Context, step step) error {
 		return nil
 	}
 	if err != nil {
+		pace.Sleep(ctx, time.Second) // A signal may have caught the command as it started, and have yet to end ctx.
 		return fmt.Errorf("%s: %w", typed, err)
 	}
 	return nil
