@@ -68,7 +68,9 @@ func BenchmarkQuery(b *testing.B) {
 				for b.Loop() {
 					output, err := c.query("-o", "focusPorts", "-c", focus.Name, "-r", "20")
 					require.NoError(b, err, output)
-					require.Equal(b, 2*20, strings.Count(output, " 0x")-1)
+					if focus.Measure >= analysis.NumCategories { // No link of a healthy fabric has a score.
+						require.Equal(b, 2*20, strings.Count(output, " 0x")-1)
+					}
 				}
 				b.ReportMetric(peer.Seconds(), "ibqueryerrors-s")
 				b.ReportMetric(peer.Seconds()*float64(b.N)/b.Elapsed().Seconds(), "times-faster")
