@@ -9,9 +9,6 @@ import (
 	"pmdaib/internal/finding"
 )
 
-// DefaultThresholds returns those of an empty config.
-func DefaultThresholds() finding.Thresholds { return Default().Thresholds }
-
 func thresholdSettings() (rows []*Setting) {
 	for symptom, row := range finding.Symptoms {
 		rows = append(rows, &Setting{

@@ -111,10 +111,10 @@ func (r *reading) restartedSince(before *reading) bool {
 // follow takes in the newest sweep, even one that is still under way.
 func (c *counts) follow(l *look) {
 	clear(c.passed)
-	if !l.watching || l.Recent[len(l.Recent)-1] == c.sweep {
+	if !l.watching || l.newestSweep() == c.sweep {
 		return
 	}
-	sweep := l.Recent[len(l.Recent)-1]
+	sweep := l.newestSweep()
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	var now, before reading

@@ -77,7 +77,7 @@ func (l *look) sightInactiveLink(p *snapshot.Port) {
 // sightFormerLink is for a port that was never seen linked. Only its counter shows that it was.
 func (l *look) sightFormerLink(slot int32, p *snapshot.Port) {
 	var counters snapshot.Counters
-	l.Recent[len(l.Recent)-1].Counters(slot, &counters)
+	l.newestSweep().Counters(slot, &counters)
 	downed := counters.Totals[mad.LinkDowned]
 	if downed == 0 {
 		return

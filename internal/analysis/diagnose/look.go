@@ -53,6 +53,9 @@ func newLook(t *Tracker, f *snapshot.Fabric, input Input) *look {
 // hold keeps steady errors from ending their finding between two slow sweeps.
 func (l *look) hold() time.Duration { return max(l.Config.Hold, 2*l.Config.Sweep) }
 
+// newestSweep may still be under way. There is one whenever the fabric is being watched.
+func (l *look) newestSweep() *snapshot.Sweep { return l.Recent[len(l.Recent)-1] }
+
 func (l *look) lookAgainAt(at time.Time) {
 	if at.After(l.Now) && at.Before(l.due) {
 		l.due = at

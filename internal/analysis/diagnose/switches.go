@@ -76,7 +76,7 @@ func (l *look) addBehind(f *finding.Finding, id string, lost mad.GUID) {
 			behind[p.Node.GUID] = l.end(p.Node, 0)
 		}
 	}
-	met, sweep := map[mad.GUID]bool{lost: true}, l.Recent[len(l.Recent)-1]
+	met, sweep := map[mad.GUID]bool{lost: true}, l.newestSweep()
 	for queue := []mad.GUID{lost}; len(queue) > 0; queue = queue[1:] {
 		for p := range l.portsOf(queue[0]) {
 			if p.Peer == nil || !p.Expected || p.Down() || met[p.Peer.GUID] || l.losses.hidden[p.Peer.GUID] {

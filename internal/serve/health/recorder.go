@@ -126,13 +126,13 @@ func (r *recorder) keepFor(keep time.Duration) {
 
 // add has findings written at the next wake.
 func (r *recorder) add(findings ...*finding.Finding) {
+	if r.path == "" {
+		return
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, f := range findings {
 		key := occurrenceOf(f)
-		if r.path == "" {
-			return
-		}
 		// One that opened before the disk filled up is open in the file, and must be ended there.
 		if waiting := r.unwritten[key]; !f.Open() && waiting != nil && len(r.unwritten) > maxUnwritten && f.Since.After(r.writtenAt) {
 			delete(r.unwritten, key)
