@@ -45,6 +45,8 @@ type Config struct {
 	FabricLanes bool
 	Share       Share
 	Images      int
+	// SlurmJobs has a collector learn the running jobs from squeue.
+	SlurmJobs bool
 
 	Thresholds finding.Thresholds
 	// Hold is how long a finding outlasts its last sign, and History how long it is kept after its end.

@@ -116,6 +116,10 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "history", Value: "DURATION", Default: "90d",
 		help: "How long findings are kept after their end, from 1s to 3650d.",
 		set:  setDuration(time.Second, 3650*day, func(c *Config) *time.Duration { return &c.History }),
+	}, {
+		Key: "jobs", Value: "off|slurm", Default: "off",
+		help: "Learn the running jobs, so as to give each its traffic and findings. With slurm, a collector runs squeue from the PATH.",
+		set:  setJobs,
 	}}, thresholdSettings(), []*Setting{{
 		Key: "listen", Value: "ADDRESS:PORT", Example: "listen = 127.0.0.1:3245",
 		help: "Answer pmdaib query on TCP as well as on the Unix socket. An address other than loopback needs all three TLS settings.",

@@ -76,6 +76,15 @@ func setSwitch(field func(*Config) *bool) setter {
 	}
 }
 
+func setJobs(p *parser, values []string) error {
+	scheduler := scalar(values)
+	if scheduler != "off" && scheduler != "slurm" {
+		return fmt.Errorf("%.64q: want off or slurm", scheduler)
+	}
+	p.config.SlurmJobs = scheduler == "slurm"
+	return nil
+}
+
 func setClear(p *parser, values []string) error {
 	policy := slices.Index(clearNames[:], scalar(values))
 	if policy < 0 {

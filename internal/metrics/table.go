@@ -33,6 +33,8 @@ const (
 	fabricTopCluster
 	findingCluster
 	recentCluster
+	stallCluster
+	jobCluster
 )
 
 // inDomSerial numbers an instance domain, as permanently as a cluster.
@@ -58,6 +60,7 @@ const (
 	rankInDom
 	findingInDom
 	findingKindInDom
+	jobInDom
 )
 
 type metricID struct {
