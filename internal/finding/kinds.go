@@ -16,10 +16,16 @@ const (
 	LinkDegraded  Kind = "link_degraded"
 	Miscabled     Kind = "miscabled"
 	Discards      Kind = "discards"
+	BER           Kind = "ber"
+	Optics        Kind = "optics"
+	SwitchHealth  Kind = "switch_health"
+	Congestion    Kind = "congestion"
 	Blind         Kind = "blind"
 )
 
 // Kinds lists them all, in the order in which findings of one severity are shown.
-var Kinds = []Kind{SubnetManager, SwitchDown, LinkDown, NodeSilent, LinkFlapping, LinkErrors, LinkDegraded, Miscabled, Discards, Blind}
+var Kinds = []Kind{
+	SubnetManager, SwitchDown, LinkDown, NodeSilent, LinkFlapping, LinkErrors, LinkDegraded, SwitchHealth, BER, Optics, Miscabled, Congestion, Discards, Blind,
+}
 
 func (k Kind) rank() int { return slices.Index(Kinds, k) }

@@ -34,6 +34,7 @@ var rules = map[finding.Kind]rule{
 	finding.LinkDegraded:  {sight: sightDegradedLinks, mayLast: linkMayBeDegraded},
 	finding.Miscabled:     {sight: sightMiscabling, mayLast: cablingIsHidden},
 	finding.Discards:      {sight: sightCounts(finding.Discards)},
+	finding.Congestion:    congestionRule,
 	finding.Blind:         {sight: sightBlindness, blindToo: true},
 }
 
@@ -44,11 +45,12 @@ type Tracker struct {
 
 	open map[string]*finding.Finding
 	// waiting holds when each fault was first sighted that must last before it is a finding.
-	waiting  map[string]time.Time
-	counts   counts
-	managers managers
-	index    index
-	board    *Board
+	waiting    map[string]time.Time
+	counts     counts
+	managers   managers
+	congestion congestion
+	index      index
+	board      *Board
 }
 
 // Board is the open findings at one time. It is never changed once published.
@@ -116,7 +118,7 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 	l := newLook(t, f, input)
 	t.counts.follow(l)
 	for _, kind := range finding.Kinds {
-		if rule := rules[kind]; l.watching || rule.blindToo {
+		if rule, known := rules[kind]; known && (l.watching || rule.blindToo) {
 			rule.sight(l)
 		}
 	}
