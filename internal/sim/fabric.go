@@ -34,6 +34,8 @@ type Fabric struct {
 	byGUID     map[mad.GUID]*Node
 	byPortGUID map[mad.GUID]*Port
 	subnet     subnet
+	routing    routing
+	flows      flows
 	roundTrip  time.Duration
 	faults     Faults
 	random     *rand.Rand
@@ -104,9 +106,19 @@ func bestLink(node *fabric.Node) mad.Link {
 }
 
 // lock takes the fabric's lock, as in `defer f.lock().Unlock()`.
-func (f *Fabric) lock() *sync.Mutex {
+func (f *Fabric) lock() locked {
 	f.mu.Lock()
-	return &f.mu
+	return locked{f}
+}
+
+type locked struct{ fabric *Fabric }
+
+// Unlock first lets the flows follow whatever has changed.
+func (l locked) Unlock() {
+	if l.fabric.flows.unsettled {
+		l.fabric.settle()
+	}
+	l.fabric.mu.Unlock()
 }
 
 // now is read under the lock, so that it never precedes a change of rate.

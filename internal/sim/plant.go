@@ -75,8 +75,7 @@ func (p *Port) MakeCongested() {
 		headOfQueueLife = 3 // index in XmitDiscardDetails
 	)
 	p.SetLoad(0.3)
-	// No source gives the tick of modern hardware. This takes the time of one word.
-	p.SetRate(mad.XmitWait, 0.6*p.Link().BytesPerSecond()/mad.DataUnit)
+	p.SetStall(0.6)
 	p.SetRate(mad.XmitDiscards, discards)
 	p.SetFieldRate(mad.XmitDiscardDetails, headOfQueueLife, discards)
 }

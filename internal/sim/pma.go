@@ -61,6 +61,11 @@ func (p *Port) answerCounters(header mad.Header, data []byte, now time.Duration)
 	if len(ports) == 0 {
 		return mad.StatusBadValue
 	}
+	if header.Attribute == mad.AttrPortSamplesControl && header.Method == mad.MethodGet && !driver {
+		clear(data)
+		mad.SamplesTick.Set(data, uint64(p.Node.tick().Code))
+		return 0
+	}
 	layout := ports[0].layoutOf(header.Attribute)
 	if layout == nil && driver {
 		layout = mad.PortCounters

@@ -29,6 +29,8 @@ type Port struct {
 	fecMode  FECMode
 
 	traffic  float64 // bytes a second that it sends while the link is active
+	carried  float64 // and those of the flows that cross it
+	stall    float64 // the share of time for which they wait
 	counters counters
 	sets     int
 	cleared  mad.CounterSet
@@ -145,6 +147,7 @@ func (p *Port) connect(far *Port) {
 func (p *Port) retrain(now time.Duration) {
 	subnet := &p.fabric().subnet
 	subnet.recabled = true
+	p.fabric().reroute()
 	p.active = p.linkUp() && subnet.manager != nil
 	if p.active {
 		subnet.assign(p.addressee())

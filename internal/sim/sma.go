@@ -65,6 +65,8 @@ func (p *Port) answerSMP(header mad.Header, smp *[mad.Size]byte) (mad.Status, bo
 		*data = p.nodeInfo()
 	case attribute == mad.AttrSwitchInfo && node.IsSwitch():
 		*data = node.switchInfo()
+	case node.IsSwitch() && (attribute == mad.AttrLinearForwardingTable || attribute == mad.AttrVendorGeneralInfo || attribute == mad.AttrAdaptiveRoutingInfo):
+		return node.answerAboutRoutes(header, data), true
 	case attribute == mad.AttrSMInfo && p.addressee().runsSM():
 		*data = p.addressee().smInfo()
 	case attribute == mad.AttrPKeyTable:
@@ -198,8 +200,8 @@ func (p *Port) putAddress(info *mad.PortInfo) {
 }
 
 func (n *Node) switchInfo() (info mad.SwitchInfo) {
-	linearCapacity := mad.Field{Offset: 0, Width: 16}
-	linearCapacity.Set(info[:], lidCount)
+	mad.SwitchLinearCapacity.Set(info[:], lidCount)
+	mad.SwitchLinearTop.Set(info[:], uint64(n.fabric.subnet.topLID()))
 	if n.enhancedPort0 {
 		mad.SwitchEnhancedPort0.Set(info[:], 1)
 	}

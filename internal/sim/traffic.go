@@ -40,12 +40,18 @@ func (p *Port) flow() float64 {
 	if !p.active {
 		return 0
 	}
-	return min(p.traffic, p.link.BytesPerSecond())
+	return min(p.traffic+p.carried, p.link.BytesPerSecond())
 }
 
-// retune sets the meters of both directions at the one instant, so that the two
-// ends of a cable count exactly alike.
+// retune follows a change in what the link sends or can send.
 func (p *Port) retune(now time.Duration) {
+	p.fabric().flows.unsettled = true
+	p.setMeters(now)
+}
+
+// setMeters sets those of both directions at the one instant, so that the two
+// ends of a cable count exactly alike.
+func (p *Port) setMeters(now time.Duration) {
 	if !p.linkUp() {
 		p.counters.setFlow(mad.XmitData, mad.XmitPkts, 0, now)
 		p.counters.setFlow(mad.RcvData, mad.RcvPkts, 0, now)
