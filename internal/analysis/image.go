@@ -60,17 +60,23 @@ type sample struct {
 	// interval is the time since the port's previous reading, or 0. XmitWait may
 	// come in another attribute than the traffic, and so has its own.
 	interval, waitInterval time.Duration
+	// steadyLink is zero unless the link ran at one rate throughout.
+	steadyLink mad.Link
+	tick       mad.Tick
+	// waitRise is that of the total, even if waitWasFull at some time.
+	waitRise    uint64
+	waitWasFull bool
 }
 
 func (s *sample) answered() bool { return s.valid|s.saturated != 0 }
 
 // sample fills in all of a port, or of a far end that has no slot.
-func (i *Image) sample(slot int32, s *sample) {
+func (i image) sample(slot int32, s *sample) {
 	var before, after snapshot.Counters
 	i.sweep.Counters(slot, &after)
 	read := after.Read & Counters
 	*s = sample{totals: after.Totals, valid: read &^ after.Saturated, saturated: read & after.Saturated, cleared: after.Cleared}
-	if read == 0 || i.before == nil || !i.ports.Holds(slot, i.before.Ports) {
+	if read == 0 || i.before == nil || !i.sweep.Ports.Holds(slot, i.before.Ports) {
 		return
 	}
 	i.before.Counters(slot, &before)
@@ -84,6 +90,13 @@ func (i *Image) sample(slot int32, s *sample) {
 		return
 	}
 	s.interval = cmp.Or(trafficInterval, s.waitInterval, i.between(0, 0))
+	if then, now := i.before.Ports.At(slot), i.sweep.Ports.At(slot); then.Link == now.Link && then.Flaps == now.Flaps {
+		s.steadyLink = now.Link
+	}
+	s.tick, s.waitRise = after.Tick, after.Totals[mad.XmitWait]-min(after.Totals[mad.XmitWait], before.Totals[mad.XmitWait])
+	// Where every timed counter is lost, the cause is an uncertain time.
+	s.waitWasFull = before.Known.Has(mad.XmitWait) && (before.Saturated|after.Saturated).Has(mad.XmitWait) ||
+		after.Lost.Has(mad.XmitWait) && after.Lost&snapshot.Timed != snapshot.Timed
 	// A timed counter's delta is set against the interval, so it must span both
 	// readings and have lost nothing. An error's may reach further back, so that
 	// no error goes uncounted.

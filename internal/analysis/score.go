@@ -104,8 +104,10 @@ func (s Status) String() string {
 type Score struct {
 	values           [numMeasures]uint32
 	load             float32 // Utilisation from 0 to 1, before rounding
+	stall            float32 // set if hasStall is
 	known, saturated uint16  // a bit for each Measure
 	Status           Status
+	hasStall         bool
 }
 
 // Value returns a measure, or false if the readings that it needs are missing.
@@ -113,6 +115,9 @@ func (s *Score) Value(m Measure) (uint32, bool) { return s.values[m], s.known&(1
 
 // Load returns the share of the link's capacity that the port used to send, from 0 to 1.
 func (s *Score) Load() (float32, bool) { return s.load, s.known&(1<<Utilisation) != 0 }
+
+// Stall returns the share of the time for which the port was kept from sending, from 0 to 1.
+func (s *Score) Stall() (float32, bool) { return s.stall, s.hasStall }
 
 // Saturated reports whether a stuck counter stands behind a category's score,
 // which may then be too low, or may recall errors that have long stopped.
@@ -142,6 +147,8 @@ func scorePort(port *snapshot.Port, capacity float64, own, peer *sample) Score {
 		s.add(Integrity, LaneDownWeight)
 	}
 	s.addWait(own, capacity)
+	activity := own.activity()
+	s.stall, s.hasStall = float32(activity.Stall), activity.HasStall
 
 	if bytes, known := sentPerSecond(own, mad.XmitData, peer, mad.RcvData); known {
 		s.add(DataRate, math.Round(bytes/1e6))

@@ -49,7 +49,7 @@ func counterLeaves() []counterLeaf {
 		{"out.mcast_packets", 25, i64, of(mad.MulticastXmitPkts), "Multicast packets sent"},
 		{"out.data", 26, i64, of(mad.XmitData), "Bytes sent, the same as out.bytes"},
 		{"in.data", 27, i64, of(mad.RcvData), "Bytes received, the same as in.bytes"},
-		{"out.wait", 28, u64, of(mad.XmitWait), "Ticks in which the port had data to send and could not\nThis is the sign of congestion. The length of a tick depends on the device."},
+		{"out.wait", 28, u64, of(mad.XmitWait), "Ticks in which the port had data to send and could not\nThis is the sign of congestion. The length of a tick depends on the device, and is in out.tick."},
 		{"total.errors.qp1", 29, u64, of(mad.QP1Dropped), "General management packets dropped for lack of resources"},
 	}
 }
@@ -89,7 +89,7 @@ func counterMetrics() []metric {
 	for _, leaf := range counterLeaves() {
 		metrics = append(metrics, leaf.metric(hostPorts, counterCluster, leaf.stockType))
 	}
-	return metrics
+	return append(metrics, hostStallMetrics()...)
 }
 
 // switchMetrics are the counters of the switch port at the other end of the cable.

@@ -39,6 +39,7 @@ func fabricPortMetrics() []metric {
 
 	return slices.Concat(
 		counters,
+		fabricStallMetrics(),
 		rateMetrics(fabricPorts, identity, snapshot.Needs{}),
 		healthOfLink(fabricPorts, link, 0),
 		optionalMetricsOf(fabricPorts, fabricOptionalCluster),

@@ -26,7 +26,7 @@ type reading struct {
 // port in the client's last fetch. pmie cannot: it drops the rates of all ports
 // when one gains or loses a value, and has one hold-off for them all.
 func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapshot.Needs, help string,
-	get func(*portView) value, compare func(before, now reading) value,
+	get func(*portView) value, compare func(v *portView, before, now reading) value,
 ) metric {
 	return metric{
 		name: ports.prefix + "recent." + leaf, id: metricID{recentCluster, item}, kind: k, inDom: ports.ports, help: help, arm: ports.arm(need),
@@ -40,7 +40,7 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 				memory, key := f.memory(), readingKey{item, v.Instance}
 				if before := memory.readings[key]; !before.at.Equal(f.readAt) {
 					now := reading{at: f.readAt, total: current.bits}
-					now.answer = compare(before, now)
+					now.answer = compare(v, before, now)
 					memory.readings[key] = now
 				}
 				f.add(v.Instance, memory.readings[key].answer)
@@ -49,14 +49,14 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 	}
 }
 
-func perSecond(before, now reading) value {
+func perSecond(_ *portView, before, now reading) value {
 	if before.at.IsZero() || now.total < before.total {
 		return noValue
 	}
 	return fraction(float64(now.total-before.total) / now.at.Sub(before.at).Seconds())
 }
 
-func hasRisen(before, now reading) value { return flag(now.total > before.total) }
+func hasRisen(_ *portView, before, now reading) value { return flag(now.total > before.total) }
 
 func recentMetrics() []metric {
 	rate := func(ports portKind, leaf string, item uint32, need snapshot.Needs, what string, get func(*portView) value) metric {

@@ -70,6 +70,7 @@ type node struct {
 	// roundTrips holds the shortest round trip of each of its last two visits.
 	roundTrips [2]time.Duration
 	slow       bool
+	tickQuery  tickQuery
 	// overdue says what a visit that a fetch gave up on is still reading.
 	overdue snapshot.Update
 	// sweeping says that a sweep's visit is under way.
@@ -86,11 +87,16 @@ type kind struct {
 	mayRunFDR10 bool
 	// sumLacksErrors is set for SwitchX, which leaves symbol errors out of the sum over its ports.
 	sumLacksErrors bool
+	// familyTick is what is published of the chip, if it is of a knownFamily.
+	familyTick  mad.Tick
+	knownFamily bool
 }
 
 func kindIn(info *mad.NodeInfo) kind {
 	const switchX = 0xc738
-	return kind{info.GUID(), info.Type(), info.MayRunFDR10(), info.Get(mad.NodeDeviceID) == switchX}
+	device := uint16(info.Get(mad.NodeDeviceID))
+	tick, known := mad.FamilyTick(device)
+	return kind{info.GUID(), info.Type(), info.MayRunFDR10(), device == switchX, tick, known}
 }
 
 func (k *kind) isSwitch() bool { return k.nodeType == mad.NodeSwitch }
@@ -132,7 +138,9 @@ func (n *node) reachable() bool {
 	return p.uplink != nil && (n.local || p.subnet.up || p.subnet.at == 0)
 }
 
-func (n *node) forgetCapabilities() { n.capabilities, n.support, n.sum = nil, nil, nil }
+func (n *node) forgetCapabilities() {
+	n.capabilities, n.support, n.sum, n.tickQuery = nil, nil, nil, tickQuery{}
+}
 
 // locate records the LID at which the node is said to be.
 func (n *node) locate(lid mad.LID) {

@@ -187,7 +187,7 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 	*sample = snapshot.Sample{Optional: p.optional.snapshot()}
 	p.describe(&sample.Port)
 	p.totals.describe(s.since, 0, &sample.Counters)
-	sample.Groups = p.optional.readSince(s.since)
+	sample.Groups, sample.Tick = p.optional.readSince(s.since), p.node.tick()
 	if n := p.node; n != nil {
 		sample.Read &= p.totals.readSince(s.timedSince) | ^snapshot.Timed
 		sample.NodeGUID, sample.NodeType, sample.NodeName, sample.Named = n.nodeGUID, n.nodeType, n.name, n.namedAt >= s.since

@@ -143,6 +143,8 @@ type Status struct {
 	Groups GroupSet
 	// Cleared says that somebody else has cleared a counter since the sweep before.
 	Cleared bool
+	// Tick is the unit of XmitWait.
+	Tick mad.Tick
 }
 
 // Valid returns the counters that have a value.
