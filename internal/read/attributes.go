@@ -97,22 +97,32 @@ func takePortInfo(v *visit, it *item, reply *mad.Reply) {
 }
 
 func (v *visit) planCounters() {
-	from := v.sources()
 	if !v.planSum() {
 		v.planNarrow()
 	}
 	for i := range v.items {
-		if it := &v.items[i]; from.wide&it.want.Counters() != 0 {
-			v.plan(&wideCounters, it)
+		if it := &v.items[i]; !it.onlyForErrors {
+			v.planWide(it)
 		}
 	}
 }
 
+// planNarrow asks for all that a switch's sum can spare.
 func (v *visit) planNarrow() {
 	for i := range v.items {
-		if it := &v.items[i]; v.sources().narrow&it.want.Counters() != 0 {
+		it := &v.items[i]
+		if v.sources().narrow&it.want.Counters() != 0 {
 			v.plan(&narrowCounters, it)
 		}
+		if it.onlyForErrors {
+			v.planWide(it)
+		}
+	}
+}
+
+func (v *visit) planWide(it *item) {
+	if v.sources().wide&it.want.Counters() != 0 {
+		v.plan(&wideCounters, it)
 	}
 }
 

@@ -29,6 +29,8 @@ type background struct {
 	timer   *time.Timer
 	dueAt   instant
 	tending bool
+	// blocksDue says that it is the node's turn to have its FEC blocks read.
+	blocksDue bool
 	// tendedAt is when the last one began, and polledAt the last that polled the watched ports.
 	tendedAt, polledAt instant
 }
@@ -65,6 +67,9 @@ func (n *node) due() instant {
 		due = p.instantOf(n.keyed.Until())
 	}
 	due = min(due, n.levelDue())
+	if n.blocksDue {
+		due = 0
+	}
 	if n.local && p.watched > 0 { // Its link decides whether the others can be reached.
 		due = min(due, max(p.subnet.at, n.tendedAt)+watchedPoll)
 	}
@@ -151,6 +156,7 @@ func (v *visit) tend(n *node) {
 	v.followUp()
 	v.clearOverdue()
 	v.renewLevel()
+	v.readBlocks()
 }
 
 // takeDuePorts returns what a background visit is to read.
@@ -173,7 +179,7 @@ func (n *node) takeDuePorts() (targets []target) {
 // retryTargets returns what shows whether the node is back from silence.
 func (n *node) retryTargets() (targets []target) {
 	for _, port := range n.ports {
-		if port.is(watched|neighbour) || port.swept() {
+		if port.is(watched|neighbour) || port.swept() || port.borrowed() {
 			targets = append(targets, target{port, snapshot.PerfData})
 		}
 	}

@@ -77,10 +77,7 @@ func (v *visit) commitItem(it *item) {
 		p.addInfo(port, it)
 	}
 	if it.optional != nil {
-		if port.optional == nil {
-			port.optional = &optionalTotals{}
-		}
-		port.optional.add(it.optional)
+		port.addOptional(it.optional)
 	}
 }
 

@@ -297,10 +297,12 @@ func (m *merge) list() {
 	listed, order := make([]int32, 0, len(m.slots)), []*node(nil)
 	ordered := map[*node]bool{}
 	for _, port := range m.slots {
-		if port == nil || port.Foreign {
+		if port == nil || port.Foreign && !port.borrowed() {
 			continue
 		}
-		listed = append(listed, port.slot)
+		if !port.Foreign {
+			listed = append(listed, port.slot)
+		}
 		if n := port.node; n != nil && !n.local && !ordered[n] {
 			ordered[n], order = true, append(order, n)
 			n.schedule() // A silent one may have a link again.

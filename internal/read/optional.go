@@ -56,10 +56,10 @@ var optionalAttributes = [numOptional]optionalAttribute{
 	fecMode: {
 		stage: beforeOptionalCounters, update: snapshot.Lanes,
 		gate: func(v *visit, it *item) bool {
-			return it.optional.lanes > 0 && !it.optional.fec.known && !v.noSMPs
+			return it.optional.lanes > 0 && it.optional.fec == unknownFEC && !v.noSMPs
 		},
 		attribute: portSMP(fecMode, mad.AttrPortInfoExtended, func(it *item, data []byte) {
-			it.optional.fec = fec{true, mad.LaneLayout(data)}
+			it.optional.fec = fecByLayout[mad.LaneLayout(data)]
 		}),
 	},
 	laneCounters: {
@@ -167,9 +167,13 @@ func (v *visit) readOptional() error {
 			return err
 		}
 	}
-	if v.answered && !v.believesOptional() {
-		for i := range v.items {
-			v.items[i].optional = nil
+	believed := !v.answered || v.believesOptional()
+	for i := range v.items {
+		switch it := &v.items[i]; {
+		case !believed:
+			it.optional = nil
+		case it.want&snapshot.OnlyBlocks != 0:
+			it.optional.keepOnlyBlocks(it.port.optional != nil)
 		}
 	}
 	return nil
@@ -198,9 +202,9 @@ func (v *visit) prepareOptional() error {
 		}
 		it.optional = &optionalReading{lanes: now.CountedLanes()}
 		if !v.capabilities.mask.Has(mad.PMARSFEC) || !capabilities.Has(mad.PortHasInfoExtended) {
-			it.optional.fec = fec{true, mad.ExtendedSpeeds}
-		} else if it.port.optional != nil && now.Link == it.port.Link {
-			it.optional.fec = it.port.optional.fec
+			it.optional.fec = plainFEC
+		} else if now.Link == it.port.Link {
+			it.optional.fec = it.port.fec
 		}
 	}
 	return nil

@@ -7,11 +7,17 @@ import (
 	"pmdaib/mad"
 )
 
-// fec says how a link's lane counters are laid out. The layout is nil for a mode that has none published.
-type fec struct {
-	known  bool
-	layout *mad.Layout
-}
+// fec says how a link's lane counters are laid out.
+type fec uint8
+
+const (
+	unknownFEC fec = iota
+	plainFEC
+	rsFEC
+	unpublishedFEC
+)
+
+var fecByLayout = map[*mad.Layout]fec{mad.ExtendedSpeeds: plainFEC, mad.ExtendedSpeedsRSFEC: rsFEC, nil: unpublishedFEC}
 
 // optionalReading is what one visit has read of a port's optional counters.
 type optionalReading struct {
@@ -19,11 +25,13 @@ type optionalReading struct {
 	fec    fec
 	groups snapshot.Optional
 	at     [snapshot.NumGroups]window
+	// noBlocks says that only the uncorrectable blocks were wanted, and that there are none.
+	noBlocks bool
 }
 
 // take decodes a group, unless the link's FEC gives the reply another layout.
 func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
-	if g == snapshot.PlainLanes && r.fec.layout != mad.ExtendedSpeeds || g == snapshot.RSLanes && r.fec.layout != mad.ExtendedSpeedsRSFEC {
+	if g == snapshot.PlainLanes && r.fec != plainFEC || g == snapshot.RSLanes && r.fec != rsFEC {
 		return
 	}
 	layout := &snapshot.GroupLayouts[g]
@@ -42,12 +50,28 @@ func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
 	r.groups[g], r.at[g] = group, at
 }
 
+// addOptional takes a reading of a port's optional counters.
+func (p *port) addOptional(r *optionalReading) {
+	p.fec = r.fec
+	if p.optional == nil && r.groups != (snapshot.Optional{}) {
+		p.optional = &optionalTotals{}
+	}
+	for _, group := range r.groups {
+		if group != nil {
+			group.FromZero = p.hadNoBlocks
+		}
+	}
+	p.hadNoBlocks = p.hadNoBlocks || r.noBlocks
+	if p.optional != nil {
+		p.optional.add(r)
+	}
+}
+
 // optionalTotals is a port's optional counters. Nil has none.
 type optionalTotals struct {
 	// current is replaced, never changed, as snapshots share it.
 	current *snapshot.Optional
 	at      [snapshot.NumGroups]window
-	fec     fec
 }
 
 func (o *optionalTotals) snapshot() *snapshot.Optional {
@@ -113,7 +137,6 @@ func (o *optionalTotals) add(r *optionalReading) {
 	if o.current == nil || next != *o.current {
 		o.current = &next
 	}
-	o.fec = r.fec
 }
 
 // following gives a new reading what the last one carried, and what has been

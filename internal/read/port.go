@@ -46,6 +46,9 @@ type port struct {
 	// checkLink asks for a look at the link's state. linkInDoubt also withholds that state meanwhile.
 	checkLink, linkInDoubt bool
 	downShownBy            witnessOfFlap
+	fec                    fec
+	// hadNoBlocks says that it has been seen without an uncorrectable FEC block.
+	hadNoBlocks bool
 
 	// totals comes last, since the garbage collector stops at the last pointer.
 	totals totals
@@ -106,6 +109,12 @@ func (p *port) swept() bool {
 	}
 }
 
+// borrowed reports whether sweeps read the errors of another collector's port,
+// so that this one can judge the whole cable.
+func (p *port) borrowed() bool {
+	return p.Foreign && p.Present && p.LID.Assigned() && p.node != nil && p.far != nil && p.far.JudgesLink() && !p.node.poller.collector.excludes(p.Node)
+}
+
 // describe fills in the port as a snapshot shows it.
 func (p *port) describe(into *snapshot.Port) {
 	*into = p.Port
@@ -153,9 +162,7 @@ func (p *port) countDowned(rise uint64) {
 // retrained forgets what a link's training decides.
 func (p *port) retrained() {
 	p.Changed = time.Now().Unix()
-	if p.optional != nil {
-		p.optional.fec = fec{}
-	}
+	p.fec = unknownFEC
 	if p.watch != nil {
 		p.watch.cable.doubt()
 	}

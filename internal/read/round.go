@@ -158,6 +158,9 @@ func (v *visit) sweep() {
 // appendSwept lists what a sweep reads of a node.
 func (r *round) appendSwept(targets []target, n *node) []target {
 	for _, port := range n.ports {
+		if port.borrowed() {
+			targets = append(targets, target{port, snapshot.Errors})
+		}
 		if !port.swept() {
 			continue
 		}

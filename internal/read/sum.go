@@ -58,7 +58,7 @@ func (v *visit) prepareSum() {
 		if it.number == 0 || it.port.totals.last.narrowAt.sent < last.at {
 			return
 		}
-		if !it.port.totals.wideReplaces(mad.XmitWait) {
+		if !it.onlyForErrors && !it.port.totals.wideReplaces(mad.XmitWait) {
 			v.sum.ignored = 0
 		}
 	}

@@ -90,7 +90,7 @@ func (c *Collector) visitAhead(nodes ...*node) {
 }
 
 func (c *Collector) sweep() {
-	s, start := &c.sweeper, time.Now()
+	s, start, previous := &c.sweeper, time.Now(), c.sweeper.began
 	s.began, s.running = start, true
 	c.visitAhead(c.local) // Its link decides whether anything else can be reached.
 	s.started.Send()
@@ -117,6 +117,9 @@ func (c *Collector) sweep() {
 	c.adaptToPace()
 	c.checkQuietLinks()
 	c.reviewKeys()
+	if r.sweepWants&snapshot.Lanes == 0 && !previous.IsZero() {
+		c.callForBlocks(previous, start)
+	}
 	c.record(start, true)
 	c.options.Swept(time.Since(start))
 	if c.topology.Source != fabric.FromFile {
@@ -148,7 +151,7 @@ func (c *Collector) record(start time.Time, complete bool) {
 	s.optional = nil
 	sweep.Fill(func(slot int32, counters *snapshot.Counters) {
 		port := c.slots[slot]
-		if port == nil || port.Foreign {
+		if port == nil || port.Foreign && !port.borrowed() {
 			return
 		}
 		// What a late sweep has yet to renew is from the sweep before, and a straggler's readings may be older still.
@@ -160,6 +163,9 @@ func (c *Collector) record(start time.Time, complete bool) {
 		}
 		port.totals.describe(since, origin, counters)
 		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.cleared, port.optional.readSince(since)
+		if port.Foreign { // Its traffic is its own collector's to tell.
+			counters.Known, counters.Read, counters.At = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed, port.totals.last.narrowAt.middle()-origin
+		}
 		if port.node == nil || port.node.state == silent {
 			counters.Read, counters.Groups = 0, 0
 		}

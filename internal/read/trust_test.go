@@ -139,7 +139,10 @@ func TestSwitchesVouchForBusyAdapters(t *testing.T) {
 		time.Sleep(20 * time.Second)
 		r.fabric.ResetStats()
 		time.Sleep(10 * time.Second)
-		assert.LessOrEqual(r, r.fabric.Stats().SMPs, int(r.census().Switches)+3)
+		stats := r.fabric.Stats()
+		forFEC := stats.Count(mad.ClassSMP, mad.AttrPortInfoExtended)
+		assert.LessOrEqual(r, stats.SMPs-forFEC, int(r.census().Switches)+3)
+		assert.Less(r, forFEC, len(r.fabric.LinkedPorts())/20)
 	})
 }
 

@@ -65,9 +65,11 @@ type item struct {
 	reading reading
 	// narrowAsBefore says that the narrow counters were not read, since the switch's sum shows no change.
 	narrowAsBefore bool
-	selection      snapshot.Selection
-	info           snapshot.Info
-	infoAt         instant
+	// onlyForErrors says that nothing needs the port's XmitWait, or its other wide counters while its errors stand still.
+	onlyForErrors bool
+	selection     snapshot.Selection
+	info          snapshot.Info
+	infoAt        instant
 	// runsFDR10 is the vendor's word, if vendorRead is set.
 	runsFDR10, vendorRead bool
 	optional              *optionalReading
@@ -83,7 +85,7 @@ func (v *visit) begin(n *node, targets []target, r *round) *visit {
 		v.aim(n.lid)
 	}
 	for _, t := range targets {
-		v.items = append(v.items, item{target: t, number: t.port.Number})
+		v.items = append(v.items, item{target: t, number: t.port.Number, onlyForErrors: t.port.Foreign && t.port.roles == discovered})
 		v.wanted |= t.want
 		if t.port.is(watched) {
 			v.timeout = max(v.timeout, t.port.watch.timeout)
@@ -151,7 +153,7 @@ func (v *visit) followUp() {
 func (v *visit) forget() {
 	v.capabilities, v.support, v.findings = nil, nil, findings{}
 	for i := range v.items {
-		v.items[i] = item{target: v.items[i].target, number: v.items[i].number}
+		v.items[i] = item{target: v.items[i].target, number: v.items[i].number, onlyForErrors: v.items[i].onlyForErrors}
 	}
 }
 

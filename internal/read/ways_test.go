@@ -305,7 +305,8 @@ func TestSweepsReadOptionalCountersOnlyWhileAClientWantsThem(t *testing.T) {
 		time.Sleep(5*time.Minute + time.Second)
 		r.fabric.ResetStats()
 		time.Sleep(20 * time.Second)
-		assert.Zero(r, r.fabric.Stats().Count(mad.ClassPMA, mad.ExtendedSpeeds.Attribute))
+		inTurn := len(r.fabric.LinkedPorts()) * 20 / int(snapshot.BlocksInterval.Seconds())
+		assert.InDelta(r, inTurn, r.fabric.Stats().Count(mad.ClassPMA, mad.ExtendedSpeeds.Attribute), 40, "only the turns at the FEC blocks")
 	})
 }
 

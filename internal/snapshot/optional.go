@@ -1,6 +1,14 @@
 package snapshot
 
-import "pmdaib/mad"
+import (
+	"time"
+
+	"pmdaib/mad"
+)
+
+// BlocksInterval is how long sweeps take to read every port's uncorrectable FEC
+// blocks, a few nodes at a time, where nobody wants its other lane counters.
+const BlocksInterval = 5 * time.Minute
 
 // Group is a run of optional counters that are read together.
 type Group uint8
@@ -63,6 +71,12 @@ var (
 // OfLane returns the same counter of another lane.
 func (f Field) OfLane(lane int) Field { return Field{f.Group, f.Index + lane} }
 
+// uncorrectable has, for each group, a bit for each field that counts uncorrectable blocks.
+var uncorrectable = [NumGroups]uint64{PlainLanes: (1<<mad.MaxLanes - 1) << LaneUncorrectableBlocks.Index, RSLanes: 1 << RSUncorrectableBlocks.Index}
+
+// UncorrectableFields has a bit for each of the group's counters of uncorrectable blocks.
+func (g Group) UncorrectableFields() uint64 { return uncorrectable[g] }
+
 // Optional holds the last reading of each group, or nil for one never read.
 type Optional [NumGroups]*GroupReading
 
@@ -75,6 +89,8 @@ type GroupReading struct {
 	Carried []uint64
 	// Have and Full have a bit for each field. Have leaves out inactive lanes.
 	Have, Full uint64
+	// FromZero says that the agent has seen the uncorrectable blocks at 0, so that none is of unknown age.
+	FromZero bool
 }
 
 // Total returns a counter's total, and whether it had a value when last read.
@@ -126,4 +142,9 @@ func (o *Optional) Uncorrectable() (blocks uint64, known bool) {
 		blocks += count
 	}
 	return blocks, o[RSLanes] != nil || o[PlainLanes] != nil
+}
+
+// CountsFromZero reports whether every uncorrectable block has come while the agent was watching.
+func (o *Optional) CountsFromZero() bool {
+	return o != nil && (o[RSLanes] != nil && o[RSLanes].FromZero || o[PlainLanes] != nil && o[PlainLanes].FromZero)
 }

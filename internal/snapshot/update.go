@@ -14,6 +14,8 @@ const (
 	Details
 	Levels // data by service level
 	Name
+	// OnlyBlocks narrows Lanes down to the uncorrectable FEC blocks.
+	OnlyBlocks
 
 	PerfData = Traffic | Errors
 	// OptionalData is what no capability bit announces.

@@ -183,6 +183,14 @@ func TestLostPacketsAreNoSilentNode(t *testing.T) {
 		time.Sleep(promptly)
 		assert.Zero(s, s.opened())
 	})
+	run(t, "a tenth of all packets", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.collect()
+		s.fabric.SetFaults(sim.Faults{Loss: 0.1, Seed: 1})
+		time.Sleep(time.Hour)
+		assert.Zero(s, s.opened(), "%v", s.collectors[0].Board().Opened)
+		assert.True(s, s.collectors[0].Board().Watching)
+	})
 }
 
 func TestALineThatHasBeenTakenOverKeepsNoFindings(t *testing.T) {

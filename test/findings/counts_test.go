@@ -2,6 +2,8 @@ package findings
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"testing"
 	"time"
 
@@ -11,6 +13,7 @@ import (
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
@@ -104,6 +107,117 @@ func TestUncorrectableBlocksAreErrors(t *testing.T) {
 			assert.Equal(s, "uncorrectable_blocks", s.expect(linkID(finding.LinkErrors, port))[0].Evidence[0].Name)
 		})
 	}
+}
+
+func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
+	const inTurn = snapshot.BlocksInterval + promptly
+	addBlocks := func(port *sim.Port, count uint64) {
+		port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks+2, count)
+		port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, count)
+	}
+	for _, mode := range []sim.FECMode{sim.FirecodeFEC, sim.RSFEC} {
+		run(t, fmt.Sprint("mode ", mode), sim.Small, func(s *site) {
+			s.forgetful = true
+			port, rebooted := s.fabric.Port("leaf1:2"), s.fabric.Port("leaf2:2")
+			for _, p := range s.fabric.LinkedPorts() {
+				p.SetFEC(mode)
+				p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSCorrectableBlocks, 1<<40)
+				p.AddField(mad.ExtendedSpeeds, mad.LaneCorrectableBlocks, 1<<40)
+			}
+			s.collect("hold = 15m")
+			time.Sleep(inTurn)
+			s.expect()
+			latest := s.collectors[0].Collectors()[0].Snapshot
+			assert.Empty(s, latest().Optional, "a link without any costs no memory")
+
+			rebooted.Peer().Node.Reboot()
+			addBlocks(rebooted, 5)
+			addBlocks(port, 1)
+			time.Sleep(inTurn)
+			evidence := s.expect(linkID(finding.LinkErrors, port))[0].Evidence[0]
+			assert.Equal(s, "1 uncorrectable FEC blocks at leaf1 port 2 in 5m10s; the limit is 0 in 10m", evidence.Text)
+			for _, slot := range latest().Ports.Listed {
+				assert.False(s, latest().Saturated(slot), "corrected blocks fill their counter on any link")
+			}
+
+			time.Sleep(inTurn)
+			addBlocks(rebooted, 1)
+			time.Sleep(inTurn)
+			s.expect(linkID(finding.LinkErrors, port), linkID(finding.LinkErrors, rebooted))
+		})
+	}
+}
+
+func TestOneCollectorJudgesASharedCable(t *testing.T) {
+	run(t, "errors at either end, or both", fatTree(60), func(s *site) {
+		s.forgetful = true
+		s.share(s.fabric.Origin(), s.fabric.Port("node2:1"), s.fabric.Port("node50:1"))
+		ports := s.fabric.LinkedPorts()
+		for round, erring := range []func(*sim.Port) bool{
+			func(p *sim.Port) bool { return p.Node.GUID < p.Peer().Node.GUID },
+			func(p *sim.Port) bool { return p.Node.GUID > p.Peer().Node.GUID },
+			func(*sim.Port) bool { return true },
+		} {
+			want := map[string]bool{}
+			for _, port := range ports {
+				if erring(port) {
+					port.Add(mad.SymbolErrors, 100)
+					want[linkID(finding.LinkErrors, port)] = true
+				}
+			}
+			time.Sleep(promptly)
+			for _, f := range s.expect(slices.Collect(maps.Keys(want))...) {
+				assert.Len(s, f.Evidence, 1+round/2)
+			}
+			time.Sleep(hold + promptly)
+			s.expect()
+		}
+	})
+}
+
+func TestSharingACableCostsFewQueries(t *testing.T) {
+	var queries [2]int
+	for i, collectors := range []int{1, 3} {
+		run(t, fmt.Sprint(collectors, " collectors"), fatTree(200), func(s *site) {
+			s.forgetful = true
+			at := slices.DeleteFunc(s.fabric.LinkedPorts(), func(p *sim.Port) bool { return p.Node.IsSwitch() })
+			s.share(at[:collectors]...)
+			s.fabric.ResetStats()
+			time.Sleep(time.Minute)
+			for _, node := range s.fabric.Nodes() {
+				_, count := node.Received()
+				queries[i] += count
+			}
+		})
+	}
+	t.Log(queries)
+	assert.Greater(t, queries[1], queries[0])
+	assert.Less(t, queries[1], queries[0]*120/100)
+}
+
+func TestASwitchThatRestartsBetweenSweepsIsFound(t *testing.T) {
+	run(t, "and neither a clear nor its cables pass for that", sim.Small, func(s *site) {
+		s.forgetful = true
+		leaf := s.fabric.Node("leaf3")
+		s.collect()
+		for _, port := range portsOf(leaf) {
+			bounce(port, 1)
+		}
+		time.Sleep(promptly)
+		for _, port := range portsOf(leaf) {
+			port.Clear(mad.AllCounters)
+		}
+		leaf.Port(1).Peer().Node.Reboot()
+		time.Sleep(11 * time.Minute)
+		require.Zero(s, s.opened(), describe(s.open()))
+
+		leaf.Reboot()
+		time.Sleep(promptly)
+		f := s.expect(nodeID(finding.SwitchDown, leaf) + "/restarted")[0]
+		assert.Equal(s, "Switch leaf3 has restarted.", f.Text)
+		time.Sleep(11 * time.Minute)
+		s.expect()
+	})
 }
 
 func TestOldErrorsAreFoundOnce(t *testing.T) {

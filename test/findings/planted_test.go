@@ -62,7 +62,7 @@ var kinds = map[string]func(*planter, *sim.Port) *planted{
 	"errors": func(p *planter, port *sim.Port) *planted {
 		counters := []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.LinkErrorRecovery, mad.LocalLinkIntegrityErrors, mad.ExcessiveBufferOverruns}
 		port.Add(pick(p.random, counters), 12+p.random.Uint64N(40_000))
-		if len(p.collectors) == 1 && p.random.IntN(2) == 0 {
+		if p.random.IntN(2) == 0 {
 			port.Peer().Add(mad.SymbolErrors, 500)
 		}
 		return &planted{id: linkID(finding.LinkErrors, port)}

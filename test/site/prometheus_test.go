@@ -96,7 +96,7 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 	assert.ElementsMatch(t, keys(f.LinkedPorts()), portKey.FindAllString(query("count by (instname, instance) (infiniband_fabric_port_out_bytes)"), -1))
 	assert.NotContains(t, query("ALERTS"), "=>")
 
-	// The ends of these cables fall to different collectors, so both report each.
+	// The ends of these cables fall to different collectors.
 	var shared []*sim.Port
 	const portMetric = "infiniband.fabric.port.up"
 	first := portKey.FindAllString(fmt.Sprint(central.Info(portMetric)[portMetric]), -1)
@@ -122,7 +122,7 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 	linkOf := func(host *sim.Port) string {
 		return fmt.Sprintf(`link="%s port %d - %s port 1"`, host.Peer().Node.Name(), host.Peer().Number, host.Node.Name())
 	}
-	central.await("both collectors' findings", func() bool { return strings.Count(query("infiniband_finding_severity"), "=>") == 4 })
+	central.await("two findings", func() bool { return strings.Count(query("infiniband_finding_severity"), "=>") == 2 })
 	awaitAlert("InfiniBandLinkErrors", linkOf(bad))
 	pulled := linkOf(atLimit)
 	atLimit.Pull()

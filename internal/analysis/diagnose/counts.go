@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"iter"
 	"maps"
 	"slices"
 	"time"
@@ -29,8 +30,9 @@ type counts struct {
 	// passed holds the slots at which a symptom passed its threshold, until they have been sighted.
 	passed map[finding.Kind][]int32
 	// judged holds what an earlier run had seen of the ports that this one has yet to read.
-	judged map[tallyKey]uint64
-	full   fullCounters
+	judged   map[tallyKey]uint64
+	full     fullCounters
+	restarts restarts
 }
 
 type tallyKey struct {
@@ -47,6 +49,7 @@ var watchedCounters = func() (all mad.CounterSet) {
 
 func newCounts(judged []finding.Judged) counts {
 	c := counts{tallies: map[tallyKey]*tally{}, judged: map[tallyKey]uint64{}, passed: map[finding.Kind][]int32{}}
+	c.restarts.wasDown = map[mad.GUID]time.Time{}
 	for _, port := range judged {
 		for symptom, row := range finding.Symptoms {
 			if count := port.Counts[row.Name]; count > 0 {
@@ -63,12 +66,14 @@ type reading struct {
 	port, far *snapshot.Port
 	optional  *snapshot.Optional
 	at        time.Time
+	// farIsRead says that the sweep has the counters of the other end too.
+	farIsRead bool
 }
 
 func (r *reading) take(sweep *snapshot.Sweep, optional []*snapshot.Optional, slot int32) {
 	sweep.Counters(slot, &r.Counters)
 	r.port, r.optional, r.at = sweep.Ports.At(slot), nil, sweep.Start.Add(r.At)
-	r.far = sweep.Ports.At(r.port.PeerSlot)
+	r.far, r.farIsRead = sweep.Ports.At(r.port.PeerSlot), sweep.Status(r.port.PeerSlot).Known != 0
 	if int(slot) < len(optional) {
 		r.optional = optional[slot]
 	}
@@ -105,12 +110,29 @@ func (r *reading) retrainedSince(before *reading) bool {
 
 // restartedSince tells a node's start from another tool's clear, where the far end of its link can.
 func (r *reading) restartedSince(before *reading) bool {
-	return r.Cleared && (r.far == nil || r.far.Foreign || r.retrainedSince(before))
+	return r.Cleared && (!r.farIsRead || r.retrainedSince(before))
+}
+
+// slotsRead yields this collector's ports, and the far ends that it reads of cables which it shares with another.
+func slotsRead(sweep *snapshot.Sweep) iter.Seq[int32] {
+	return func(yield func(int32) bool) {
+		for slot := range sweep.Ports.Len() {
+			if p := sweep.Ports.At(slot); p != nil && (!p.Foreign || sweep.Status(slot).Known != 0) && !yield(slot) {
+				return
+			}
+		}
+	}
+}
+
+// judges leaves a cable that two collectors share to one of them.
+func (l *look) judges(r *reading) bool {
+	return r.port.Foreign || r.far == nil || !r.far.Foreign || l.excludes(r.far.Node) || r.port.JudgesLink()
 }
 
 // follow takes in the newest sweep, even one that is still under way.
 func (c *counts) follow(l *look) {
 	clear(c.passed)
+	c.restarts.noteOpen(l)
 	if !l.watching || l.newestSweep() == c.sweep {
 		return
 	}
@@ -118,13 +140,16 @@ func (c *counts) follow(l *look) {
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	var now, before reading
-	for _, slot := range sweep.Ports.Listed {
+	for slot := range slotsRead(sweep) {
 		now.take(sweep, l.Optional, slot)
 		if now.isClean() {
 			continue
 		}
-		if full := now.Saturated & watchedCounters; full != 0 && now.port.Present && !now.port.Down() {
+		if full := now.Saturated & watchedCounters; full != 0 && now.port.Present && !now.port.Down() && !now.port.Foreign {
 			c.full.add(func() finding.End { return l.end(now.port.Node, now.port.Number) }, full)
+		}
+		if !l.judges(&now) {
+			continue
 		}
 		before = reading{}
 		if c.sweep != nil && sweep.Ports.Holds(slot, c.sweep.Ports) {
@@ -137,6 +162,7 @@ func (c *counts) follow(l *look) {
 			}
 		}
 	}
+	c.restarts.follow(l, c.sweep, sweep)
 	c.sweep, c.optional = sweep, l.Optional
 }
 
@@ -144,7 +170,10 @@ func (c *counts) follow(l *look) {
 func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) bool {
 	total, known := now.total(symptom)
 	earlier, wasKnown := before.total(symptom)
-	key := tallyKey{now.port.Place(), symptom}
+	key, from := tallyKey{now.port.Place(), symptom}, before.at
+	if symptom == finding.UncorrectableBlocks && before.port != nil && before.Groups&snapshot.LaneGroups == 0 { // They are being read in turns.
+		wasKnown, from = wasKnown || now.optional.CountsFromZero(), now.at.Add(-snapshot.BlocksInterval-l.Config.Sweep)
+	}
 	switch {
 	case !known || total == 0:
 		return false
@@ -155,13 +184,15 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return false
 	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):
 		return false
+	case from != before.at && now.port.Changed >= from.Unix():
+		return false
 	case symptom == finding.Recoveries && total == earlier+1 && now.port.Link != before.port.Link: // That is how a link changes its rate.
 		return false
 	}
 	if c.tallies[key] == nil {
 		c.tallies[key] = &tally{}
 	}
-	return c.tallies[key].add(span{before.at, now.at, total - earlier}, c.thresholds[symptom], l.Now)
+	return c.tallies[key].add(span{from, now.at, total - earlier}, c.thresholds[symptom], l.Now)
 }
 
 func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) bool {
@@ -193,7 +224,7 @@ func (c *counts) judgedSoFar() []finding.Judged {
 		}
 	} else {
 		var r reading
-		for _, slot := range c.sweep.Ports.Listed {
+		for slot := range slotsRead(c.sweep) {
 			r.take(c.sweep, c.optional, slot)
 			for symptom := range finding.NumSymptoms {
 				key := tallyKey{r.port.Place(), symptom}

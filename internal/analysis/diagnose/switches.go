@@ -25,6 +25,7 @@ func onlyCable(links map[string]*snapshot.Port) *snapshot.Port {
 }
 
 func sightCutOffSwitches(l *look) {
+	l.sightRestartedSwitches()
 	for lost, links := range l.findLosses().switches {
 		if id := finding.IDOf(finding.SwitchDown, fabric.Place{Node: lost}); onlyCable(links) == nil {
 			l.sight(finding.SwitchDown, id, 0, func() finding.Finding { return l.describeLostSwitch(id, lost, links) })

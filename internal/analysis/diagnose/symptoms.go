@@ -3,7 +3,6 @@ package diagnose
 import (
 	"fmt"
 
-	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
@@ -71,12 +70,11 @@ func (l *look) describeCounts(kind finding.Kind, p *snapshot.Port) finding.Findi
 }
 
 // farEndFlapsToo tells a bad cable, whose losses both ends count, from a node
-// that restarts, and so forgets its own. Where another collector reads the far
-// end, the link is judged at its adapter.
+// that restarts, and so forgets its own. Where the config leaves the far end out, this one decides.
 func farEndFlapsToo(l *look, p *snapshot.Port) bool {
 	far, sweep := l.Ports.At(p.PeerSlot), l.tracker.counts.sweep
-	if far == nil || far.Foreign {
-		return p.Peer != nil && (!p.IsSwitch() || l.excludes(p.Peer) || p.Peer.Role == fabric.Switch && p.CountsLink)
+	if far == nil || l.excludes(far.Node) {
+		return p.Peer != nil && (l.excludes(p.Peer) || p.JudgesLink())
 	}
 	if status := sweep.Status(p.PeerSlot); status.Saturated.Has(mad.LinkDowned) {
 		return true
