@@ -36,6 +36,9 @@ type Options struct {
 	// for each SA request that names no LID. Like FindPKey, it must be quick
 	// and must not use the client.
 	Manager func() (lid LID, sl uint8)
+	// Noticed, if set, has the client answer the SA's Reports, and is given
+	// their notices. It too must be quick and must not use the client.
+	Noticed func(Notice)
 }
 
 // Stats counts a client's work since it was made.
@@ -147,6 +150,10 @@ func (c *Client) fail(err error) {
 // handle matches a packet to its call. Duplicates and strays are dropped.
 func (c *Client) handle(packet *Packet, now time.Time) {
 	header, ok := ParseHeader(packet.Data)
+	if header.Method == MethodReport {
+		c.takeReport(packet, header)
+		return
+	}
 	call := c.byTID[uint32(header.TID)]
 	if !ok || call == nil || header.Class != call.Class {
 		return

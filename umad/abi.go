@@ -21,20 +21,23 @@ type registration struct {
 	id, qp         uint32
 	class, version uint8
 	_              uint16
-	_              uint32    // flags
-	_              [2]uint64 // methods
-	_              uint32    // OUI
+	_              uint32 // flags
+	methods        [2]uint64
+	_              uint32 // OUI
 	rmppVersion    uint8
 	_              [3]uint8
 }
 
-func register(fd uintptr, class mad.Class) (agent uint32, err error) {
+func register(fd uintptr, class mad.Class, reports bool) (agent uint32, err error) {
 	request := registration{qp: 1, class: uint8(class), version: class.Version()}
 	if class.IsSMP() {
 		request.qp = 0
 	}
 	if class == mad.ClassSA { // the kernel then reassembles tables
 		request.rmppVersion = 1
+	}
+	if reports {
+		request.methods[0] = 1 << mad.MethodReport
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, fd, registerAgent2, uintptr(unsafe.Pointer(&request))); errno != 0 {
 		return 0, errno

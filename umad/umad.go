@@ -36,6 +36,9 @@ type Options struct {
 	// GID, if set, is where every packet goes, from the port's first GID. RoCE
 	// has no LIDs, and refuses a packet without one.
 	GID *[16]byte
+	// Reports has the port receive the SA's Reports. The kernel lets only one
+	// program on a port do that, and refuses the next with EINVAL.
+	Reports bool
 }
 
 // Port is an open umad device.
@@ -68,7 +71,7 @@ type Port struct {
 func Open(path string, options Options) (*Port, error) { return open(path, options, register) }
 
 // A registrar registers an open device for a class, and returns the agent's number.
-type registrar func(fd uintptr, class mad.Class) (agent uint32, err error)
+type registrar func(fd uintptr, class mad.Class, reports bool) (agent uint32, err error)
 
 func open(path string, options Options, register registrar) (*Port, error) {
 	// The kernel does not wake a blocking read when the device goes.
@@ -78,9 +81,9 @@ func open(path string, options Options, register registrar) (*Port, error) {
 	}
 	p := &Port{file: file, agents: map[mad.Class]uint32{}, noSMI: mad.ErrNoSMI, gid: options.GID}
 	if options.Classes == nil {
-		options.Classes = []mad.Class{mad.ClassPMA, mad.ClassSA, mad.ClassSMP, mad.ClassDirectedSMP}
+		options.Classes = []mad.Class{mad.ClassPMA, mad.ClassSA, mad.ClassCongestion, mad.ClassSMP, mad.ClassDirectedSMP}
 	}
-	if err := p.registerAll(options.Classes, register); err != nil {
+	if err := p.registerAll(options, register); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())
 	}
 	p.out.batch, p.out.write = newBatch(), p.write
@@ -88,14 +91,15 @@ func open(path string, options Options, register registrar) (*Port, error) {
 	return p, nil
 }
 
-func (p *Port) registerAll(classes []mad.Class, register registrar) (err error) {
+func (p *Port) registerAll(options Options, register registrar) (err error) {
 	p.raw, err = p.file.SyscallConn()
 	if err != nil {
 		return err
 	}
-	for _, class := range classes {
+	for _, class := range options.Classes {
 		var agent uint32
-		if controlErr := p.raw.Control(func(fd uintptr) { agent, err = register(fd, class) }); controlErr != nil {
+		reports := options.Reports && class == mad.ClassSA
+		if controlErr := p.raw.Control(func(fd uintptr) { agent, err = register(fd, class, reports) }); controlErr != nil {
 			return controlErr
 		}
 		switch {

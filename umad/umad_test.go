@@ -14,7 +14,7 @@ import (
 
 // refusing stands for a kernel that refuses some classes.
 func refusing(refused func(mad.Class) bool, cause error) registrar {
-	return func(_ uintptr, class mad.Class) (uint32, error) {
+	return func(_ uintptr, class mad.Class, _ bool) (uint32, error) {
 		if refused(class) {
 			return 0, cause
 		}

@@ -10,10 +10,28 @@ import (
 	"pmdaib/mad"
 )
 
+// Uplink returns the collector's port, or nil while that is not open.
+func (c *Collector) Uplink() (uplink *attach.Conn) {
+	c.locked(func() { uplink = c.uplink })
+	return uplink
+}
+
+// LookAt follows a hint that a node has changed. The switch ports among the given
+// places have their links read at once, and the node is rediscovered as after any change.
+func (c *Collector) LookAt(node mad.GUID, links []fabric.Place) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, place := range links {
+		if port := c.portAt(place); port != nil && port.Present && port.IsSwitch() {
+			c.checkLink(port, false)
+		}
+	}
+	c.suspectAt(node, c.heldOff())
+}
+
 // Ask exchanges one request through the collector's port, within the limits that its sweeps share.
 func (c *Collector) Ask(ctx context.Context, request mad.Request) (*mad.Reply, error) {
-	var uplink *attach.Conn
-	c.locked(func() { uplink = c.uplink })
+	uplink := c.Uplink()
 	if uplink == nil {
 		return nil, errors.New("the collector's port is not open")
 	}

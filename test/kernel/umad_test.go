@@ -22,6 +22,7 @@ func testUmad(t *testing.T) {
 	t.Run("no QP0", testNoQP0)
 	t.Run("the kernel's own refusal", testRefusal)
 	t.Run("close", testClose)
+	t.Run("notices", testNotices)
 	t.Run("answered", func(t *testing.T) {
 		respond(t)
 		t.Run("exchange", testExchange)

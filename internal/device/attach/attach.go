@@ -81,7 +81,8 @@ type Conn struct {
 	// without the capability bit.
 	UnadvertisedXmitWait bool
 
-	link Link
+	link    Link
+	options Options
 }
 
 // String returns the port's name, such as mlx5_0:1.
@@ -101,19 +102,38 @@ func (s *Source) Open(port *host.Port) (*Conn, error) {
 // Connect starts a client on a link that leads through a port, and takes the link over. It may Read.
 func (s *Source) Connect(port *host.Port, link Link) *Conn {
 	subnet := port.NewSubnet()
-	options, transport := s.options.Client, link.transport
+	return &Conn{
+		Client: s.options.newClient(link.transport, subnet),
+		Device: port.Device.Name, Port: port.Number, GUID: port.GUID,
+		HasSMI: link.noSMI == nil, FirstHop: link.firstHop, Subnet: subnet, link: link, options: s.options,
+		Planarized: port.Device.Twin != nil, UnadvertisedXmitWait: strings.HasPrefix(port.Device.Driver, "mlx5"),
+	}
+}
+
+func (o Options) newClient(transport mad.Transport, subnet *host.Subnet) *mad.Client {
+	options := o.Client
 	options.Manager, options.FindPKey = subnet.Manager, subnet.FindPKey
-	if s.options.PKeyIndex != nil {
-		options.PKeyIndex = *s.options.PKeyIndex
+	if o.PKeyIndex != nil {
+		options.PKeyIndex = *o.PKeyIndex
 	} else {
 		options.PKeyIndex, transport = managementPKey, &pkeyFollower{Transport: transport, table: subnet}
 	}
-	return &Conn{
-		Client: mad.NewClient(transport, options),
-		Device: port.Device.Name, Port: port.Number, GUID: port.GUID,
-		HasSMI: link.noSMI == nil, FirstHop: link.firstHop, Subnet: subnet, link: link,
-		Planarized: port.Device.Twin != nil, UnadvertisedXmitWait: strings.HasPrefix(port.Device.Driver, "mlx5"),
+	return mad.NewClient(transport, options)
+}
+
+// Listen starts a further client on the port, for SA queries alone, which
+// receives notices as [mad.Options.Noticed] says. It is the caller's to close.
+func (c *Conn) Listen(noticed func(mad.Notice)) (*mad.Client, error) {
+	if c.link.openForReports == nil {
+		return nil, errors.ErrUnsupported
 	}
+	transport, err := c.link.openForReports(c.Subnet)
+	if err != nil {
+		return nil, err
+	}
+	options := c.options
+	options.Client.Noticed = noticed
+	return options.newClient(transport, c.Subnet), nil
 }
 
 // Dial opens the port that [Source.Find] picks. The connection is then all

@@ -24,7 +24,19 @@ func (kernel) open(port *host.Port) (Link, error) {
 	if err != nil {
 		return Link{}, err
 	}
-	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA)
+	link, err := openLink(nodes)
+	link.openForReports = func(*host.Subnet) (mad.Transport, error) {
+		port, err := umad.Open(nodes.General, umad.Options{Classes: []mad.Class{mad.ClassSA}, Reports: true})
+		if errors.Is(err, unix.EINVAL) {
+			err = fmt.Errorf("%w; another program on this port receives the SA's notices", err)
+		}
+		return port, err
+	}
+	return link, err
+}
+
+func openLink(nodes host.Nodes) (Link, error) {
+	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA, mad.ClassCongestion)
 	if err != nil {
 		return Link{}, err
 	}

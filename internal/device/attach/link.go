@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"pmdaib/internal/device/host"
 	"pmdaib/mad"
 )
 
@@ -18,6 +19,8 @@ type Link struct {
 	firstHop  uint8
 	noSMI     error  // why it carries no SMPs, or nil
 	spool     *spool // nil unless the SMPs go through the kernel
+	// openForReports opens a further way, at which the SA's Reports arrive. It is nil if there is none.
+	openForReports func(*host.Subnet) (mad.Transport, error)
 }
 
 // LinkWithoutSMPs returns the link of a port that takes only counter and SA

@@ -112,7 +112,16 @@ func (s *simulator) open(port *host.Port) (Link, error) {
 		}
 	}
 	s.lent = true
-	return Link{transport: conn, firstHop: port.Number}, nil
+	return Link{transport: conn, firstHop: port.Number, openForReports: s.openForReports}, nil
+}
+
+// openForReports never takes the place that a subnet manager at this node needs.
+func (s *simulator) openForReports(subnet *host.Subnet) (mad.Transport, error) {
+	own, _ := subnet.Address()
+	if manager, _ := subnet.Manager(); manager == own || !manager.Assigned() {
+		return nil, errors.New("a simulator gives notices only to another node than the subnet manager's")
+	}
+	return ibsim.DialForReports(s.options.Ibsim, s.node)
 }
 
 func (s *simulator) close() error {

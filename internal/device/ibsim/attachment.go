@@ -29,13 +29,14 @@ type attachment struct {
 }
 
 // attach takes a slot, and returns it with its data socket.
-func attach(name, node string, tables uint32) (*attachment, int, error) {
+func attach(name string, hello greeting) (*attachment, int, error) {
+	node := hello.node
 	if len(node) > maxNodeName {
 		return nil, -1, fmt.Errorf("node name %q is over %d bytes; give its ID, such as H-0002c90300001000", node, maxNodeName)
 	}
 	// Other clients use their process ID, which stays below this range.
-	id := 1<<30 | rand.Uint32N(1<<30)
-	control, err := bindSocket(numberedAddress(name, "ctl", id))
+	hello.id = 1<<30 | rand.Uint32N(1<<30)
+	control, err := bindSocket(numberedAddress(name, "ctl", hello.id))
 	if err != nil {
 		return nil, -1, err
 	}
@@ -43,12 +44,12 @@ func attach(name, node string, tables uint32) (*attachment, int, error) {
 	if err := unix.Connect(control, address(name, "ctl")); err != nil {
 		return nil, -1, errors.Join(fmt.Errorf("no simulator is running: %w", err), a.control.Close())
 	}
-	data, err := bindSocket(numberedAddress(name, "in", id))
+	data, err := bindSocket(numberedAddress(name, "in", hello.id))
 	if err != nil {
 		return nil, -1, errors.Join(err, a.control.Close())
 	}
 
-	reply, err := a.call(callConnect, greeting{id: id, node: node, tables: tables}.encode())
+	reply, err := a.call(callConnect, hello.encode())
 	if errors.Is(err, errRefused) {
 		err = fmt.Errorf("%w: it has no node %q, or too many clients", err, node)
 	}

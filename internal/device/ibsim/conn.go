@@ -52,7 +52,17 @@ type Conn struct {
 // Dial attaches to the simulator with that socket name, at the node with that
 // ID or description. An empty node leaves the choice to the simulator.
 func Dial(name, node string) (*Conn, error) {
-	attached, fd, err := attach(name, node, wholeTablesWanted)
+	return dial(name, greeting{node: node, tables: wholeTablesWanted})
+}
+
+// DialForReports is [Dial] for a client that is to receive the SA's Reports. Real
+// ibsim takes one such client at a node, and a subnet manager counts as one.
+func DialForReports(name, node string) (*Conn, error) {
+	return dial(name, greeting{node: node, tables: wholeTablesWanted, takesRequests: true})
+}
+
+func dial(name string, hello greeting) (*Conn, error) {
+	attached, fd, err := attach(name, hello)
 	if err != nil {
 		return nil, fmt.Errorf("ibsim socket %q: %w", name, err)
 	}
@@ -105,13 +115,13 @@ func (c *Conn) Send(packets []mad.Packet) (int, error) {
 	return len(packets), nil
 }
 
-// endangersSM reports whether a MAD is a counter query that real ibsim does not implement.
+// endangersSM reports whether a MAD is a query that real ibsim does not implement.
 // It passes those to any subnet manager at the destination, and OpenSM's shim
 // crashes on a class that OpenSM has not registered for.
 func endangersSM(request []byte) bool {
 	header, _ := mad.ParseHeader(request)
 	if header.Class != mad.ClassPMA {
-		return false
+		return header.Class == mad.ClassCongestion
 	}
 	switch attribute := header.Attribute; attribute {
 	case mad.AttrClassPortInfo, mad.AttrPortCounters:

@@ -17,7 +17,7 @@ type RawConn struct {
 
 // DialRaw attaches as [Dial] does, but leaves long tables cut to one MAD.
 func DialRaw(name, node string) (*RawConn, error) {
-	attached, fd, err := attach(name, node, 0)
+	attached, fd, err := attach(name, greeting{node: node})
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,7 @@ func TestLateGoodbyeSparesTheSlotsNextOwner(t *testing.T) {
 	require.NoError(t, err)
 	defer server.Close()
 
-	first, data, err := attach(name, "", 0)
+	first, data, err := attach(name, greeting{})
 	require.NoError(t, err)
 	require.NoError(t, unix.Close(data))
 	second, err := Dial(name, "")

@@ -159,6 +159,8 @@ type greeting struct {
 	// id names the client's sockets in the request, and is its slot in the reply.
 	id   uint32
 	node string
+	// takesRequests has real ibsim deliver the requests that it cannot answer itself, as it does to a subnet manager.
+	takesRequests bool
 	// tables extends the protocol, in bytes that real ibsim sends back unread.
 	tables uint32
 }
@@ -172,6 +174,9 @@ const (
 
 func (g greeting) encode() (data [64]byte) {
 	binary.NativeEndian.PutUint32(data[0:], g.id)
+	if g.takesRequests {
+		binary.NativeEndian.PutUint32(data[8:], 1)
+	}
 	copy(data[12:12+maxNodeName], g.node)
 	binary.NativeEndian.PutUint32(data[44:], g.tables)
 	return data

@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/metrics"
 	"pmdaib/internal/read"
+	"pmdaib/internal/read/notices"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
 	"pmdaib/mad"
@@ -38,6 +39,7 @@ type Agent struct {
 	*metrics.Metrics
 	options        Options
 	monitor        *read.Monitor
+	notices        notices.Listeners
 	timings        *timings
 	queries        *queries
 	configProblems atomic.Int64
@@ -61,6 +63,7 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 	}, cfg)
 	a.queries = newQueries(options, state)
 	a.queries.apply(cfg, a.monitor.Collectors())
+	a.notices.Follow(a.monitor.Collectors(), options.Log)
 	return a
 }
 
@@ -71,6 +74,7 @@ func (a *Agent) Reload(cfg *config.Config, problems int) {
 	a.configProblems.Store(int64(problems))
 	a.monitor.Apply(cfg)
 	a.queries.apply(cfg, a.monitor.Collectors())
+	a.notices.Follow(a.monitor.Collectors(), a.options.Log)
 }
 
 // Reject records that a new config was refused for so many problems.
@@ -78,6 +82,7 @@ func (a *Agent) Reject(problems int) { a.configProblems.Store(int64(problems)) }
 
 // Close ends all background work.
 func (a *Agent) Close() {
+	a.notices.Close()
 	a.queries.close()
 	a.monitor.Close()
 	a.timings.close()
