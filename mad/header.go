@@ -7,14 +7,15 @@ import (
 
 // Sizes and offsets in bytes.
 const (
-	Size         = 256 // of every MAD but a reassembled SA table
-	HeaderSize   = 24  // of the header that all classes share
-	DataOffset   = 64  // of the attribute in an SMP or a PMA MAD
-	SMPDataSize  = 64
-	PMADataSize  = 192
-	SADataOffset = 56
-	SADataSize   = 200
-	RouteOffset  = 128 // of a directed route, whose entry 0 is unused
+	Size             = 256 // of every MAD but a reassembled SA table
+	HeaderSize       = 24  // of the header that all classes share
+	DataOffset       = 64  // of the attribute in an SMP or a PMA MAD
+	SMPDataSize      = 64
+	PMADataSize      = 192
+	SADataOffset     = 56
+	SADataSize       = 200
+	VendorDataOffset = 32
+	RouteOffset      = 128 // of a directed route, whose entry 0 is unused
 )
 
 // Class is a management class.
@@ -26,6 +27,7 @@ const (
 	ClassDirectedSMP Class = 0x81
 	ClassSA          Class = 0x03
 	ClassPMA         Class = 0x04
+	ClassVendor      Class = 0x0A // as NVIDIA uses it; other makers have other uses for the number
 )
 
 // IsSMP reports whether the class travels on QP0 and VL15.
@@ -41,8 +43,11 @@ func (c Class) Version() uint8 {
 
 // DataOffset returns where the attribute starts in a MAD of this class.
 func (c Class) DataOffset() int {
-	if c == ClassSA {
+	switch c {
+	case ClassSA:
 		return SADataOffset
+	case ClassVendor:
+		return VendorDataOffset
 	}
 	return DataOffset
 }
@@ -165,6 +170,8 @@ var (
 	SMPKey       = Field{192, 64}
 	SMPSourceLID = Field{256, 16} // of a directed route
 	SMPDestLID   = Field{272, 16} // of a directed route
+
+	VSKey = Field{192, 64}
 
 	SAKey           = Field{288, 64}
 	SAStride        = Field{352, 16} // distance between records, in units of 8 bytes

@@ -7,8 +7,8 @@ import (
 )
 
 // A Keyring holds the keys that a subnet manager has given to single ports:
-// M_Keys for the SMP classes, and PM_Keys for ClassPMA. A request that names its
-// destination in [Request.To] bears that port's key.
+// M_Keys for the SMP classes, PM_Keys for ClassPMA and VS_Keys for ClassVendor.
+// A request that names its destination in [Request.To] bears that port's key.
 //
 // The zero value and nil hold no key. It is safe for concurrent use.
 type Keyring struct {

@@ -105,6 +105,8 @@ func (r *Request) encode(mad *[Size]byte, tid uint32, key Key) {
 		SMPKey.Set(mad[:], uint64(key))
 	case ClassPMA:
 		PMAKey.Set(mad[:], uint64(key))
+	case ClassVendor:
+		VSKey.Set(mad[:], uint64(key))
 	case ClassSA:
 		SAKey.Set(mad[:], uint64(r.SAKey))
 		SAComponentMask.Set(mad[:], r.ComponentMask)

@@ -28,6 +28,8 @@ type Config struct {
 	Rediscover time.Duration
 	Expire     time.Duration
 	Clear      ClearPolicy
+	// Diagnostics is how often a collector reads modules, bit errors and the health of devices, or 0 for never.
+	Diagnostics time.Duration
 
 	MKeyFile string
 	MKey     mad.Key // the content of MKeyFile; without one, use [Diagnostics]

@@ -25,6 +25,7 @@ type PortKeyKind struct {
 var PortKeyKinds = [...]PortKeyKind{
 	{"guid2mkey", "M_Key", mad.ClassSMP},
 	{"guid2pmkey", "PM_Key", mad.ClassPMA},
+	{"guid2vskey", "VS_Key", mad.ClassVendor},
 }
 
 // PortKeyFiles holds a path, or "", for each of PortKeyKinds.

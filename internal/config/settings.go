@@ -56,7 +56,7 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "mkey_file", Value: "FILE", Example: "mkey_file = /etc/rdma/mkey",
 		help: "A file that only root can read, holding the subnet's M_Key. Without it the key is m_key in " + DiagnosticsPath + ".",
 		set:  setMKeyFile,
-	}, portKeySetting(0), portKeySetting(1), {
+	}, portKeySetting(0), portKeySetting(1), portKeySetting(2), {
 		Key: "include_devices", Value: "GLOB...", Example: "include_devices = mlx5_*", repeats: true, list: true,
 		help: "Monitor only the local devices that match.",
 		set:  addGlobs(func(c *Config) *[]string { return &c.IncludeDevices }),
@@ -84,6 +84,10 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "fabric_lanes", Value: "on|off", Default: "off",
 		help: "Read lane and FEC counters in every sweep, which takes more queries for each port.",
 		set:  setSwitch(func(c *Config) *bool { return &c.FabricLanes }),
+	}, {
+		Key: "diagnostics", Value: "off|DURATION", Default: "off",
+		help: "How often a collector reads the cables, bit error ratios, temperatures and fans of NVIDIA's devices, from 100ms to 1d. 5m suits most fabrics.",
+		set:  setDiagnostics,
 	}, {
 		Key: "node_name_map", Value: "FILE", Default: DefaultNodeNameMap,
 		help: `Names that replace node descriptions, in the format of infiniband-diags. The default need not exist, and "" means none.`,

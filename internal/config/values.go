@@ -76,6 +76,14 @@ func setSwitch(field func(*Config) *bool) setter {
 	}
 }
 
+func setDiagnostics(p *parser, values []string) error {
+	if slices.Contains([]string{"off", "no", "false", "0"}, scalar(values)) {
+		p.config.Diagnostics = 0
+		return nil
+	}
+	return setDuration(100*time.Millisecond, day, func(c *Config) *time.Duration { return &c.Diagnostics })(p, values)
+}
+
 func setJobs(p *parser, values []string) error {
 	scheduler := scalar(values)
 	if scheduler != "off" && scheduler != "slurm" {

@@ -35,6 +35,8 @@ type Fabric struct {
 	Recent []*Sweep
 	// Optional holds, by slot, the newest optional counters. It may be short.
 	Optional []*Optional
+	// Diagnostics is nil unless the config asks for them.
+	Diagnostics Diagnostics
 
 	// Delay is the age of the traffic that is served from the sweeps.
 	Delay time.Duration
