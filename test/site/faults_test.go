@@ -3,6 +3,7 @@ package site
 import (
 	"maps"
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -120,15 +121,22 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 			}
 			p := startCollector(t, f, fault.config).startPmie()
 			p.awaitFalse("host.symbol_errors", "host.link_flapping", "fabric.congestion")
+			prometheus := startPrometheus(p.site)
+			p.await("two scrapes", func() bool { return strings.Contains(prometheus.query("rate(infiniband_port_flaps[1m])"), "=>") })
 			require.Empty(t, p.messages())
+			require.NotContains(t, prometheus.query("ALERTS"), "=>")
 
 			fault.plant(p.site, f)
 			for rule, instance := range fault.fires {
 				p.awaitNamed(rule, instance, 1)
+				p.await("Prometheus's alert for "+rule, func() bool { return len(prometheus.fired(rule)) > 0 })
 			}
 			p.awaitSamples(2)
-			for rule := range fault.fires {
+			for rule, instance := range fault.fires {
 				assert.Len(t, p.named(rule, ""), 1, rule)
+				if alerts := prometheus.fired(rule); assert.Len(t, alerts, 1, rule) && strings.Contains(instance, " port ") {
+					assert.Contains(t, alerts[0], strings.TrimSpace(instance))
+				}
 			}
 			assert.Subset(t, slices.AppendSeq(fault.may, maps.Keys(fault.fires)), slices.Collect(maps.Keys(p.messages())))
 		})
@@ -138,15 +146,18 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
 	t.Parallel()
 	p := startCollector(t, healthyFabric(), "").startPmie("modify infiniband.fabric.stale_sweep grace 2")
+	prometheus := startPrometheus(p.site)
 	p.awaitFalse("fabric.stale_sweep", "host.agent_stopped")
 	p.removeAdapter()
 	p.awaitNamed("fabric.stale_sweep", localPort, 1)
+	p.await("Prometheus's alert for stale sweeps", func() bool { return len(prometheus.fired("fabric.stale_sweep")) == 1 })
 	assert.Empty(t, p.named("host.agent_stopped", ""))
 
 	// pmcd starts a dead agent again at once, which must fail for it to stay stopped.
 	p.write("agent.sh", "exit 1\n")
 	p.KillAgent()
 	p.awaitNamed("host.agent_stopped", "infiniband", 1)
+	p.await("Prometheus's alert for the agent", func() bool { return len(prometheus.fired("host.agent_stopped")) == 1 })
 }
 
 func TestEveryRuleHasAFault(t *testing.T) {

@@ -3,11 +3,13 @@ package site
 import (
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -33,6 +35,68 @@ func get(t *testing.T, url string) string {
 	require.NoError(t, err)
 	require.Equal(t, http.StatusOK, response.StatusCode, "%s", body)
 	return string(body)
+}
+
+// prometheus runs on the first of the sites that it scrapes.
+type prometheus struct {
+	*site
+	address string
+}
+
+// startPrometheus uses the shipped files, with minutes cut down to seconds.
+func startPrometheus(sites ...*site) prometheus {
+	s := sites[0]
+	s.t.Helper()
+	var targets []string
+	for _, each := range sites {
+		targets = append(targets, strconv.Quote(each.StartProxy()))
+	}
+	rules := strings.NewReplacer("[5m]", "[10s]", "[10m]", "[20s]", "_interval + 60", "_interval + 2").Replace(read(s.t, s.Path("etc/prometheus/infiniband-rules.yml")))
+	s.write("etc/prometheus/quick-rules.yml", regexp.MustCompile(`for: \d+m`).ReplaceAllString(rules, "for: 1s"))
+	config := strings.NewReplacer(
+		`"localhost:44322"`, strings.Join(targets, ", "), "infiniband-rules.yml", "quick-rules.yml",
+		"scrape_interval: 1m", "scrape_interval: 2s", "scrape_timeout: 50s", "scrape_timeout: 2s",
+	).Replace(read(s.t, s.Path("etc/prometheus/infiniband-scrape.yml")))
+	require.NotContains(s.t, config, "localhost")
+	port := pcptest.FreePort(s.t)
+	s.background("prometheus", "--web.listen-address=127.0.0.1:"+port, "--storage.tsdb.path="+s.Path("tsdb"),
+		"--config.file="+s.write("etc/prometheus/test.yml", config+"global: {evaluation_interval: 1s}\n"))
+	pcptest.AwaitListener(s.t, port)
+	return prometheus{s, "http://127.0.0.1:" + port}
+}
+
+func (p prometheus) query(expression string) string {
+	output, _ := p.Try("promtool", "query", "instant", p.address, expression)
+	return output
+}
+
+// alertFor gives, for each pmie rule, the alert that stands for it in Prometheus.
+var alertFor = map[string]string{
+	"link_down": "LinkDown", "link_flapping": "LinkFlapping", "link_degraded": "LinkDegraded", "link_errors": "LinkErrors",
+	"symbol_errors": "SymbolErrors", "receive_errors": "ReceiveErrors", "fec_uncorrectable": "UncorrectableFEC", "discards": "Discards",
+	"node_silent": "NodeSilent", "miscabled": "Miscabled", "subnet_manager": "SubnetManager", "unreachable": "FabricUnreachable",
+	"counter_saturated": "CounterSaturated", "blind": "Blind", "congestion": "Congestion", "topology_change": "TopologyChange",
+	"stale_sweep": "StaleSweep", "agent_stopped": "AgentGone",
+}
+
+// fired returns a line for each alert that there has been in place of a pmie rule.
+func (p prometheus) fired(rule string) []string {
+	side, name, _ := strings.Cut(rule, ".")
+	isFromFinding := `id=""`
+	if side == "fabric" && name != "topology_change" && name != "stale_sweep" && name != "congestion" {
+		isFromFinding = `id!=""`
+	}
+	answer := p.query(fmt.Sprintf(`count_over_time(ALERTS{alertname="InfiniBand%s", alertstate="firing", %s}[1h])`, alertFor[name], isFromFinding))
+	return slices.DeleteFunc(strings.Split(answer, "\n"), func(line string) bool { return !strings.Contains(line, "=>") })
+}
+
+func TestEveryAlertStandsForAPmieRule(t *testing.T) {
+	rules := read(t, filepath.Join(testenv.Root(), "pcp/prometheus/infiniband-rules.yml"))
+	alerts := map[string]bool{}
+	for _, match := range regexp.MustCompile(`- alert: InfiniBand(\w+)`).FindAllStringSubmatch(rules, -1) {
+		alerts[match[1]] = true
+	}
+	assert.ElementsMatch(t, slices.Collect(maps.Values(alertFor)), slices.Collect(maps.Keys(alerts)))
 }
 
 func TestPrometheusRulesPassTheirUnitTests(t *testing.T) {
@@ -76,19 +140,8 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 	t.Parallel()
 	f := healthyFabric()
 	shares := startShares(t, f)
-	central, port := shares[0], pcptest.FreePort(t)
-	config := strings.NewReplacer(
-		`"localhost:44322"`, `"`+shares[0].StartProxy()+`", "`+shares[1].StartProxy()+`"`,
-		"scrape_interval: 1m", "scrape_interval: 3s", "scrape_timeout: 50s", "scrape_timeout: 3s",
-	).Replace(read(t, central.Path("etc/prometheus/infiniband-scrape.yml")))
-	require.NotContains(t, config, "localhost")
-	central.background("prometheus", "--web.listen-address=127.0.0.1:"+port, "--storage.tsdb.path="+central.Path("tsdb"),
-		"--config.file="+central.write("etc/prometheus/test.yml", config+"global: {evaluation_interval: 1s}\n"))
-	pcptest.AwaitListener(t, port)
-	query := func(expression string) string {
-		output, _ := central.Try("promtool", "query", "instant", "http://127.0.0.1:"+port, expression)
-		return output
-	}
+	central := startPrometheus(shares...)
+	query := central.query
 
 	central.await("two scrapes of both", func() bool {
 		return strings.Count(query("count by (instance) (rate(infiniband_fabric_port_out_bytes[1m]))"), "=>") == 2

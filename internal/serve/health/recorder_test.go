@@ -1,0 +1,101 @@
+package health
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
+
+	"pmdaib/internal/config"
+	"pmdaib/internal/finding"
+	"pmdaib/internal/pace"
+	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
+)
+
+func TestFindingsThatWaitForAFullDiskAreBounded(t *testing.T) {
+	r, start := newRecorder(filepath.Join(t.TempDir(), "findings"), zap.NewNop()), time.Now()
+	r.writtenAt = start
+	stored := &finding.Finding{ID: "stored", Since: start.Add(-time.Hour)}
+	r.add(stored)
+	for i := range maxUnwritten + 100 {
+		f := finding.Finding{ID: fmt.Sprint(i), Since: start.Add(time.Second)}
+		r.add(new(f))
+		f.Until = new(start.Add(time.Minute))
+		r.add(&f)
+	}
+	assert.Len(t, r.unwritten, maxUnwritten)
+	assert.Equal(t, start.Add(time.Minute), r.lostUntil, "an answer must say that some are lost")
+
+	r.add(&finding.Finding{ID: "open", Since: start.Add(time.Hour)})
+	r.add(&finding.Finding{ID: stored.ID, Since: stored.Since, Until: &start})
+	assert.Len(t, r.unwritten, maxUnwritten+1, "an open one is kept")
+	assert.False(t, r.unwritten[occurrenceOf(stored)].Open(), "and so is the end of one that the file has open")
+}
+
+// source is a collector whose snapshots a test makes up.
+type source struct {
+	current atomic.Pointer[snapshot.Fabric]
+	renewed pace.Signal
+}
+
+func (s *source) Snapshot() *snapshot.Fabric { return s.current.Load() }
+func (s *source) Renewed() pace.Signal       { return s.renewed }
+
+func (s *source) publish(f *snapshot.Fabric) {
+	s.current.Store(f)
+	s.renewed.Send()
+	time.Sleep(2 * time.Second)
+}
+
+func unreachable() *snapshot.Fabric {
+	return &snapshot.Fabric{Config: config.Default(), Ports: &snapshot.Ports{}, Trouble: "the local link is down"}
+}
+
+func watch(t *testing.T, path string) (*source, *Watcher) {
+	s := &source{renewed: pace.NewSignal()}
+	s.current.Store(unreachable())
+	w := Watch(s, path, zap.NewNop())
+	t.Cleanup(w.Close)
+	time.Sleep(2 * time.Second)
+	return s, w
+}
+
+func TestAFaultInARuleCostsOnlyThatLook(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, w := watch(t, "")
+		require.Len(t, w.Board().Open, 1)
+		s.publish(&snapshot.Fabric{Trouble: "no rule expects a snapshot without a config"})
+		assert.Equal(t, finding.Unknown, w.Board().Verdict(nil))
+
+		next := unreachable()
+		next.Problems = []string{"a name map is missing"}
+		s.publish(next)
+		assert.Len(t, w.Board().Open, 2)
+	})
+}
+
+func TestAKilledCollectorIsKnownToHaveWatchedUntilItsLastMinute(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		path := filepath.Join(t.TempDir(), "findings")
+		watch(t, path)
+		time.Sleep(10*time.Minute + 5*time.Second)
+		asKilled, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NoError(t, os.WriteFile(path+".copy", asKilled, 0o600))
+
+		history, err := store.OpenHistory(path+".copy", zap.NewNop())
+		require.NoError(t, err)
+		defer history.Close()
+		_, memory, _, err := history.Recall()
+		require.NoError(t, err)
+		assert.WithinDuration(t, time.Now(), memory.At, 75*time.Second)
+	})
+}
