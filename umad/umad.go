@@ -81,7 +81,7 @@ func open(path string, options Options, register registrar) (*Port, error) {
 	}
 	p := &Port{file: file, agents: map[mad.Class]uint32{}, noSMI: mad.ErrNoSMI, gid: options.GID}
 	if options.Classes == nil {
-		options.Classes = []mad.Class{mad.ClassPMA, mad.ClassSA, mad.ClassCongestion, mad.ClassSMP, mad.ClassDirectedSMP}
+		options.Classes = []mad.Class{mad.ClassPMA, mad.ClassSA, mad.ClassVendor, mad.ClassCongestion, mad.ClassSMP, mad.ClassDirectedSMP}
 	}
 	if err := p.registerAll(options, register); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", path, err), file.Close())

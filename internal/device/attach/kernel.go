@@ -36,7 +36,7 @@ func (kernel) open(port *host.Port) (Link, error) {
 }
 
 func openLink(nodes host.Nodes) (Link, error) {
-	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA, mad.ClassCongestion)
+	general, err := openNode(nodes.General, mad.ClassPMA, mad.ClassSA, mad.ClassVendor, mad.ClassCongestion)
 	if err != nil {
 		return Link{}, err
 	}

@@ -121,7 +121,7 @@ func (c *Conn) Send(packets []mad.Packet) (int, error) {
 func endangersSM(request []byte) bool {
 	header, _ := mad.ParseHeader(request)
 	if header.Class != mad.ClassPMA {
-		return header.Class == mad.ClassCongestion
+		return header.Class == mad.ClassVendor || header.Class == mad.ClassCongestion
 	}
 	switch attribute := header.Attribute; attribute {
 	case mad.AttrClassPortInfo, mad.AttrPortCounters:

@@ -26,7 +26,7 @@ const (
 	renewal = time.Minute
 	// glance is how often the collector's snapshot is checked for a new subnet manager.
 	glance = 250 * time.Millisecond
-	// A failure is tried again after firstRetry, and a refusal ever more rarely, since the SA logs each.
+	// A failure is tried again after firstRetry, and a refusal ever more rarely, since the SA or the kernel logs each.
 	firstRetry, lastRefusalRetry = 2 * time.Second, time.Hour
 	// farewell bounds how long a silent SA holds up the agent's end.
 	farewell = 500 * time.Millisecond
@@ -158,6 +158,9 @@ func (s *subscriber) note(ctx context.Context, err error) {
 	case err == nil:
 		s.retry.Reset()
 		s.due = time.Now().Add(renewal)
+	case s.client == nil:
+		s.retry.Fail(firstRetry, lastRefusalRetry)
+		s.due = s.retry.Until()
 	case isRefusal(err):
 		s.retry.Fail(renewal, lastRefusalRetry)
 		s.due = s.retry.Until()
