@@ -67,7 +67,7 @@ func (n *node) due() instant {
 		due = p.instantOf(n.keyed.Until())
 	}
 	due = min(due, n.levelDue())
-	if n.blocksDue {
+	if n.blocksDue || n.wantsTick() {
 		due = 0
 	}
 	if n.local && p.watched > 0 { // Its link decides whether the others can be reached.
@@ -156,6 +156,7 @@ func (v *visit) tend(n *node) {
 	v.followUp()
 	v.clearOverdue()
 	v.renewLevel()
+	v.learnTick()
 	v.readBlocks()
 }
 

@@ -163,6 +163,7 @@ func (c *Collector) record(start time.Time, complete bool) {
 		}
 		port.totals.describe(since, origin, counters)
 		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.cleared, port.optional.readSince(since)
+		counters.Tick = port.node.tick()
 		if port.Foreign { // Its traffic is its own collector's to tell.
 			counters.Known, counters.Read, counters.At = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed, port.totals.last.narrowAt.middle()-origin
 		}

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis/diagnose"
+	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
@@ -64,7 +65,7 @@ func TestLostSwitches(t *testing.T) {
 		old.PowerOff()
 		time.Sleep(promptly)
 		s.expect(nodeID(finding.SwitchDown, old))
-		spare := s.fabric.AddNode(sim.NodeSpec{Name: "leaf3", Type: mad.NodeSwitch, Ports: 8})
+		spare := s.fabric.AddNode(sim.NodeSpec{Name: "spare", Type: mad.NodeSwitch, Ports: 8})
 		for number, far := range cables {
 			spare.Port(number).Connect(far)
 		}
@@ -90,7 +91,10 @@ func TestLostSwitches(t *testing.T) {
 			s.expect(hostID)
 			leaf.PowerOff()
 			time.Sleep(promptly + time.Second)
-			s.expect(hostID, nodeID(finding.SwitchDown, leaf))
+			lost := s.expect(hostID, nodeID(finding.SwitchDown, leaf))[0]
+			if excluded == "name:leaf3" {
+				assert.Contains(s, lost.Evidence[0].Text, "all 2 links", "the spines can tell, so its hosts' silence is not needed")
+			}
 			assert.Equal(s, 2, s.opened())
 		})
 	}
@@ -102,6 +106,54 @@ func TestLostSwitches(t *testing.T) {
 			time.Sleep(promptly)
 		}
 		assert.Len(s, s.expect(nodeID(finding.SwitchDown, leaf))[0].Behind, 4)
+	})
+	run(t, "one whose links come back ahead of the next discovery", sim.Small, func(s *site) {
+		leaf, uplink := s.fabric.Node("leaf3"), s.fabric.Port("leaf3:7").Peer()
+		s.collect()
+		leaf.PowerOff()
+		time.Sleep(promptly)
+		open := s.expect(nodeID(finding.SwitchDown, leaf))
+		back := s.judge(0, open, func(f *snapshot.Fabric) {
+			old := f.Ports
+			f.Ports = old.Next(old.Len(), old.Listed, func(slot int32, into *snapshot.Port) {
+				*into = *old.At(slot)
+				if into.Place() == readtest.PlaceOf(uplink) {
+					into.State = mad.StateInit
+				}
+			})
+		})
+		assert.Equal(s, idsOf(open), idsOf(back.Open), "its other link is not taken for a dead cable")
+	})
+	run(t, "one that is not in the baseline, with shares, across a restart", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.share(s.fabric.Origin(), s.fabric.Port("node05:1"))
+		owner := func(node *sim.Node) bool { return config.Share{Index: 1, Count: 2}.Owns(node.GUID) }
+		spine := s.fabric.Node("spine1")
+		added := spine
+		for owner(added) == owner(spine) {
+			added = s.fabric.AddNode(sim.NodeSpec{Name: "added", Type: mad.NodeSwitch, Ports: 8})
+		}
+		added.Port(1).Connect(spine.Port(7))
+		added.Port(2).Connect(spine.Port(8))
+		time.Sleep(6 * time.Minute)
+		added.PowerOff()
+		time.Sleep(promptly)
+		for i, c := range s.collectors {
+			s.start(c, fmt.Sprintf("share = %d/2", i+1))
+		}
+		time.Sleep(promptly)
+		s.expect(nodeID(finding.SwitchDown, added))
+	})
+	run(t, "one that is seen to be down is not also said to have restarted", sim.Small, func(s *site) {
+		leaf := s.fabric.Node("leaf3")
+		s.collect("sweep = 5m", "rediscover = 10s")
+		time.Sleep(6 * time.Minute)
+		leaf.PowerOff()
+		time.Sleep(30 * time.Second)
+		s.expect(nodeID(finding.SwitchDown, leaf))
+		leaf.PowerOn()
+		time.Sleep(10 * time.Minute)
+		assert.Equal(s, 1, s.opened(), describe(s.open()))
 	})
 	run(t, "each spine, with shares, across a restart", fatTree(90), func(s *site) {
 		s.forgetful = true
@@ -146,6 +198,17 @@ func TestALinkThatMakesRoomForAnotherIsDown(t *testing.T) {
 			assert.Contains(s, namesOf(down[0].Ends), c.lost)
 		})
 	}
+}
+
+func TestANewCableThatMovesAlongItsSwitchIsNoLoss(t *testing.T) {
+	run(t, "between switches", sim.Small, func(s *site) {
+		s.collect()
+		s.fabric.Port("leaf1:6").Connect(s.fabric.Port("spine1:7"))
+		time.Sleep(6 * time.Minute)
+		s.fabric.Port("leaf1:6").Connect(s.fabric.Port("spine1:8"))
+		time.Sleep(2 * promptly)
+		s.expect()
+	})
 }
 
 func TestAFlappingCableIsNotAlsoDownAtEachLoss(t *testing.T) {

@@ -171,6 +171,10 @@ func TestOneCollectorJudgesASharedCable(t *testing.T) {
 			}
 			time.Sleep(hold + promptly)
 			s.expect()
+			for _, silence := range []sim.Silence{sim.Silent, sim.Answers} { // Each collector must take it up again.
+				s.fabric.Node("leaf2").SetSilence(silence)
+				time.Sleep(45 * time.Second)
+			}
 		}
 	})
 }
@@ -181,6 +185,10 @@ func TestSharingACableCostsFewQueries(t *testing.T) {
 		run(t, fmt.Sprint(collectors, " collectors"), fatTree(200), func(s *site) {
 			s.forgetful = true
 			at := slices.DeleteFunc(s.fabric.LinkedPorts(), func(p *sim.Port) bool { return p.Node.IsSwitch() })
+			s.fabric.SetModel(sim.ModelWideTraffic) // XmitWait then moves a switch's sum of narrow counters.
+			for _, port := range s.fabric.LinkedPorts() {
+				port.SetRate(mad.XmitWait, 1000)
+			}
 			s.share(at[:collectors]...)
 			s.fabric.ResetStats()
 			time.Sleep(time.Minute)
@@ -192,7 +200,7 @@ func TestSharingACableCostsFewQueries(t *testing.T) {
 	}
 	t.Log(queries)
 	assert.Greater(t, queries[1], queries[0])
-	assert.Less(t, queries[1], queries[0]*120/100)
+	assert.Less(t, queries[1], queries[0]*115/100)
 }
 
 func TestASwitchThatRestartsBetweenSweepsIsFound(t *testing.T) {

@@ -44,7 +44,7 @@ func (r *restarts) follow(l *look, before, now *snapshot.Sweep) {
 	judged := map[mad.GUID]bool{}
 	for _, slot := range now.Ports.Listed {
 		p := now.Ports.At(slot)
-		if !p.IsSwitch() || !now.Status(slot).Cleared || before.Status(slot).Read == 0 || judged[p.Node.GUID] {
+		if !p.IsSwitch() || !now.Status(slot).Cleared || judged[p.Node.GUID] {
 			continue
 		}
 		judged[p.Node.GUID] = true
