@@ -40,7 +40,7 @@ func BenchmarkPerfquery(b *testing.B) {
 	fabric := ibtest.StartIbsim(b, topology)
 	fabric.OpenSM().Stop()
 	lid := ibtest.Fields(fabric.Run("smpquery", "-D", "portinfo", "0,1", "0"))["Lid"]
-	ibtest.Binary(b)
+	first := releases(b)[0]
 
 	for _, test := range []struct {
 		roundTrip time.Duration
@@ -53,16 +53,20 @@ func BenchmarkPerfquery(b *testing.B) {
 	} {
 		b.Run(fmt.Sprintf("rtt=%dus/ports=%d", test.roundTrip.Microseconds(), test.ports), func(b *testing.B) {
 			relay, args := fabric.For(b).Relay(test.roundTrip), strings.Fields(test.args)
-			var ours, peer perfqueryRuns
+			var ours, peer, released perfqueryRuns
 			for b.Loop() {
 				for range runs {
 					peer.add(b, relay, relay.Command("perfquery", args...), test.ports)
 					ours.add(b, relay, relay.PmdaibCommand(append([]string{"perfquery"}, args...)...), test.ports)
+					older := relay.PmdaibCommand(append([]string{"perfquery"}, args...)...)
+					older.Path = first.program
+					released.add(b, relay, older, test.ports)
 				}
 			}
 			b.ReportMetric(0, "ns/op")
 			b.ReportMetric(milliseconds(median(ours.whole)), "pmdaib-ms")
 			b.ReportMetric(milliseconds(median(peer.whole)), "perfquery-ms")
+			b.ReportMetric(milliseconds(median(released.whole)), first.name+"-ms")
 			b.ReportMetric(milliseconds(median(peer.whole))/milliseconds(median(ours.whole)), "times-faster")
 			b.ReportMetric(milliseconds(median(ours.onWire)), "pmdaib-wire-ms")
 			b.ReportMetric(milliseconds(median(peer.onWire)), "perfquery-wire-ms")

@@ -60,7 +60,7 @@ func BenchmarkConfiguredPorts(b *testing.B) {
 	const count = 2400
 	s := startSelene(b)
 	s.OpenSM()
-	linked := s.ports(b)
+	linked, built := s.ports(b), releases(b)
 	for _, nodeType := range []mad.NodeType{mad.NodeSwitch, mad.NodeCA} {
 		b.Run(nodeType.String(), func(b *testing.B) {
 			var (
@@ -76,23 +76,27 @@ func BenchmarkConfiguredPorts(b *testing.B) {
 			relay, names := s.For(b).Relay(0), eightCounters("infiniband.port.")
 			theirs := newFetcher(b, pcptest.Start(b, pcptest.Stock(b, relay.Env(), "-c", writeConfig(b, config.String()))), names...)
 			resolveInSteps(b, theirs, count)
-			ours := startOurs(b, relay.Fabric, config.String())
-			awaitValues(b, ours, count*len(names), names...)
-			mine := newFetcher(b, ours, names...)
-
-			figures := map[string]float64{}
+			fetchers, figures := map[string]*fetcher{"stock": theirs}, map[string]float64{}
+			var newest *pcptest.PMCD
+			for _, r := range built {
+				newest = r.start(b, relay.Fabric, config.String())
+				awaitValues(b, newest, count*len(names), names...)
+				fetchers[r.name] = newFetcher(b, newest, names...)
+			}
 			for _, roundTrip := range []time.Duration{yardstick, 0} {
 				relay.SetRoundTrip(roundTrip)
-				var ourTimes, stockTimes []time.Duration
-				for range 9 {
-					stockTimes = append(stockTimes, theirs.fetchAll(count*len(names)))
-					ourTimes = append(ourTimes, mine.fetchAll(count*len(names)))
+				times, at := map[string][]time.Duration{}, fmt.Sprintf("@%dus", roundTrip.Microseconds())
+				for range 15 {
+					for name, each := range fetchers {
+						times[name] = append(times[name], each.fetchAll(count*len(names)))
+					}
 				}
-				at := fmt.Sprintf("@%dus", roundTrip.Microseconds())
-				figures["pmdaib-ms"+at], figures["stock-ms"+at] = milliseconds(median(ourTimes)), milliseconds(median(stockTimes))
-				figures["times-faster"+at] = float64(median(stockTimes)) / float64(median(ourTimes))
+				for name, took := range times {
+					figures[name+"-ms"+at] = milliseconds(median(took))
+				}
+				figures["times-faster"+at] = figures["stock-ms"+at] / figures["pmdaib-ms"+at]
 			}
-			figures["pmdaib-MB"] = peakMegabytes(ours)
+			figures["pmdaib-MB"] = peakMegabytes(newest)
 			report(b, figures)
 		})
 	}
@@ -125,36 +129,36 @@ func BenchmarkSweep(b *testing.B) {
 	sm.Stop()
 	linked := s.ports(b)
 
-	ours := startOurs(b, relay.Fabric, fmt.Sprintf("%ssweep = %ds\nrediscover = 1h\n", fabricLine, interval))
-	names := eightCounters("infiniband.fabric.port.")
-	awaitValues(b, ours, seleneLinkedPorts*len(names), names...)
-	bare := func(mads int) time.Duration {
-		nextSweep(b, relay) // so that the agent is at rest
-		return medianOf(3, func() time.Duration { return bareExchange(b, relay.Fabric, bareTargetsOf(linked), mads) })
-	}
-	sweeps := func(between func()) func(*testing.B) {
-		return func(b *testing.B) {
-			took, mads := typicalSweep(b, relay, between)
-			floor := bare(mads)
-			report(b, map[string]float64{
-				"pmdaib-ms": milliseconds(took), "pmdaib-MADs": float64(mads),
-				"perfmgr-ms": milliseconds(perfMgr), "perfmgr-MADs": float64(perfMgrMADs),
-				"times-faster": float64(perfMgr) / float64(took), "times-bare": float64(took) / float64(floor),
-			})
-		}
-	}
-	b.Run("traffic", sweeps(func() {}))
-
 	// One port's XmitWait changes its switch's sum just as every port's would.
 	var wait uint64
-	b.Run("congested", sweeps(func() {
+	congest := func() {
 		wait++
 		for i, port := range linked {
 			if port.Node.IsSwitch() && (i == 0 || linked[i-1].Node != port.Node) {
 				s.SetCounter(fmt.Sprintf("S-%016x", uint64(port.Node.GUID)), int(port.Number), "PortCounters.PortXmitWait", wait)
 			}
 		}
-	}))
+	}
+	names := eightCounters("infiniband.fabric.port.")
+	for _, r := range releases(b) {
+		pmcd := r.start(b, relay.Fabric, fmt.Sprintf("%ssweep = %ds\nrediscover = 1h\n", fabricLine, interval))
+		awaitValues(b, pmcd, seleneLinkedPorts*len(names), names...)
+		sweeps := func(between func()) func(*testing.B) {
+			return func(b *testing.B) {
+				took, mads := typicalSweep(b, relay, between)
+				nextSweep(b, relay) // so that the agent is at rest
+				floor := medianOf(3, func() time.Duration { return bareExchange(b, relay.Fabric, bareTargetsOf(linked), mads) })
+				report(b, map[string]float64{
+					"ms": milliseconds(took), "MADs": float64(mads),
+					"perfmgr-ms": milliseconds(perfMgr), "perfmgr-MADs": float64(perfMgrMADs),
+					"times-faster": float64(perfMgr) / float64(took), "times-bare": float64(took) / float64(floor),
+				})
+			}
+		}
+		b.Run(r.name+"/traffic", sweeps(func() {}))
+		b.Run(r.name+"/congested", sweeps(congest))
+		pmcd.Stop()
+	}
 }
 
 func typicalSweep(b *testing.B, relay ibtest.Relay, between func()) (took time.Duration, mads int) {

@@ -171,8 +171,8 @@ func TestOneCollectorJudgesASharedCable(t *testing.T) {
 			}
 			time.Sleep(hold + promptly)
 			s.expect()
-			for _, silence := range []sim.Silence{sim.Silent, sim.Answers} { // Each collector must take it up again.
-				s.fabric.Node("leaf2").SetSilence(silence)
+			for _, key := range []mad.Key{5, 0} { // Each collector must take the switch up again after its silence.
+				s.fabric.Node("leaf2").SetPMKey(key)
 				time.Sleep(45 * time.Second)
 			}
 		}
