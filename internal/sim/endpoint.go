@@ -94,12 +94,15 @@ func (e *endpoint) exchange(packet *ibsim.Packet, header mad.Header, now time.Ti
 	if at == nil {
 		return false
 	}
+	due, tag := now.Add(f.roundTrip+at.Node.delay), tagNone
+	if header.Class == mad.ClassVendor {
+		due = due.Add(at.Node.vendorDelay(header, packet.MAD(), now))
+	}
 	table, answered := e.answer(at, packet, header)
 	if !answered || f.lostOneWay(true) {
 		return false
 	}
 
-	due, tag := now.Add(f.roundTrip+at.Node.delay), tagNone
 	if f.chance(f.faults.Late) {
 		due = due.Add(f.faults.LateBy)
 	} else {
@@ -158,6 +161,8 @@ func (e *endpoint) answer(at *Port, packet *ibsim.Packet, header mad.Header) (ta
 		if node.silence != Silent {
 			header.Status, answered = f.answerPMA(at, path.DestinationQP, header, message)
 		}
+	case header.Class == mad.ClassVendor:
+		header.Status, answered = node.answerVendor(header, message)
 	case header.Class == mad.ClassSA && at == f.subnet.manager && node.silence != Silent:
 		header.Status, table = f.answerSA(e.port, header, message)
 		answered = true

@@ -9,7 +9,6 @@ import (
 )
 
 const (
-	mellanox = 0x2c9
 	// Made-up GUIDs leave room for a port number in their last byte.
 	firstGUID mad.GUID = 0x0002c90300000000
 	guidStep  mad.GUID = 0x100
@@ -42,6 +41,7 @@ type Node struct {
 	enhancedPort0 bool
 	capabilities  mad.PortCapabilities
 	model         Model
+	vendor        *device // nil until it is needed
 
 	off         bool
 	silence     Silence
@@ -80,7 +80,7 @@ func (f *Fabric) addNode(spec NodeSpec) *Node {
 	n := &Node{
 		GUID: spec.GUID, Type: cmp.Or(spec.Type, mad.NodeCA),
 		fabric: f, index: len(f.nodes), ports: make([]Port, cmp.Or(spec.Ports, 1)+1),
-		name: spec.Name, systemGUID: spec.GUID, vendorID: mellanox, model: cmp.Or(spec.Model, ModelNew),
+		name: spec.Name, systemGUID: spec.GUID, vendorID: mad.VendorNVIDIA, model: cmp.Or(spec.Model, ModelNew),
 	}
 	link := knownOr(spec.Link, mad.Link{Width: mad.Width4x, Speed: mad.HDR})
 	n.deviceID, n.enhancedPort0 = deviceID(n.Type, link.Speed), n.IsSwitch()
@@ -289,6 +289,9 @@ func (n *Node) setPower(on bool) {
 		}
 	}
 	n.off = !on
+	if on {
+		n.boot(now)
+	}
 	for i := range n.ports {
 		port := &n.ports[i]
 		if on {

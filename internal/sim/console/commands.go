@@ -14,7 +14,7 @@ type command struct {
 }
 
 func commands() []command {
-	return slices.Concat(generalCommands(), counterCommands(), cableCommands(), nodeCommands(), subnetCommands(), flowCommands())
+	return slices.Concat(generalCommands(), counterCommands(), cableCommands(), nodeCommands(), subnetCommands(), flowCommands(), diagnosticCommands())
 }
 
 func onSocket(action func(*sim.Port)) func(*arguments) func() {
