@@ -35,7 +35,7 @@ func (c Class) IsSMP() bool { return c == ClassSMP || c == ClassDirectedSMP }
 
 // Version returns the class version to send and to register for.
 func (c Class) Version() uint8 {
-	if c == ClassSA {
+	if c == ClassSA || c == ClassCongestion {
 		return 2
 	}
 	return 1

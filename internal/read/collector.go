@@ -22,7 +22,8 @@ const publishRest = 50 * time.Millisecond
 //
 // It owns six goroutines, all ended by close: one each to discover, to probe the
 // gaps that discovery left, to sweep, to ask after the subnet manager, to publish
-// and to save. A seventh waits for the SA's table of paths while that is being asked for.
+// and to save. A seventh waits for the SA's table of paths while that is being asked for,
+// and another reads the diagnostics if the config asks for them.
 type Collector struct {
 	*poller
 	via     config.Via
@@ -59,6 +60,8 @@ type Collector struct {
 	discovery discovery
 	sweeper   sweeper
 	baseline  baseline
+	// diagnostics is nil unless the config asks for them.
+	diagnostics *diagnosticWatch
 }
 
 // Indexes of Collector.problems.
@@ -102,6 +105,7 @@ func (c *Collector) apply(cfg *config.Config) {
 	c.config, c.discovery.reconfigured = cfg, true
 	c.discovery.wake.Send()
 	c.sweeper.wake.Send()
+	c.applyDiagnostics()
 	c.publish(c.describePorts())
 }
 
@@ -149,6 +153,9 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 	}
 	if c.topology != nil && c.topology.Source != fabric.FromFile {
 		next.Discovery.Topology = c.topology
+	}
+	if c.diagnostics != nil {
+		next.Diagnostics = c.diagnostics.readings
 	}
 	if !next.Reachable {
 		next.Trouble, next.Standby = c.trouble()

@@ -163,6 +163,8 @@ func (e *endpoint) answer(at *Port, packet *ibsim.Packet, header mad.Header) (ta
 		}
 	case header.Class == mad.ClassVendor:
 		header.Status, answered = node.answerVendor(header, message)
+	case header.Class == mad.ClassCongestion && node.silence != Silent:
+		header.Status, answered = at.answerCongestionControl(header, message), true
 	case header.Class == mad.ClassSA && at == f.subnet.manager && node.silence != Silent:
 		header.Status, table = f.answerSA(e.port, header, message)
 		answered = true

@@ -9,6 +9,7 @@ import (
 )
 
 const (
+	mellanox = mad.VendorNVIDIA
 	// Made-up GUIDs leave room for a port number in their last byte.
 	firstGUID mad.GUID = 0x0002c90300000000
 	guidStep  mad.GUID = 0x100
@@ -80,7 +81,7 @@ func (f *Fabric) addNode(spec NodeSpec) *Node {
 	n := &Node{
 		GUID: spec.GUID, Type: cmp.Or(spec.Type, mad.NodeCA),
 		fabric: f, index: len(f.nodes), ports: make([]Port, cmp.Or(spec.Ports, 1)+1),
-		name: spec.Name, systemGUID: spec.GUID, vendorID: mad.VendorNVIDIA, model: cmp.Or(spec.Model, ModelNew),
+		name: spec.Name, systemGUID: spec.GUID, vendorID: mellanox, model: cmp.Or(spec.Model, ModelNew),
 	}
 	link := knownOr(spec.Link, mad.Link{Width: mad.Width4x, Speed: mad.HDR})
 	n.deviceID, n.enhancedPort0 = deviceID(n.Type, link.Speed), n.IsSwitch()
@@ -286,6 +287,7 @@ func (n *Node) setPower(on bool) {
 	for port := range n.linked() {
 		if port.peer.Node != n {
 			port.peer.counters.add(standard(mad.LinkDowned), 1)
+			port.peer.noteDown(mad.DownLostLock)
 		}
 	}
 	n.off = !on

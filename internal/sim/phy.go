@@ -188,19 +188,18 @@ func (p *Port) flap(reason mad.DownReason) {
 		far, link := p.peer, p.link
 		p.connect(far)
 		p.link, far.link = link, link
-		p.phy().reason, p.phy().downs = reason, p.downs()
-		far.phy().reason, far.phy().downs = mad.DownUnknown, far.downs()
+		p.noteDown(reason)
+		far.noteDown(mad.DownUnknown)
 	}
 }
 
 func (p *Port) downs() uint64 { return p.counters.metered(standard(mad.LinkDowned), p.fabric().now()) }
 
+func (p *Port) noteDown(reason mad.DownReason) { p.phy().reason, p.phy().downs = reason, p.downs() }
+
 func (p *Port) downReason() mad.DownReason {
-	switch phy := p.phy(); {
-	case p.downs() == phy.downs:
-		return phy.reason
-	case p.peer != nil && p.peer.Node.off:
-		return mad.DownLostLock
+	if p.downs() == p.phy().downs {
+		return p.phy().reason
 	}
 	return mad.DownUnplugged
 }

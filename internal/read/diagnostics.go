@@ -1,0 +1,73 @@
+package read
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"pmdaib/internal/read/diagnostics"
+	"pmdaib/internal/snapshot"
+)
+
+// diagnosticWatch joins a collector to package diagnostics. It implements [diagnostics.Fabric].
+type diagnosticWatch struct {
+	*Collector
+	reader   diagnostics.Reader
+	every    time.Duration
+	cancel   context.CancelFunc
+	readings snapshot.Diagnostics
+}
+
+// applyDiagnostics starts, stops or retimes the watch.
+func (c *Collector) applyDiagnostics() {
+	every, w := c.config.Diagnostics, c.diagnostics
+	switch {
+	case w != nil && w.every == every:
+		return
+	case w != nil:
+		w.cancel()
+	case every != 0:
+		w = &diagnosticWatch{Collector: c, readings: snapshot.Diagnostics{}}
+	}
+	c.diagnostics = nil
+	if every != 0 {
+		var ctx context.Context
+		ctx, w.cancel = context.WithCancel(c.life)
+		c.diagnostics, w.every = w, every
+		c.goroutines.Go(func() { w.reader.Watch(ctx, w, every) })
+	}
+}
+
+func (w *diagnosticWatch) Publish(readings snapshot.Diagnostics) {
+	w.locked(func() { w.readings = readings })
+	w.news.Send()
+}
+
+func (w *diagnosticWatch) Aim(port *snapshot.Port, target *diagnostics.Target) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := w.nodes[port.GUID]
+	if n == nil || !port.IsSwitch() && port.Down() {
+		return false
+	}
+	lid := n.lid
+	isThere := func() bool {
+		if n.state == silent || n.lid != lid || !lid.Assigned() || !n.reachable() {
+			return false
+		}
+		err := new(visit).begin(n, nil, nil).confirm()
+		if errors.Is(err, errOtherNode) && n.lid == lid {
+			n.lose()
+		}
+		return err == nil
+	}
+	if !n.confirmed() && !isThere() || w.uplink == nil {
+		return false
+	}
+	target.Client, target.LID, target.SL, target.PortGUID = w.uplink.Client, lid, w.levels[lid], n.guid
+	target.IsThere = func() (there bool) {
+		w.locked(func() { there = isThere() })
+		return there
+	}
+	return true
+}

@@ -1,0 +1,72 @@
+package diagnostics
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// Options narrow what [Read] reads. The zero value reads all.
+type Options struct {
+	Parts Parts
+	// Ports picks those to read. Without it they are the ends of every cable.
+	Ports func(*fabric.Port) bool
+	// Record is as in [Target].
+	Record func(node *fabric.Node, reply *mad.Reply, status mad.Status)
+}
+
+// Read reads once each device that has a port to read. It trusts the LIDs of the
+// topology, which must therefore be fresh from a discovery. It fails only if ctx or the client ends.
+func Read(ctx context.Context, client *mad.Client, topology *fabric.Topology, options Options) (snapshot.Diagnostics, error) {
+	var (
+		reader Reader
+		visits errgroup.Group
+	)
+	visits.SetLimit(mad.QueriesInFlight)
+	for _, node := range topology.Nodes {
+		target := options.targetAt(node)
+		if len(target.Ports) == 0 {
+			continue
+		}
+		target.Client = client
+		visits.Go(func() error {
+			for ports := range slices.Chunk(target.Ports, portsPerVisit) {
+				target.Ports = ports
+				if device := reader.Visit(ctx, target); device == nil || device.Access != snapshot.Readable {
+					break
+				}
+				target.Parts &^= Health
+			}
+			return ctx.Err()
+		})
+	}
+	if err := cmp.Or(visits.Wait(), client.Err()); err != nil {
+		return nil, err
+	}
+	return reader.Snapshot(), nil
+}
+
+func (o *Options) targetAt(node *fabric.Node) *Target {
+	target := &Target{Node: node, Parts: cmp.Or(o.Parts, Everything)}
+	if o.Record != nil {
+		target.Record = func(reply *mad.Reply, status mad.Status) { o.Record(node, reply, status) }
+	}
+	for i := 1; i < len(node.Ports); i++ {
+		port := &node.Ports[i]
+		if !target.LID.Assigned() {
+			target.LID, target.PortGUID = port.LID, port.GUID
+		}
+		// No cable leads to the aggregation node inside a switch.
+		internal := node.IsAggregationNode() || port.Peer != nil && port.Peer.Node.IsAggregationNode()
+		if !internal && (o.Ports == nil && port.Peer != nil || o.Ports != nil && o.Ports(port)) {
+			target.Ports = append(target.Ports, Port{port.Number, port.Link})
+		}
+	}
+	return target
+}

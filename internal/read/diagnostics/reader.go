@@ -1,0 +1,201 @@
+// Package diagnostics reads modules, bit errors and the health of NVIDIA's
+// devices, by vendor MAD. [Read] does so once, and [Reader.Watch] for a collector.
+//
+// None of this has met hardware, so it is wary. It sends only Gets, and one at
+// a time to a device. It asks for registers only where GeneralInfo offers them.
+// One device of each model goes first, and one that stays silent is left alone.
+package diagnostics
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/pace"
+	"pmdaib/internal/snapshot"
+	"pmdaib/mad"
+)
+
+// Parts says what to read.
+type Parts uint8
+
+// The parts.
+const (
+	// Cables is the modules and their light.
+	Cables Parts = 1 << iota
+	// BER is the FEC mode and the bit errors.
+	BER
+	// Margins is the FEC mode, its histogram and the retransmissions.
+	Margins
+	// Reasons is why each link last went down.
+	Reasons
+	// Health is the serial number, temperatures and fans. The firmware is always read.
+	Health
+
+	Everything = Cables | BER | Margins | Reasons | Health
+)
+
+// portsPerVisit keeps a visit short, so that a switch's processor is never busy for long.
+const portsPerVisit = 8
+
+// Target is a device, the way to it, and what one visit is to read there.
+type Target struct {
+	Client *mad.Client
+	LID    mad.LID
+	SL     uint8
+	// PortGUID is that of the port with the LID.
+	PortGUID mad.GUID
+	Node     *fabric.Node
+	Parts    Parts
+	Ports    []Port
+	// IsThere, if set, reports whether the LID is still the device's. No vendor MAD says who has answered it.
+	IsThere func() bool
+	// Record, if set, is shown each reply. It must be quick, and keep nothing that it is given.
+	Record func(reply *mad.Reply, status mad.Status)
+}
+
+// Port is a port to read.
+type Port struct {
+	Number uint8
+	// Link is zero while it is down.
+	Link mad.Link
+}
+
+// Reader remembers what it has learnt of devices and their models. The zero
+// value is ready, and is safe for concurrent use.
+type Reader struct {
+	mu      sync.Mutex
+	devices map[mad.GUID]*device
+	trials  map[model]*trial
+	changes uint64
+}
+
+// device is what is kept from one visit to the next.
+type device struct {
+	latest *snapshot.Device // guarded by the reader's lock
+
+	// turn is held throughout a visit, and guards the rest.
+	turn   pace.Turn
+	rest   rest
+	layout layout
+	totals map[uint8]*totals
+}
+
+func (r *Reader) deviceOf(guid mad.GUID) *device {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.devices == nil {
+		r.devices = map[mad.GUID]*device{}
+	}
+	if r.devices[guid] == nil {
+		r.devices[guid] = &device{turn: pace.NewTurn()}
+	}
+	return r.devices[guid]
+}
+
+// Snapshot returns the newest reading of each device.
+func (r *Reader) Snapshot() snapshot.Diagnostics {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	all := make(snapshot.Diagnostics, len(r.devices))
+	for guid, d := range r.devices {
+		if d.latest != nil {
+			all[guid] = d.latest
+		}
+	}
+	return all
+}
+
+// Visit reads a device, and returns all that is now known of it, or nil if ctx has ended.
+func (r *Reader) Visit(ctx context.Context, target *Target) *snapshot.Device {
+	d := r.deviceOf(target.Node.GUID)
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	v := &visit{Target: target, device: d}
+	access := r.read(ctx, v)
+	if access >= snapshot.NoRegisters && target.IsThere != nil && !target.IsThere() {
+		access, d.layout = snapshot.Unanswered, layout{}
+	}
+	if ctx.Err() != nil {
+		return nil
+	}
+	if access != snapshot.Readable {
+		v.ports = nil
+	}
+	if access < snapshot.NoRegisters {
+		v.found = snapshot.Device{}
+	}
+	v.found.Access, v.found.DeviceID = access, target.Node.DeviceID
+	for i := range v.ports {
+		d.carry(&v.ports[i])
+	}
+	return r.store(d, v.found, v.Parts, v.ports)
+}
+
+// read holds the device and its model to their rests and trials.
+func (r *Reader) read(ctx context.Context, v *visit) snapshot.Access {
+	switch {
+	case v.Node.VendorID != mad.VendorNVIDIA:
+		return snapshot.OtherVendor
+	case v.Client == nil || !v.LID.Assigned() || v.rest.waiting():
+		return snapshot.Unanswered
+	}
+	step := func(kind model, work func()) bool {
+		return r.trialOf(kind).admit(v, func() { v.converse(ctx, work) })
+	}
+	admitted := step(model{deviceID: v.Node.DeviceID}, v.readGeneralInfo)
+	if admitted && v.hasRegisters {
+		admitted = step(model{v.Node.DeviceID, v.found.Firmware, true}, v.readRegisters)
+	}
+	switch {
+	case !admitted:
+		return snapshot.Spared
+	case v.silent:
+		v.rest.begin(v.Target)
+		return snapshot.Unanswered
+	case v.cutOff:
+		return snapshot.Unanswered
+	}
+	v.rest = rest{}
+	if !v.hasRegisters {
+		return snapshot.NoRegisters
+	}
+	return snapshot.Readable
+}
+
+// store puts a visit's readings in place of those before. A device that is not readable loses all of them.
+func (r *Reader) store(d *device, next snapshot.Device, parts Parts, ports []portReading) *snapshot.Device {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if next.At.IsZero() {
+		next.At = time.Now()
+	}
+	if last := d.latest; last != nil {
+		next.Ports = slices.Clone(last.Ports)
+		if next.Access != snapshot.Readable {
+			keepOnlyCables(next.Ports, next.At)
+		} else if parts&Health == 0 {
+			next.Serial, next.Part, next.Product, next.Sensors, next.Fans = last.Serial, last.Part, last.Product, last.Sensors, last.Fans
+		}
+	}
+	for _, port := range ports {
+		if last := next.Port(port.number); last != nil && port.LastCable == nil {
+			port.LastCable = last.LastCable
+		}
+		next.Ports = append(next.Ports, make([]*snapshot.PortDiagnostics, max(0, int(port.number)+1-len(next.Ports)))...)
+		next.Ports[port.number] = port.PortDiagnostics
+	}
+	d.latest = &next
+	r.changes++
+	return d.latest
+}
+
+func keepOnlyCables(ports []*snapshot.PortDiagnostics, now time.Time) {
+	for number, port := range ports {
+		if port != nil {
+			ports[number] = &snapshot.PortDiagnostics{At: now, LastCable: port.LastCable}
+		}
+	}
+}
