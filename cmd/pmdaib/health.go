@@ -20,6 +20,7 @@ type healthFlags struct {
 	local  localFlags
 
 	nodes            []string
+	job              string
 	since, until     string
 	json, all        bool
 	direct           bool
@@ -30,7 +31,7 @@ type healthFlags struct {
 func newHealthCommand() *cobra.Command {
 	var h healthFlags
 	command := &cobra.Command{
-		Use:   "health [--nodes HOSTLIST] [--since TIME] [--until TIME] [--direct | --local]",
+		Use:   "health [--nodes HOSTLIST | --job ID] [--since TIME] [--until TIME] [--direct | --local]",
 		Short: "Say what is wrong",
 		Long: `Give a verdict on the fabric, and then each finding with its evidence and advice,
 the worst first. The findings come from this host's collector, or from those that
@@ -40,6 +41,7 @@ The exit status is 0 if healthy, 1 for a warning, 2 for a critical finding, and 
 if there is no telling.`,
 		Example: `  pmdaib health
   pmdaib health --nodes 'gpu[003-006]' --since 02:10 --until 03:00
+  pmdaib health --job 4242
   pmdaib health --direct
   pmdaib health --local --ports 8 --rate 400`,
 		Args: func(command *cobra.Command, args []string) error { return couldNotTell(noArguments(command, args)) },
@@ -49,6 +51,7 @@ if there is no telling.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringArrayVar(&h.nodes, "nodes", nil, "only the links of these hosts, and those that can carry traffic among them (a Slurm `hostlist`)")
+	flags.StringVar(&h.job, "job", "", "the same for the hosts of the job with this `ID`, while it ran")
 	flags.StringVar(&h.since, "since", "", "all findings that were open since this `time`")
 	flags.StringVar(&h.until, "until", "", "and up to this `time`")
 	flags.BoolVar(&h.all, "all", false, "show every finding in full, however many there are")
@@ -82,7 +85,7 @@ func refuse(command *cobra.Command, why string, names ...string) error {
 }
 
 func (h *healthFlags) checkMode(command *cobra.Command) error {
-	ofCollector := []string{"since", "until", "ipAddr", "hostName", "fabric"}
+	ofCollector := []string{"job", "since", "until", "ipAddr", "hostName", "fabric"}
 	ofLocal := []string{"ports", "rate", "forget", "state"}
 	switch {
 	case h.local.on:
@@ -96,6 +99,9 @@ func (h *healthFlags) checkMode(command *cobra.Command) error {
 func (h *healthFlags) run(command *cobra.Command) error {
 	if err := h.checkMode(command); err != nil {
 		return err
+	}
+	if command.Flags().Changed("job") && (h.job == "" || len(h.nodes) > 0) {
+		return errors.New("--job needs the ID of a job, and does not go with --nodes")
 	}
 	if h.local.on {
 		return h.local.run(command, &h.attach, h.json)
@@ -136,6 +142,7 @@ func (h *healthFlags) question() (question health.Question, err error) {
 	if _, err := config.ParseTargets(question.Nodes); err != nil {
 		return question, fmt.Errorf("--nodes: %w", err)
 	}
+	question.Job = h.job
 	if !h.json && !h.all {
 		question.Most = health.MostShown
 	}

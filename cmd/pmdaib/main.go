@@ -53,6 +53,7 @@ func newRootCommand() *cobra.Command {
 		newDemoCommand(),
 		newDiscoverCommand(),
 		newHealthCommand(),
+		newJobsCommand(),
 		newManualCommand(),
 		newMuteCommand(),
 		newQueryCommand(),

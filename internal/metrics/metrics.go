@@ -12,6 +12,7 @@ import (
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/analysis/diagnose"
+	"pmdaib/internal/analysis/ledger"
 	"pmdaib/internal/config"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -30,6 +31,8 @@ type Source interface {
 	Fabrics(context.Context) []*snapshot.Fabric
 	Administrator(config.Via) *analysis.Administrator
 	Findings(config.Via) *diagnose.Board
+	// Jobs returns nil unless jobs are followed, and current says that the scheduler has lately listed them.
+	Jobs() (board *ledger.Board, current bool)
 	// Read fills in a request's samples, and any values of sysfs that have been wanted.
 	Read(context.Context, *snapshot.Request)
 
@@ -126,7 +129,9 @@ type View struct {
 	*Metrics
 	ctx    context.Context
 	source Source
-	swept  []*fabricView // nil until it is needed
+	// These are nil until they are needed.
+	swept   []*fabricView
+	jobList *jobList
 }
 
 // View starts the work on a request, which is to end by the end of ctx.

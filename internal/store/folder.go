@@ -45,6 +45,14 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 	}
 }
 
+// Jobs returns the path of the file of [Jobs], which serves all fabrics.
+func (f Folder) Jobs() string {
+	if f == "" {
+		return ""
+	}
+	return filepath.Join(string(f), "infiniband.jobs")
+}
+
 // SaveTopology replaces a file with a topology, in ibnetdiscover's cache format.
 func SaveTopology(path string, topology *fabric.Topology) error {
 	return replace(path, topology.WriteCache)

@@ -38,10 +38,10 @@ func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bo
 }
 
 // ask keeps a bug in wanted from being taken for damage, which would cost the whole history.
-func ask(wanted func(*finding.Finding) bool, outline *finding.Finding) bool {
+func ask[Outline any](wanted func(*Outline) bool, outline *Outline) bool {
 	defer func() {
 		if cause := recover(); cause != nil {
-			panic(callersPanic{fmt.Errorf("choosing among findings: %v", cause)})
+			panic(callersPanic{fmt.Errorf("choosing from the history: %v", cause)})
 		}
 	}()
 	return wanted(outline)

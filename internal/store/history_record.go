@@ -75,16 +75,26 @@ func (h *History) encode(findings []*finding.Finding) []record {
 
 func (t *tables) store(r record) {
 	t.remove(t.open, r.key)
-	if earlier := t.get(t.ended, r.key); earlier != nil {
-		t.removeEnded(slices.Concat(earlier[:timeSize], r.key))
-	}
 	if r.Open() {
+		t.forgetEnd(r.key)
 		t.add(t.open, r.key, r.text)
 		return
 	}
-	until := timeBytes(*r.Until)
-	t.add(t.ended, r.key, slices.Concat(until, r.text))
-	t.add(t.outlines, slices.Concat(until, r.key), outlineOf(r.Finding))
+	t.addEnded(r.key, *r.Until, r.text, outlineOf(r.Finding))
+}
+
+// addEnded replaces any row with the same key.
+func (t *tables) addEnded(key []byte, end time.Time, text, outline []byte) {
+	t.forgetEnd(key)
+	until := timeBytes(end)
+	t.add(t.ended, key, slices.Concat(until, text))
+	t.add(t.outlines, slices.Concat(until, key), outline)
+}
+
+func (t *tables) forgetEnd(key []byte) {
+	if earlier := t.get(t.ended, key); earlier != nil {
+		t.removeEnded(slices.Concat(earlier[:timeSize], key))
+	}
 }
 
 func (t *tables) removeEnded(outlineKey []byte) {

@@ -25,6 +25,7 @@ import (
 //	outlines  until, since, ID  an outline of the ended finding
 //
 // Queries and pruning go through the outlines, which are small and in the order of ending.
+// The file of [Jobs] has the same buckets and the same version.
 const historyFormat = 1
 
 const (

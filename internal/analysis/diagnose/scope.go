@@ -38,7 +38,7 @@ func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node fin
 			offer(node)
 		}
 	}
-	s.paths = sync.OnceValue(func() paths { return s.findPaths(f) })
+	s.paths = sync.OnceValue(func() paths { return NewAtlas(f).pathsAmong(s.Nodes) })
 	return s
 }
 
@@ -57,110 +57,6 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 		}
 	}
 	return false
-}
-
-// findPaths takes the shortest paths as they are, and as they would be if no link were down.
-func (s *Scope) findPaths(f *snapshot.Fabric) paths {
-	g, found := graph{index: map[mad.GUID]int32{}, edges: map[[2]int32]bool{}, attached: map[int32]bool{}}, paths{}
-	hosts := map[string]bool{}
-	for _, node := range s.Nodes {
-		hosts[fabric.HostName(node.Name)] = true
-	}
-	addCable := func(a, b mad.GUID, aIsSwitch, bIsSwitch bool) {
-		switch {
-		case aIsSwitch && bIsSwitch:
-			g.join(a, b)
-		case aIsSwitch && s.Nodes[b].GUID != 0:
-			g.attached[g.indexOf(a)] = true
-		case bIsSwitch && s.Nodes[a].GUID != 0:
-			g.attached[g.indexOf(b)] = true
-		}
-	}
-	for _, node := range s.Nodes {
-		if node.Role == fabric.Switch {
-			g.attached[g.indexOf(node.GUID)] = true
-		}
-	}
-	if topology := f.Discovery.Topology; topology != nil {
-		for port := range topology.Cables() {
-			addCable(port.Node.GUID, port.Peer.Node.GUID, port.Node.IsSwitch(), port.Peer.Node.IsSwitch())
-		}
-	}
-	g.mark(found, len(hosts) > 1)
-	live := len(g.edges) + len(g.attached)
-	for _, slot := range f.Ports.Listed {
-		if p := f.Ports.At(slot); p.Peer != nil && p.Expected && !p.Cabled {
-			addCable(p.Node.GUID, p.Peer.GUID, p.IsSwitch(), p.Peer.Role == fabric.Switch)
-		}
-	}
-	if len(g.edges)+len(g.attached) > live {
-		g.mark(found, len(hosts) > 1)
-	}
-	return found
-}
-
-// graph is the switches, and which of them the chosen nodes are attached to.
-type graph struct {
-	guids      []mad.GUID
-	index      map[mad.GUID]int32
-	neighbours [][]int32
-	edges      map[[2]int32]bool
-	attached   map[int32]bool
-}
-
-func (g *graph) indexOf(guid mad.GUID) int32 {
-	if _, known := g.index[guid]; !known {
-		g.index[guid] = int32(len(g.guids))
-		g.guids, g.neighbours = append(g.guids, guid), append(g.neighbours, nil)
-	}
-	return g.index[guid]
-}
-
-func (g *graph) join(a, b mad.GUID) {
-	i, j := g.indexOf(a), g.indexOf(b)
-	if edge := [2]int32{min(i, j), max(i, j)}; !g.edges[edge] {
-		g.edges[edge], g.neighbours[i], g.neighbours[j] = true, append(g.neighbours[i], j), append(g.neighbours[j], i)
-	}
-}
-
-// mark adds the attached switches and, if there is traffic among them, every shortest path between two.
-func (g *graph) mark(found paths, among bool) {
-	used := make([][]bool, len(g.guids))
-	for i := range used {
-		used[i] = make([]bool, len(g.neighbours[i]))
-	}
-	distance, leadsOn, order := make([]int32, len(g.guids)), make([]bool, len(g.guids)), []int32(nil)
-	for source := range g.attached {
-		found[[2]mad.GUID{g.guids[source], g.guids[source]}] = true
-		if !among {
-			continue
-		}
-		clear(distance)
-		distance[source], order = 1, append(order[:0], source)
-		for next := 0; next < len(order); next++ {
-			for _, far := range g.neighbours[order[next]] {
-				if distance[far] == 0 {
-					distance[far], order = distance[order[next]]+1, append(order, far)
-				}
-			}
-		}
-		for _, near := range slices.Backward(order) {
-			leadsOn[near] = g.attached[near]
-			for k, far := range g.neighbours[near] {
-				if distance[far] == distance[near]+1 && leadsOn[far] {
-					leadsOn[near], used[near][k] = true, true
-				}
-			}
-		}
-	}
-	for near, hops := range used {
-		for k, isUsed := range hops {
-			if isUsed {
-				found[[2]mad.GUID{g.guids[near], g.guids[g.neighbours[near][k]]}] = true
-				found[[2]mad.GUID{g.guids[near], g.guids[near]}] = true
-			}
-		}
-	}
 }
 
 // Nodes yields each node that is in a fabric or is remembered to have been, once.

@@ -13,12 +13,16 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/job"
 	"pmdaib/internal/read"
+	"pmdaib/internal/serve/fe"
 	served "pmdaib/internal/serve/health"
+	"pmdaib/internal/serve/jobs"
+	"pmdaib/internal/text/hostlist"
 )
 
-// Question is what is asked of each collector.
-type Question = served.Question
+// Question is what is asked of each collector. Its Job may be empty.
+type Question = jobs.HealthQuestion
 
 // Direct reads the fabric itself.
 func Direct(ctx context.Context, uplink *attach.Conn, cfg *config.Config, question Question) (*finding.Report, error) {
@@ -29,7 +33,7 @@ func Direct(ctx context.Context, uplink *attach.Conn, cfg *config.Config, questi
 	if len(f.Problems) > 0 {
 		return nil, errors.New(strings.Join(f.Problems, "; "))
 	}
-	answer, err := served.AnswerOnce(f, question)
+	answer, err := served.AnswerOnce(f, question.Question)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +69,7 @@ func ask(ctx context.Context, target query.Target, question Question) (answers [
 		return nil, err
 	}
 	defer client.Close()
-	first, err := served.Ask(ctx, client, question)
+	first, err := askOne(ctx, client, question)
 	if err != nil || target.Fabric != "" {
 		return []*served.Answer{first}, err
 	}
@@ -78,13 +82,20 @@ func ask(ctx context.Context, target query.Target, question Question) (answers [
 		if err := client.UseFabric(ctx, name); err != nil {
 			return nil, err
 		}
-		answer, err := served.Ask(ctx, client, question)
+		answer, err := askOne(ctx, client, question)
 		if err != nil {
 			return nil, err
 		}
 		answers = append(answers, answer)
 	}
 	return answers, nil
+}
+
+func askOne(ctx context.Context, client *fe.Client, question Question) (*served.Answer, error) {
+	if question.Job != "" {
+		return jobs.AskHealth(ctx, client, question)
+	}
+	return served.Ask(ctx, client, question.Question)
 }
 
 func unanswered(host string, cause error) *served.Answer {
@@ -113,10 +124,17 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 		}
 	}
 	unknown := slices.DeleteFunc(slices.Clone(answers[0].Unmatched), func(word string) bool { return lacks[word] < len(answers) })
-	if err := served.UnknownError(unknown); err != nil {
-		return nil, err
+	switch {
+	case len(unknown) == 0:
+	case question.Job == "":
+		return nil, served.UnknownError(unknown)
+	default: // A job may have nodes without InfiniBand, or ones whose adapters bear another name.
+		report.Notes = append(report.Notes, fmt.Sprintf("The fabric has no host called %s, so this says nothing of that part of the job.", hostlist.Fold(unknown)))
+		report.Verdict = worse(report.Verdict, finding.Unknown)
 	}
 	if len(answers) > 1 {
+		slices.Sort(report.Notes)
+		report.Notes = slices.Compact(report.Notes)
 		report.Findings = joinEnds(report.Findings)
 		slices.SortFunc(report.Findings, finding.WorstFirst)
 	}
@@ -125,12 +143,15 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 		report.Scope = fmt.Sprintf("the links of and among %s", counted(chosen, "node"))
 	}
 	if !question.Since.IsZero() {
-		report.Scope += period(question)
+		report.Scope += period(question.Question)
+	}
+	if i := slices.IndexFunc(answers, func(a *served.Answer) bool { return a.Job != nil }); i >= 0 {
+		report.Scope = jobScope(answers[i].Job, question.Question)
 	}
 	if missing := missingShares(answers); missing != "" {
 		report.Notes = append(report.Notes, fmt.Sprintf("This lacks the part of the fabric that has share %s. Name every collector with -h.", missing))
 		report.Scope += ", which is a part of the fabric"
-		if len(question.Nodes) > 0 { // Any of their links may be in the rest.
+		if len(question.Nodes) > 0 || question.Job != "" { // Any of their links may be in the rest.
 			report.Verdict = worse(report.Verdict, finding.Unknown)
 		}
 	}
@@ -152,7 +173,18 @@ func counted(count int, noun string) string {
 	return fmt.Sprintf("%d %ss", count, noun)
 }
 
-func period(question Question) (text string) {
+// jobScope gives the time that the job ran, unless the question has narrowed it.
+func jobScope(j *job.Job, question served.Question) string {
+	if question.Since.Before(j.Start) {
+		question.Since = j.Start
+	}
+	if !j.Running() && (question.Until.IsZero() || question.Until.After(j.End)) {
+		question.Until = j.End
+	}
+	return fmt.Sprintf("job %s of %s on %.200s%s", j.ID, j.User, j.Nodes, period(question))
+}
+
+func period(question served.Question) (text string) {
 	if question.Since.Unix() > 0 {
 		text = " since " + question.Since.Local().Format(timeLayout)
 	}

@@ -122,7 +122,11 @@ func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report)
 	for _, figure := range f.Evidence {
 		field("evidence", "%s", figure.Text)
 	}
-	if len(f.Behind) > 0 {
+	switch {
+	case len(f.Behind) == 0:
+	case f.Kind == finding.Congestion:
+		field("held up", "%s", names(f.Behind))
+	default:
 		field("cut off", "%s", names(f.Behind))
 	}
 	field("advice", "%s", f.Advice)

@@ -9,6 +9,7 @@ import (
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/job"
 	"pmdaib/internal/snapshot"
 )
 
@@ -24,6 +25,8 @@ type Question struct {
 	Until time.Time `json:"until,omitzero"`
 	// Most is how many findings of a kind are wanted, or 0 for as many as can be.
 	Most int `json:"most,omitempty"`
+	// Felt leaves out congestion that had eased before Since, although its finding was still held open.
+	Felt bool `json:"-"`
 }
 
 func (q Question) shortlist() *finding.Shortlist {
@@ -31,6 +34,10 @@ func (q Question) shortlist() *finding.Shortlist {
 		return &finding.Shortlist{Most: MaxOfOneKind}
 	}
 	return &finding.Shortlist{Most: q.Most}
+}
+
+func (q Question) eased(f *finding.Finding) bool {
+	return q.Felt && f.EasedBefore(q.Since)
 }
 
 // Answer is what is known of one fabric, or of one collector's share of it.
@@ -47,7 +54,12 @@ type Answer struct {
 	Unmatched []string `json:"unmatched,omitempty"`
 	// Standby says that another of the collector's ports watches this fabric.
 	Standby bool `json:"standby,omitempty"`
+	// Job is set if the question was about one.
+	Job *job.Job `json:"job,omitempty"`
 }
+
+// Snapshot returns the newest of the watcher's fabric. It never waits.
+func (w *Watcher) Snapshot() *snapshot.Fabric { return w.source.Snapshot() }
 
 // Answer answers from the newest snapshot.
 func (w *Watcher) Answer(question Question) (*Answer, error) {
@@ -62,7 +74,7 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	}
 	shortlist, open := question.shortlist(), map[occurrence]*finding.Finding{}
 	for _, f := range board.Open {
-		if f.During(since, until) && wanted(f) {
+		if f.During(since, until) && wanted(f) && !question.eased(f) {
 			open[occurrenceOf(f)] = f
 			shortlist.Add(f.AsDuring(since, until))
 		}
@@ -82,6 +94,7 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
+	answer.Findings = slices.DeleteFunc(answer.Findings, question.eased) // An outline does not tell.
 	answer.Verdict, answer.Notes = judgePeriod(answer.Findings, since, until), nil
 	if wholeFrom.After(since) {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("The history is whole only from %s.", wholeFrom.Format(time.RFC3339)))

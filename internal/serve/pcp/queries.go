@@ -21,6 +21,7 @@ import (
 	"pmdaib/internal/read/partitions"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/serve/health"
+	"pmdaib/internal/serve/jobs"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/store"
 	"pmdaib/pmda"
@@ -39,7 +40,9 @@ type queries struct {
 	// offered holds the same fabrics by their collectors.
 	offered  map[*read.Collector]*fe.Fabric
 	watchers atomic.Pointer[map[*fe.Fabric]*health.Watcher]
-	state    store.Folder
+	// jobs is nil unless the config has a fabric and a scheduler.
+	jobs  atomic.Pointer[jobs.Tracker]
+	state store.Folder
 
 	// Each is nil while there is no such listener.
 	stopUnix, stopTCP func()
@@ -51,10 +54,15 @@ func newQueries(options Options, state store.Folder) *queries {
 	q.fabrics.Store(new([]*fe.Fabric))
 	q.server = fe.NewServer(func() []*fe.Fabric { return *q.fabrics.Load() }, q.log)
 	q.server.Handle(web.Attribute, reportHandler(options.Ibsim != ""))
-	health.Offer(q.server, func(f *fe.Fabric) *health.Watcher { return (*q.watchers.Load())[f] }, func() []*health.Watcher {
-		return slices.Collect(maps.Values(*q.watchers.Load()))
-	})
+	health.Offer(q.server, q.watcherOf, q.allWatchers)
+	jobs.Offer(q.server, q.jobs.Load, q.watcherOf)
 	return q
+}
+
+func (q *queries) watcherOf(f *fe.Fabric) *health.Watcher { return (*q.watchers.Load())[f] }
+
+func (q *queries) allWatchers() []*health.Watcher {
+	return slices.Collect(maps.Values(*q.watchers.Load()))
 }
 
 // apply always listens on TCP afresh, so that it picks up renewed certificates.
@@ -76,6 +84,7 @@ func (q *queries) apply(cfg *config.Config, collectors []*read.Collector) {
 		q.close()
 		return
 	}
+	q.followJobs(cfg.SlurmJobs)
 	if q.stopUnix == nil {
 		q.stopUnix = q.serve(q.listenUnix)
 	}
@@ -111,6 +120,7 @@ func (q *queries) fabric(via config.Via) *fe.Fabric {
 func (q *queries) close() {
 	stopListener(&q.stopUnix)
 	stopListener(&q.stopTCP)
+	q.followJobs(false)
 	q.offered = nil
 	q.watch()
 }

@@ -1,0 +1,109 @@
+// Package jobs is `pmdaib jobs`: it gets the jobs and their totals from some collectors, and prints them.
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+
+	"pmdaib/internal/cli/query"
+	"pmdaib/internal/config"
+	"pmdaib/internal/job"
+	served "pmdaib/internal/serve/jobs"
+	"pmdaib/internal/text/hostlist"
+)
+
+// Question is what is asked of each collector.
+type Question = served.Question
+
+// List is the jobs, the newest first, and sentences about what they lack.
+type List struct {
+	Jobs  []*job.Record
+	Notes []string
+}
+
+// Gather asks some collectors at once, and adds up what each has counted.
+// It fails if any does, since the totals would then be wrong.
+func Gather(ctx context.Context, targets []query.Target, question Question) (*List, error) {
+	answers, failures := make([]*served.Answer, len(targets)), make([]error, len(targets))
+	var asking sync.WaitGroup
+	for i, target := range targets {
+		asking.Go(func() { answers[i], failures[i] = ask(ctx, target, question) })
+	}
+	asking.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return nil, err
+	}
+	list := combine(answers)
+	for _, id := range question.IDs {
+		if !slices.ContainsFunc(list.Jobs, func(r *job.Record) bool { return r.IsCalled(id) }) {
+			list.Notes = append(list.Notes, fmt.Sprintf("No job %.32q is known to have run.", id))
+		}
+	}
+	return list, nil
+}
+
+func ask(ctx context.Context, target query.Target, question Question) (*served.Answer, error) {
+	client, err := target.Dial(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer client.Close()
+	return served.Ask(ctx, client, question)
+}
+
+func combine(answers []*served.Answer) *List {
+	list, runs, reports, shares := &List{}, map[job.Run]*job.Record{}, map[job.Run]int{}, map[config.Share]bool{}
+	for _, answer := range answers {
+		if shares[answer.Share] {
+			list.Notes = append(list.Notes, "Two of the collectors read the same share, and only the first is counted.")
+			continue
+		}
+		shares[answer.Share] = true
+		list.Notes = append(list.Notes, answer.Notes...)
+		if answer.More {
+			list.Notes = append(list.Notes, "Older jobs are left out; ask for a shorter time, or give --all.")
+		}
+		for _, record := range answer.Jobs {
+			runs[record.Run()] = join(runs[record.Run()], record)
+			reports[record.Run()]++
+		}
+	}
+	// A share that has said nothing of a job is taken to hold as much of it as each of the others.
+	for run, record := range runs {
+		record.Due *= float64(max(answers[0].Share.Count, len(shares))) / float64(reports[run])
+	}
+	if len(shares) < answers[0].Share.Count {
+		list.Notes = append(list.Notes, fmt.Sprintf("The totals are of %d of the fabric's %d shares. Name every collector with -h.", len(shares), answers[0].Share.Count))
+	}
+	slices.Sort(list.Notes)
+	list.Jobs, list.Notes = slices.SortedFunc(maps.Values(runs), job.NewestFirst), slices.Compact(list.Notes)
+	return list
+}
+
+// join adds one collector's record of a job to that of others, which may be nil.
+func join(sum, other *job.Record) *job.Record {
+	if sum == nil {
+		return other
+	}
+	sum.Add(other.Totals)
+	sum.Final = sum.Final && other.Final
+	if sum.Running() {
+		sum.End, sum.Vanished = other.End, other.Vanished
+	}
+	theirs := map[string]bool{}
+	for _, name := range expand(other.Unseen) {
+		theirs[name] = true
+	}
+	sum.Unseen = hostlist.Fold(slices.DeleteFunc(expand(sum.Unseen), func(name string) bool { return !theirs[name] }))
+	return sum
+}
+
+// expand gives nothing for a list that a collector should not have sent.
+func expand(list string) []string {
+	names, _ := hostlist.Expand(list)
+	return names
+}
