@@ -21,10 +21,10 @@ import (
 
 type queryFlags struct {
 	collectorFlags
-	output, embeddedFE   string
-	namesPath            string
-	viaFE, json, verbose bool
-	attach               attachFlags
+	output, embeddedFE          string
+	namesPath                   string
+	asInfiniBand, json, verbose bool
+	attach                      attachFlags
 	// options holds the flags that belong to output types, and port those that choose a local port.
 	options, port *pflag.FlagSet
 }
@@ -60,7 +60,7 @@ func newQueryCommand() *cobra.Command {
 	flags.BoolVar(&q.json, "json", false, "print JSON")
 	flags.BoolVarP(&q.verbose, "verbose", "v", false, "say who was asked and how long the answer took")
 	q.addTo(flags)
-	flags.BoolVarP(&q.viaFE, "IB", "I", false, "send a subnet query through the collector, as -a and -h also do")
+	flags.BoolVarP(&q.asInfiniBand, "IB", "I", false, "ask a Fabric Executive in InfiniBand's format; without -a or -h, send a subnet query through this host's collector")
 	flags.StringVarP(&q.embeddedFE, "feEsm", "E", "", "refused: a Fabric Executive inside a switch needs an obsolete cipher")
 	flags.Lookup("feEsm").NoOptDefVal = "yes"
 
@@ -98,7 +98,7 @@ func queryHelp() string {
 	for _, t := range query.Types() {
 		fmt.Fprintf(&help, "  %-19s %s\n", t.Name, strings.TrimSpace(t.Summary+"  "+t.Synopsis()))
 	}
-	help.WriteString("\nSubnet types are answered by the fabric's subnet administrator:\n\n")
+	help.WriteString("\nSubnet types are answered by the fabric's subnet administrator, and some only by Omni-Path's:\n\n")
 	for names := range slices.Chunk(sa.Types(), 8) {
 		fmt.Fprintf(&help, "  %s\n", strings.Join(names, " "))
 	}
@@ -156,17 +156,14 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 		return nil, "", fmt.Errorf("there is no output type %q; --help lists them", q.output)
 	}
 
+	if q.asInfiniBand || q.target.Host != "" || q.hostName != "" || q.target.Fabric != "" {
+		return q.askCollector(ctx, func(client *fe.Client) (answer, error) {
+			return sa.AskServer(ctx, client, q.output, changedFlags(q.options), q.asInfiniBand)
+		})
+	}
 	prepared, err := sa.Prepare(q.output, changedFlags(q.options))
 	if err != nil {
 		return nil, "", err
-	}
-	if q.viaFE || q.target.Host != "" || q.hostName != "" || q.target.Fabric != "" {
-		return q.askCollector(ctx, func(client *fe.Client) (answer, error) {
-			if err := prepared.LookUpName(ctx, lookup.AtCollector(client, nil)); err != nil {
-				return nil, err
-			}
-			return prepared.Run(ctx, client, sa.GID{})
-		})
 	}
 	conn, err := q.attach.dial()
 	if err != nil {

@@ -164,6 +164,8 @@ func TestTheAgentOutlastsBadQueriesAndClients(t *testing.T) {
 		"-o groupList --fabric mlx5_9:1": "only via ibsim0:1",
 		"-o groupList --Ca mlx5_9":       "applies only to subnet queries",
 		"-o scsc":                        "Omni-Path",
+		"-o scsc -I":                     "only on Omni-Path",
+		"-o conginfo -I":                 "read from the nodes",
 		"-o hot":                         "no output type",
 		"-o groupList -E":                "not supported",
 	} {

@@ -40,7 +40,7 @@ func (s *session) links(listed []fe.FocusRow, err error) error {
 			s.value(row.End, row.Doubts), rows.Text(row.End.Name.String()), rows.Number(row.Port), lid(row.LID), guid(row.End.GUID),
 			s.value(row.Neighbour, row.NeighbourDoubts), rows.Text(row.Neighbour.Name.String()).When(peer),
 			rows.Number(row.NeighbourAddress.Port).When(peer), lid(row.NeighbourAddress.LID).When(peer), guid(row.Neighbour.GUID),
-			gbps(row.Rate), remarks(&row))
+			s.gbps(row.Rate), remarks(&row))
 		saturated = saturated || row.Doubts.Saturated || row.NeighbourDoubts.Saturated
 	}
 	if saturated {

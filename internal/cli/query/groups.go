@@ -122,7 +122,7 @@ func (s *session) statistics(sides ...side) {
 			traffic.Add(append(row, rows.Number(f.Unanswered), rows.Number(f.Undescribed), rows.List(f.Buckets[:], rows.Number))...)
 			measured = measured || known
 		}
-		ports.Add(rows.Text(side.name), rows.Number(side.ports), gbps(side.slowest), gbps(side.fastest),
+		ports.Add(rows.Text(side.name), rows.Number(side.ports), s.gbps(side.slowest), s.gbps(side.fastest),
 			tenthsOfPercent(side.trouble.Utilisation).When(measured), tenthsOfPercent(side.trouble.Discards).When(measured))
 		for category, name := range fe.CategoryNames {
 			if side.ports == 0 || !s.hasCategory(category) {

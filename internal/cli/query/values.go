@@ -2,6 +2,7 @@ package query
 
 import (
 	"pmdaib/internal/cli/rows"
+	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 )
 
@@ -11,7 +12,14 @@ func tenthsOfPercent[T rows.Integer](n T) rows.Value { return rows.Percent(float
 
 func guid(g mad.GUID) rows.Value { return rows.Text(g.String()).When(g != 0) }
 
-func gbps(rate mad.RateCode) rows.Value { return rows.Decimal(rate.Gbps()).When(rate.Gbps() > 0) }
+// gbps reads a rate as the server that gave it means it.
+func (s *session) gbps(code mad.RateCode) rows.Value {
+	rate := code.Gbps()
+	if !s.client.Native() {
+		rate = fe.OmniPathGbps(code)
+	}
+	return rows.Decimal(rate).When(rate > 0)
+}
 
 // lid has no value for 0, which stands for a LID that is not known.
 func lid(number uint32) rows.Value { return rows.Number(number).When(number != 0) }

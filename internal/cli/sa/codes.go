@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
 )
 
@@ -61,9 +62,16 @@ func virtualLanes(code uint64) string {
 	return oneOf("", "VL0", "VL0-1", "VL0-3", "VL0-7", "VL0-14")(code)
 }
 
+func managerState(code uint64) string {
+	return oneOf("Inactive", "Discovering", "Standby", "Master")(code)
+}
+
 func selector(code uint64) string { return oneOf("above", "below", "exactly", "best")(code) }
 
-func mtu(code uint64) string {
+func (d dialect) mtu(code uint64) string {
+	if larger := oneOf([]string{6: "8192", 7: "10240"}...)(code); larger != "" && d != infiniBand {
+		return larger
+	}
 	if bytes := mad.MTUBytes(code); bytes != 0 {
 		return strconv.Itoa(bytes)
 	}
@@ -71,8 +79,12 @@ func mtu(code uint64) string {
 }
 
 // rate names the rate of a path or a multicast group, in Gb/s.
-func rate(code uint64) string {
-	if gbps := mad.RateCode(code).Gbps(); gbps > 0 {
+func (d dialect) rate(code uint64) string {
+	gbps := mad.RateCode(code).Gbps()
+	if d != infiniBand {
+		gbps = fe.OmniPathGbps(mad.RateCode(code))
+	}
+	if gbps > 0 {
 		return strconv.FormatFloat(gbps, 'f', -1, 64)
 	}
 	return ""

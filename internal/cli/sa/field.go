@@ -1,8 +1,10 @@
 package sa
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
+	"strings"
 
 	"pmdaib/internal/cli/rows"
 	"pmdaib/mad"
@@ -28,19 +30,21 @@ func hex(name string, f mad.Field) field {
 	return field{name, func(record []byte) rows.Value { return hexadecimal(f.Get(record), f.Width) }}
 }
 
-// coded is a field whose codes have names. A code without a name is shown as a number.
+// coded is a field whose codes have names.
 func coded(name string, f mad.Field, nameOf func(code uint64) string) field {
-	return field{name, func(record []byte) rows.Value {
-		code := f.Get(record)
-		switch text := nameOf(code); {
-		case text != "":
-			return rows.Text(text)
-		case code == 0:
-			return rows.Text("none")
-		default:
-			return rows.Text(fmt.Sprintf("code %d", code))
-		}
-	}}
+	return field{name, func(record []byte) rows.Value { return named(f.Get(record), nameOf) }}
+}
+
+// named shows a code without a name as a number.
+func named(code uint64, nameOf func(code uint64) string) rows.Value {
+	switch text := nameOf(code); {
+	case text != "":
+		return rows.Text(text)
+	case code == 0:
+		return rows.Text("none")
+	default:
+		return rows.Text(fmt.Sprintf("code %d", code))
+	}
 }
 
 func gid(name string, firstByte int) field {
@@ -79,10 +83,35 @@ func words(name string, first mad.Field, count int) field {
 	})
 }
 
+// everyEntry is a table that lists one part of each entry.
+func everyEntry(name string, first mad.Field, count int, shift, mask uint64) field {
+	return table(name, first, count, func(_ []byte, index int, entry uint64) (string, rows.Value) {
+		return strconv.Itoa(index), rows.Number(entry >> shift & mask)
+	})
+}
+
+// appendMembers adds the numbers of a mask's bits, of which the lowest stands for first.
+func appendMembers(numbers []string, mask, first uint64) []string {
+	for number := first; mask != 0; number, mask = number+1, mask>>1 {
+		if mask&1 != 0 {
+			numbers = append(numbers, strconv.FormatUint(number, 10))
+		}
+	}
+	return numbers
+}
+
+func numberList(numbers []string) rows.Value {
+	return rows.Text(cmp.Or(strings.Join(numbers, ","), "none"))
+}
+
 // onlyIf makes a field absent unless flag has the wanted value.
 func onlyIf(flag mad.Field, want uint64, f field) field {
+	return onlyWhen(func(record []byte) bool { return flag.Get(record) == want }, f)
+}
+
+func onlyWhen(applies func(record []byte) bool, f field) field {
 	return field{f.name, func(record []byte) rows.Value {
-		if flag.Get(record) != want {
+		if !applies(record) {
 			return rows.Absent
 		}
 		return f.decode(record)

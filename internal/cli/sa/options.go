@@ -21,8 +21,10 @@ const maxPairs = 4096
 type Option struct {
 	Name, Shorthand, Usage string
 
-	parse func(text string) (value, error)
+	parse parser
 }
+
+type parser func(text string) (value, error)
 
 // value is what an option says. Each option fills the parts that suit it.
 type value struct {
@@ -48,7 +50,7 @@ func Options() []Option {
 	return []Option{
 		{"lid", "l", "only this `LID` or the node with this name; for path and trace, the destination", parseLIDValue},
 		{"pkey", "k", "only this partition `key`", numberIn(1, 0xFFFF)},
-		{"vfindex", "i", "only the partition with this `index`", numberIn(0, 0x7FFF)},
+		{"vfindex", "i", "only the partition or virtual fabric with this `index`", numberIn(0, 0x7FFF)},
 		{"serviceId", "S", "only this service `ID`", numberIn(0, 1<<64-1)},
 		{"SL", "L", "only this service `level`", numberIn(0, 15)},
 		{"type", "t", "only nodes of this `type`: ca, sw or router", parseNodeType},
@@ -76,7 +78,11 @@ func (q *Query) addOption(name, text string) error {
 	if index < 0 || !applies && !isKey {
 		return fmt.Errorf("--%s does not apply to %s, which takes %s", name, q.output.name, q.output.record.filterNames())
 	}
-	parsed, err := options[index].parse(text)
+	parse := options[index].parse
+	if own := q.output.record.parsers[name]; own != nil {
+		parse = own
+	}
+	parsed, err := parse(text)
 	if err != nil {
 		return fmt.Errorf("--%s: %w", name, err)
 	}
@@ -132,7 +138,7 @@ func parseNumber(text string) (uint64, error) {
 	return strconv.ParseUint(text, 10, 64)
 }
 
-func numberIn(low, high uint64) func(string) (value, error) {
+func numberIn(low, high uint64) parser {
 	return func(text string) (value, error) {
 		number, err := parseNumber(text)
 		if err != nil || number < low || number > high {
@@ -198,7 +204,7 @@ func readKey(path string) (value, error) {
 	return value{number: uint64(key)}, err
 }
 
-func parseEach(text string, parse func(string) (value, error)) ([]value, error) {
+func parseEach(text string, parse parser) ([]value, error) {
 	var values []value
 	for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == ',' || unicode.IsSpace(r) }) {
 		parsed, err := parse(word)
@@ -210,7 +216,7 @@ func parseEach(text string, parse func(string) (value, error)) ([]value, error) 
 	return values, nil
 }
 
-func pairOf(parse func(string) (value, error)) func(string) (value, error) {
+func pairOf(parse parser) parser {
 	return func(text string) (value, error) {
 		ends, err := parseEach(text, parse)
 		if err != nil {
@@ -223,7 +229,7 @@ func pairOf(parse func(string) (value, error)) func(string) (value, error) {
 	}
 }
 
-func listsOf(parse func(string) (value, error)) func(string) (value, error) {
+func listsOf(parse parser) parser {
 	return func(text string) (value, error) {
 		before, after, _ := strings.Cut(text, ";")
 		sources, sourceErr := parseEach(before, parse)

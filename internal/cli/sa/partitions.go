@@ -38,7 +38,7 @@ const (
 )
 
 func partitionRecord(shown notation) record {
-	mtuField, rateField := coded("MTU", partitionMTU, mtu), coded("RateGbps", partitionRate, rate)
+	mtuField, rateField := coded("MTU", partitionMTU, infiniBand.mtu), coded("RateGbps", partitionRate, infiniBand.rate)
 	if shown == asCodes {
 		mtuField, rateField = decimal("MTUCode", partitionMTU), decimal("RateCode", partitionRate)
 	}
@@ -148,7 +148,7 @@ func (s *session) partitionMembers(ctx context.Context) (map[uint64]map[mad.LID]
 // broadcastGroups returns the record of each partition's IPoIB broadcast group.
 func (s *session) broadcastGroups(ctx context.Context) (map[uint64][]byte, error) {
 	// With the key, the SA would list every member and leave out empty groups.
-	groupRecord := memberRecord()
+	groupRecord := memberRecord(s.dialect)
 	groupRecord.keyed = false
 	records, err := s.all(ctx, groupRecord)
 	if err != nil && !errors.Is(err, ErrNotOffered) {

@@ -14,6 +14,7 @@ const (
 	byDestinationGID = 1 << 2
 	bySourceGID      = 1 << 3
 	byDestinationLID = 1 << 4
+	byReversible     = 1 << 11
 	byPathCount      = 1 << 12
 	byPathPKey       = 1 << 13
 	byPathSL         = 1 << 15
@@ -29,11 +30,12 @@ var (
 	pathDestination = match{mad.Field{Offset: 64, Width: gidBits}, byDestinationGID}
 	pathSource      = match{mad.Field{Offset: 192, Width: gidBits}, bySourceGID}
 	pathLID         = mad.Field{Offset: 320, Width: 16}
+	pathReversible  = match{mad.Field{Offset: 392, Width: 1}, byReversible}
 	pathCount       = match{mad.Field{Offset: 393, Width: 7}, byPathCount}
 	pathSL          = mad.Field{Offset: 428, Width: 4}
 )
 
-func pathRecord() record {
+func pathRecord(d dialect) record {
 	service, pkey := bits(0, 64), bits(400, 16)
 	return record{
 		attribute: mad.AttrPathRecord, size: pathRecordSize,
@@ -41,10 +43,10 @@ func pathRecord() record {
 		fields: []field{
 			gid("SourceGID", 24), gid("DestinationGID", 8), decimal("SourceLID", bits(336, 16)), decimal("DestinationLID", pathLID),
 			hex("PKey", pkey), decimal("SL", pathSL), decimal("QoSClass", bits(416, 12)),
-			coded("MTUSelector", bits(432, 2), selector), coded("MTU", bits(434, 6), mtu),
-			coded("RateSelector", bits(440, 2), selector), coded("RateGbps", bits(442, 6), rate),
+			coded("MTUSelector", bits(432, 2), selector), coded("MTU", bits(434, 6), d.mtu),
+			coded("RateSelector", bits(440, 2), selector), coded("RateGbps", bits(442, 6), d.rate),
 			coded("PacketLifeSelector", bits(448, 2), selector), decimal("PacketLife", bits(450, 6)),
-			decimal("Reversible", bits(392, 1)), decimal("Preference", bits(456, 8)), hex("ServiceID", service),
+			decimal("Reversible", pathReversible.at), decimal("Preference", bits(456, 8)), hex("ServiceID", service),
 			decimal("RawTraffic", bits(352, 1)), decimal("TrafficClass", bits(384, 8)),
 			decimal("FlowLabel", bits(356, 20)), decimal("HopLimit", bits(376, 8)),
 		},
@@ -60,7 +62,7 @@ func pathRecord() record {
 
 // traceRecord is asked for with the PathRecord of the one path to follow.
 func traceRecord() record {
-	matches := pathRecord().matches
+	matches := pathRecord(infiniBand).matches
 	delete(matches, "guidlist")
 	delete(matches, "gidlist")
 	return record{

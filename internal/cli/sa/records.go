@@ -2,7 +2,6 @@ package sa
 
 import (
 	"strconv"
-	"strings"
 
 	"pmdaib/internal/cli/rows"
 	"pmdaib/mad"
@@ -27,12 +26,16 @@ type record struct {
 	fields    []field
 	// matches says where the value of each filter goes, by the option's name.
 	matches map[string]match
+	// parsers reads the filters whose range is not the usual one.
+	parsers map[string]parser
 	// always holds the filters that are part of every request.
 	always []filter
 	// keyed records differ for a requester that holds the SM_Key.
 	keyed bool
 	// ordered records mean something by their order, and are not sorted.
 	ordered bool
+	// omniPath records are asked for in Omni-Path's format.
+	omniPath bool
 }
 
 // match is a place in a request's template, and its bits of the component mask.
@@ -57,13 +60,11 @@ func classPortInfo() record {
 	}}
 }
 
-func nodeDescription() field { return text("Description", mad.NodeRecordDescriptionOffset) }
-
 func nodeRecord() record {
 	return record{
 		attribute: mad.AttrNodeRecord, size: mad.NodeRecordSize,
 		fields: []field{
-			decimal("LID", mad.RecordLID), nodeDescription(),
+			decimal("LID", mad.RecordLID), text("Description", mad.NodeRecordDescriptionOffset),
 			coded("Type", mad.InRecord(mad.NodeTypeField), nameIn[mad.NodeType]),
 			decimal("Ports", mad.InRecord(mad.NodePortCount)), decimal("Port", mad.InRecord(mad.NodeLocalPort)),
 			hex("SystemGUID", mad.InRecord(mad.NodeSystemGUID)), hex("NodeGUID", mad.InRecord(mad.NodeGUID)),
@@ -84,15 +85,19 @@ func nodeRecord() record {
 	}
 }
 
-func portInfoRecord() record {
+func portInfoRecord(d dialect) record {
 	count := func(name string, f mad.Field) field { return decimal(name, mad.InRecord(f)) }
 	flags := func(name string, f mad.Field) field { return hex(name, mad.InRecord(f)) }
 	code := func(name string, f mad.Field, nameOf func(uint64) string) field {
 		return coded(name, mad.InRecord(f), nameOf)
 	}
+	// Omni-Path's manager would match the option against its records, and find none.
+	var always []filter
+	if d == infiniBand {
+		always = []filter{{match: match{mad.RecordOptions, mad.ByOptions}, value: value{number: mad.ExtendedSpeedsOption}}}
+	}
 	return record{
-		attribute: mad.AttrPortInfoRecord, size: mad.PortInfoRecordSize, matches: byLID(),
-		always: []filter{{match: match{mad.RecordOptions, mad.ByOptions}, value: value{number: mad.ExtendedSpeedsOption}}},
+		attribute: mad.AttrPortInfoRecord, size: mad.PortInfoRecordSize, matches: byLID(), always: always,
 		fields: []field{
 			decimal("LID", mad.RecordLID), decimal("Port", mad.RecordPort),
 			code("State", mad.PortStateField, nameIn[mad.PortState]),
@@ -112,7 +117,7 @@ func portInfoRecord() record {
 			count("SMLID", mad.PortSMLID), count("SMSL", mad.PortSMSL), count("LocalPort", mad.PortLocalPort),
 			flags("CapabilityMask", mad.PortCapabilityMask), flags("CapabilityMask2", mad.PortCapabilityMask2),
 			flags("DiagCode", bits(192, 16)),
-			code("NeighborMTU", mad.PortNeighbourMTU, mtu), code("MTUCap", mad.PortMTUCap, mtu),
+			code("NeighborMTU", mad.PortNeighbourMTU, d.mtu), code("MTUCap", mad.PortMTUCap, d.mtu),
 			code("OperationalVLs", mad.PortOperationalVLs, virtualLanes), code("VLCap", mad.PortVLCap, virtualLanes),
 			count("VLHighLimit", bits(304, 8)), count("VLArbHighCap", bits(312, 8)), count("VLArbLowCap", bits(320, 8)),
 			count("VLStallCount", bits(336, 3)), count("HOQLife", bits(339, 5)),
@@ -134,7 +139,7 @@ func portInfoRecord() record {
 func smInfoRecord() record {
 	return record{attribute: mad.AttrSMInfoRecord, size: mad.SMInfoRecordSize, matches: byLID(), fields: []field{
 		decimal("LID", mad.RecordLID), hex("PortGUID", mad.InRecord(mad.SMGUID)),
-		coded("State", mad.InRecord(mad.SMState), oneOf("Inactive", "Discovering", "Standby", "Master")),
+		coded("State", mad.InRecord(mad.SMState), managerState),
 		decimal("Priority", mad.InRecord(mad.SMPriority)), decimal("Activity", mad.InRecord(mad.SMActivity)),
 	}}
 }
@@ -182,66 +187,68 @@ func pkeyBlock(record []byte) uint64 {
 
 func pkeyTableRecord() record {
 	block := field{"Block", func(record []byte) rows.Value { return rows.Number(pkeyBlock(record)) }}
+	return record{attribute: mad.AttrPKeyTableRecord, size: blockSize, matches: byLID(), keyed: true, fields: []field{
+		decimal("LID", mad.RecordLID), decimal("Port", pkeyPort()), block, pkeys(pkeyBlock),
+	}}
+}
+
+func pkeys(blockOf func(record []byte) uint64) field {
 	pkey := func(record []byte, index int, pkey uint64) (string, rows.Value) {
 		if pkey&^mad.FullMember == 0 {
 			return "", rows.Absent
 		}
-		return strconv.Itoa(int(pkeyBlock(record))*pkeysPerBlock + index), hexadecimal(pkey, 16)
+		return strconv.Itoa(int(blockOf(record))*pkeysPerBlock + index), hexadecimal(pkey, 16)
 	}
-	return record{attribute: mad.AttrPKeyTableRecord, size: blockSize, matches: byLID(), keyed: true, fields: []field{
-		decimal("LID", mad.RecordLID), decimal("Port", pkeyPort()), block,
-		table("PKeyByIndex", bits(blockOffset, 16), pkeysPerBlock, pkey),
-	}}
+	return table("PKeyByIndex", bits(blockOffset, 16), pkeysPerBlock, pkey)
+}
+
+// weighted is one part of each entry of an arbitration table. An entry with no
+// weight is left out, because the port skips it too.
+func weighted(name string, count int, shift, mask uint64) field {
+	return table(name, bits(blockOffset, 16), count, func(_ []byte, index int, entry uint64) (string, rows.Value) {
+		if entry&0xFF == 0 {
+			return "", rows.Absent
+		}
+		return strconv.Itoa(index), rows.Number(entry >> shift & mask)
+	})
 }
 
 func vlArbitrationRecord() record {
-	// An entry with no weight is left out, because the port skips it too.
-	part := func(shift, mask uint64) entryDecoder {
-		return func(_ []byte, index int, entry uint64) (string, rows.Value) {
-			if entry&0xFF == 0 {
-				return "", rows.Absent
-			}
-			return strconv.Itoa(index), rows.Number(entry >> shift & mask)
-		}
-	}
 	return record{attribute: attrVLArbitrationRecord, size: blockSize, matches: byLID(), fields: []field{
 		decimal("LID", mad.RecordLID), decimal("Port", mad.RecordPort), decimal("Block", bits(24, 8)),
 		coded("Priority", bits(24, 8), oneOf("", "low", "low", "high", "high")),
-		table("VLByEntry", bits(blockOffset, 16), 32, part(8, 0xF)),
-		table("WeightByEntry", bits(blockOffset, 16), 32, part(0, 0xFF)),
+		weighted("VLByEntry", 32, 8, 0xF), weighted("WeightByEntry", 32, 0, 0xFF),
 	}}
 }
 
 func linearForwardingRecord() record {
-	const lidsPerBlock, noRoute = 64, 0xFF
 	block := bits(16, 16)
+	return record{attribute: attrLinearForwardingRecord, size: blockSize, matches: byLID(), fields: []field{
+		decimal("LID", mad.RecordLID), decimal("Block", block), routes("PortByLID", block),
+	}}
+}
+
+// routes is a block of a forwarding table that has a byte for each LID.
+func routes(name string, block mad.Field) field {
+	const lidsPerBlock, noRoute = 64, 0xFF
 	route := func(record []byte, index int, port uint64) (string, rows.Value) {
 		if port == noRoute {
 			return "", rows.Absent
 		}
 		return strconv.Itoa(int(block.Get(record))*lidsPerBlock + index), rows.Number(port)
 	}
-	return record{attribute: attrLinearForwardingRecord, size: blockSize, matches: byLID(), fields: []field{
-		decimal("LID", mad.RecordLID), decimal("Block", block),
-		table("PortByLID", bits(blockOffset, 8), lidsPerBlock, route),
-	}}
+	return table(name, bits(blockOffset, 8), lidsPerBlock, route)
 }
 
 func multicastForwardingRecord() record {
-	const firstMLID, lidsPerBlock, portsPerPosition = 0xC000, 32, 16
+	const lidsPerBlock, portsPerPosition = 32, 16
 	position, block := bits(16, 4), bits(23, 9)
 	route := func(record []byte, index int, mask uint64) (string, rows.Value) {
 		if mask == 0 {
 			return "", rows.Absent
 		}
-		var ports []string
-		for bit := range uint64(portsPerPosition) {
-			if mask>>bit&1 != 0 {
-				ports = append(ports, strconv.FormatUint(position.Get(record)*portsPerPosition+bit, 10))
-			}
-		}
 		mlid := hexadecimal(firstMLID+block.Get(record)*lidsPerBlock+uint64(index), 16)
-		return mlid.String(), rows.Text(strings.Join(ports, ","))
+		return mlid.String(), numberList(appendMembers(nil, mask, position.Get(record)*portsPerPosition))
 	}
 	return record{attribute: attrMulticastForwardingRecord, size: blockSize, matches: byLID(), fields: []field{
 		decimal("LID", mad.RecordLID), decimal("Position", position), decimal("Block", block),
@@ -267,16 +274,20 @@ func groupTraits() (pkey, sl, mtu, rate mad.Field) {
 	return bits(320, 16), bits(352, 4), bits(306, 6), bits(338, 6)
 }
 
-func memberRecord() record {
+const firstMLID = 0xC000
+
+func memberMLID() mad.Field { return bits(288, 16) }
+
+func memberRecord(d dialect) record {
 	pkey, sl, mtuCode, rateCode := groupTraits()
-	mlid, port := bits(288, 16), match{bits(128, gidBits), 1 << 1}
+	mlid, port := memberMLID(), match{bits(128, gidBits), 1 << 1}
 	return record{
 		attribute: attrMemberRecord, size: 52, keyed: true,
 		fields: []field{
 			gid("MGID", 0), hex("MLID", mlid), gid("PortGID", 16), hex("JoinState", bits(388, 4)),
 			decimal("ProxyJoin", bits(392, 1)), hex("PKey", pkey), hex("QKey", bits(256, 32)), decimal("SL", sl),
-			coded("MTUSelector", bits(304, 2), selector), coded("MTU", mtuCode, mtu),
-			coded("RateSelector", bits(336, 2), selector), coded("RateGbps", rateCode, rate),
+			coded("MTUSelector", bits(304, 2), selector), coded("MTU", mtuCode, d.mtu),
+			coded("RateSelector", bits(336, 2), selector), coded("RateGbps", rateCode, d.rate),
 			coded("PacketLifeSelector", bits(344, 2), selector), decimal("PacketLife", bits(346, 6)),
 			decimal("TrafficClass", bits(312, 8)), decimal("FlowLabel", bits(356, 20)),
 			decimal("HopLimit", bits(376, 8)), decimal("Scope", bits(384, 4)),

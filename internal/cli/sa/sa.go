@@ -1,5 +1,6 @@
 // Package sa asks a subnet administrator for its records, by the output types
-// and filters of opafequery, and prints them as text, CSV or JSON.
+// and filters of opafequery, and prints them as text, CSV or JSON. [AskServer]
+// goes through a collector or Omni-Path's Fabric Executive. From a local port:
 //
 //	query, err := sa.Prepare("node", map[string]string{"type": "sw"})
 //	_, local := conn.Subnet.Address()
@@ -9,6 +10,7 @@ package sa
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,9 +24,10 @@ import (
 
 // Source carries requests to a subnet administrator. A [mad.Client] is one.
 //
-// Requests are of [mad.ClassSA], in InfiniBand's format, with LID 0. A reply
-// must hold its Request, its Data and, for a table, its Stride. A refusal is a
-// [mad.Status], and a table that may be incomplete is [mad.ErrTruncated].
+// Requests are of [mad.ClassSA] with LID 0, but for the types that are read
+// from the nodes themselves. A reply must hold its Request, its Data and, for a
+// table, its Stride. A refusal is a [mad.Status], and a table that may be
+// incomplete is [mad.ErrTruncated].
 type Source interface {
 	Do(ctx context.Context, request mad.Request) (*mad.Reply, error)
 }
@@ -34,21 +37,26 @@ var ErrNotOffered = errors.New("the subnet administrator does not offer these re
 
 // Query is a question whose output type and options are known to fit together.
 type Query struct {
+	dialect dialect
 	output  output
 	filters []filter
 	key     mad.Key
 	from    GID // zero unless the user names the source of paths
 }
 
-// Prepare checks a question without sending anything. The output type may be
-// in any letter case. Options are keyed by the names in [Options], and hold
-// the text that the user typed.
+// Prepare checks a question for an InfiniBand fabric without sending anything.
+// The output type may be in any letter case. Options are keyed by the names in
+// [Options], and hold the text that the user typed.
 func Prepare(outputType string, options map[string]string) (*Query, error) {
-	output, err := findOutput(outputType)
+	return infiniBand.prepare(outputType, options)
+}
+
+func (d dialect) prepare(outputType string, options map[string]string) (*Query, error) {
+	output, err := d.findOutput(outputType)
 	if err != nil {
 		return nil, err
 	}
-	query := &Query{output: output}
+	query := &Query{dialect: d, output: output}
 	for _, name := range slices.Sorted(maps.Keys(options)) {
 		if err := query.addOption(name, options[name]); err != nil {
 			return nil, err
@@ -77,12 +85,13 @@ func (q *Query) LookUpName(ctx context.Context, find lookup.Finder) error {
 }
 
 // Run asks the SA. Paths start at local unless an option says otherwise; it is
-// zero where there is no local port, as with a Fabric Executive.
+// zero where there is no local port.
 func (q *Query) Run(ctx context.Context, source Source, local GID) (*Result, error) {
-	s := &session{Query: q, source: source, origin: q.from}
-	if s.origin.isZero() {
-		s.origin = local
-	}
+	return q.run(ctx, &session{source: source, origin: local})
+}
+
+func (q *Query) run(ctx context.Context, s *session) (*Result, error) {
+	s.Query, s.origin = q, cmp.Or(q.from, s.origin)
 	fetch := (*session).matching
 	if q.output.derive != nil {
 		fetch = q.output.derive
@@ -110,21 +119,18 @@ func distinct(records [][]byte, key mad.Field) [][]byte {
 	})
 }
 
-// Types returns the output types that can be answered.
+// Types returns opafequery's SA output types, some of which only Omni-Path has.
 func Types() []string {
 	var names []string
-	for _, output := range outputs() {
+	for _, output := range omniPath.outputs() {
 		names = append(names, output.name)
 	}
 	return names
 }
 
-// IsType reports whether name is one of opafequery's SA output types, be it
-// one that [Prepare] refuses. The vfinfo of the SA and the vfInfo of the
-// performance administrator differ only in letter case, so a caller that serves
-// both must look for an exact match among its own types first.
+// IsType reports whether name is one of [Types]. The vfinfo of the SA and the
+// vfInfo of the performance administrator differ only in letter case, so a caller
+// that serves both must look for an exact match among its own types first.
 func IsType(name string) bool {
-	name = strings.ToLower(name)
-	return slices.Contains(omniPathOnly, name) ||
-		slices.ContainsFunc(Types(), func(known string) bool { return strings.EqualFold(known, name) })
+	return slices.ContainsFunc(Types(), func(known string) bool { return strings.EqualFold(known, name) })
 }

@@ -213,6 +213,16 @@ func TestLinksOfALIDThatOpenSMRoundsDownComeFromTheWholeTable(t *testing.T) {
 	assert.Zero(t, ask(t, source, "link", "lid", "10").Len())
 }
 
+// printedSafely returns the text, having checked that neither it nor the JSON is spoilt by what a record holds.
+func printedSafely(t *testing.T, result *sa.Result) string {
+	var out bytes.Buffer
+	require.NoError(t, result.WriteJSON(&out))
+	assert.True(t, json.Valid(out.Bytes()))
+	text := printed(t, result)
+	assert.False(t, strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' }))
+	return text
+}
+
 func FuzzReplies(f *testing.F) {
 	f.Add(node(1, mad.NodeCA, 1, 1, "=cmd|\"\x1b"), uint8(nodeStride/8))
 	f.Add(bytes.Repeat([]byte{0xFF}, 400), uint8(23))
@@ -226,11 +236,7 @@ func FuzzReplies(f *testing.F) {
 			if err != nil {
 				continue
 			}
-			var out bytes.Buffer
-			require.NoError(t, result.WriteJSON(&out))
-			assert.True(t, json.Valid(out.Bytes()), outputType)
-			text := printed(t, result)
-			assert.False(t, strings.ContainsFunc(text, func(r rune) bool { return unicode.IsControl(r) && r != '\n' }), outputType)
+			text := printedSafely(t, result)
 			if strings.Contains(outputType, "csv") {
 				assert.False(t, strings.ContainsAny(text, `=+-@"`), "a spreadsheet could run %q", text)
 			}

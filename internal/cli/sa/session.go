@@ -14,8 +14,10 @@ import (
 type session struct {
 	*Query
 	source Source
-	origin GID    // where paths start, or zero
-	prefix uint64 // the subnet's, once it has been looked up
+	// omniPath takes the requests for records in Omni-Path's format.
+	omniPath Source
+	origin   GID    // where paths start, or zero
+	prefix   uint64 // the subnet's, once it has been looked up
 }
 
 // put writes a value into a request's template.
@@ -56,7 +58,9 @@ func (s *session) subnetPrefix(ctx context.Context, port mad.GUID) (uint64, erro
 	if prefix := cmp.Or(s.origin.Prefix(), s.prefix); prefix != 0 {
 		return prefix, nil
 	}
-	nodes, err := s.fetch(ctx, nodeRecord(), mad.NodeByPortGUID(port))
+	request := s.request(nodeRecord())
+	nodeRecord().matches["portguid"].put(&request, value{number: uint64(port)})
+	nodes, err := s.fetch(ctx, nodeRecord(), request)
 	if err != nil {
 		return 0, fmt.Errorf("looking up port %v: %w", port, err)
 	}
@@ -68,11 +72,18 @@ func (s *session) subnetPrefix(ctx context.Context, port mad.GUID) (uint64, erro
 	if node.Info().Type() == mad.NodeSwitch {
 		number = 0
 	}
-	reply, err := s.source.Do(ctx, mad.PortInfoRecordOf(node.LID(), number))
+	portInfo := portInfoRecord(s.dialect)
+	request = s.request(portInfo)
+	match{mad.RecordLID, mad.ByLID}.put(&request, value{number: uint64(node.LID())})
+	match{mad.RecordPort, mad.ByPort}.put(&request, value{number: uint64(number)})
+	ports, err := s.fetch(ctx, portInfo, request)
+	if err == nil && len(ports) == 0 {
+		err = mad.StatusNoRecords
+	}
 	if err != nil {
 		return 0, fmt.Errorf("looking up the subnet of port %v: %w", port, err)
 	}
-	s.prefix = mad.InRecord(mad.PortGIDPrefix).Get(reply.Data)
+	s.prefix = mad.InRecord(mad.PortGIDPrefix).Get(ports[0])
 	return s.prefix, nil
 }
 
@@ -103,7 +114,7 @@ func (s *session) matching(ctx context.Context) ([][]byte, error) {
 		return s.paths(ctx, request)
 	}
 	records, err := s.fetch(ctx, r, request)
-	if err != nil || len(records) > 0 || r.attribute != mad.AttrLinkRecord || request.ComponentMask != mad.ByLID {
+	if err != nil || len(records) > 0 || r.omniPath || r.attribute != mad.AttrLinkRecord || request.ComponentMask != mad.ByLID {
 		return records, err
 	}
 	// With an LMC above 0, OpenSM rounds the LID down, and so finds no link of most switches.
@@ -118,7 +129,11 @@ func (s *session) all(ctx context.Context, r record) ([][]byte, error) {
 // fetch returns a reply's records, each of at least r.size bytes, or none of
 // them if any is missing.
 func (s *session) fetch(ctx context.Context, r record, request mad.Request) ([][]byte, error) {
-	reply, err := s.source.Do(ctx, request)
+	source := s.source
+	if r.omniPath {
+		source = s.omniPath
+	}
+	reply, err := source.Do(ctx, request)
 	switch {
 	case errors.Is(err, mad.StatusNoRecords):
 		return nil, nil
@@ -163,6 +178,6 @@ func (s *session) explain(ctx context.Context, request mad.Request, err error) e
 }
 
 func (s *session) answers(ctx context.Context) bool {
-	_, err := s.source.Do(ctx, mad.SAGet(mad.AttrClassPortInfo, 0, nil))
+	_, err := s.source.Do(ctx, s.request(classPortInfo()))
 	return err == nil
 }

@@ -3,14 +3,12 @@ package fe
 import (
 	"context"
 	"crypto/tls"
-	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"net"
 	"slices"
 	"strings"
-	"time"
 
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
@@ -79,35 +77,6 @@ func (c *Client) Vendor(ctx context.Context, attribute mad.Attribute, request []
 		return nil, err
 	}
 	return reply.payload, nil
-}
-
-// Do sends a subnet administration query in InfiniBand's format, and answers
-// as [mad.Client.Do] would.
-func (c *Client) Do(ctx context.Context, request mad.Request) (*mad.Reply, error) {
-	if request.Class != mad.ClassSA {
-		return nil, errors.New("only SA queries can go through a Fabric Executive")
-	}
-	var key [8]byte
-	binary.BigEndian.PutUint64(key[:], uint64(request.SAKey))
-	sent := time.Now()
-	answer, err := c.exchange(ctx, &frame{
-		header: header{
-			BaseVersion: 1, Class: mad.ClassSA, ClassVersion: mad.ClassSA.Version(), Key: key,
-			Method: request.Method, Attribute: request.Attribute, ComponentMask: request.ComponentMask,
-		},
-		payload: padded(slices.Clone(request.Data), mad.SADataSize),
-	})
-	reply := &mad.Reply{Request: request, Sent: sent, Received: time.Now()}
-	switch table := request.Method.Response() == mad.MethodGetTableResp; {
-	case table && errors.Is(err, mad.StatusNoRecords):
-	case err != nil:
-		return reply, err
-	case table:
-		reply.Data, reply.Stride = answer.payload, 8*int(answer.Stride)
-	default:
-		reply.Data = padded(answer.payload, mad.SADataSize)
-	}
-	return reply, nil
 }
 
 func paRequest(method mad.Method, attribute mad.Attribute, payload []byte) *frame {

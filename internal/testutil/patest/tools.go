@@ -82,14 +82,23 @@ func Parameters(t testing.TB, certificates string) string {
 // that printed, with each run of white space made one space, and whether it succeeded.
 func Opapaquery(t testing.TB, address, parameters, args string) (string, bool) {
 	t.Helper()
+	output, succeeded := RunClient(t, "opapaquery", address, parameters, strings.Fields(args)...)
+	return strings.Join(strings.Fields(output), " "), succeeded
+}
+
+// RunClient is like [Opapaquery] for either of Omni-Path's clients, and leaves their output as it is.
+func RunClient(t testing.TB, tool, address, parameters string, args ...string) (string, bool) {
+	t.Helper()
 	host, port, err := net.SplitHostPort(address)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
-	words := append([]string{"-b", host, "-p", port, "-T", parameters, "--timeout", "20000"}, strings.Fields(args)...)
-	output, err := exec.CommandContext(ctx, testenv.Tool(t, "opapaquery"), words...).CombinedOutput()
+	words := append([]string{"-b", host, "-p", port, "-T", parameters, "--timeout", "20000"}, args...)
+	command := exec.CommandContext(ctx, testenv.Tool(t, tool), words...)
+	command.Env = append(os.Environ(), "TZ=UTC")
+	output, err := command.CombinedOutput()
 	if exit := new(exec.ExitError); !errors.As(err, &exit) {
 		require.NoError(t, err)
 	}
-	return strings.Join(strings.Fields(string(output)), " "), err == nil
+	return string(output), err == nil
 }
