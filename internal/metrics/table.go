@@ -61,6 +61,9 @@ const (
 	findingInDom
 	findingKindInDom
 	jobInDom
+	deviceInDom
+	sensorInDom
+	fanInDom
 )
 
 type metricID struct {
