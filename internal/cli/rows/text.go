@@ -8,6 +8,8 @@ import (
 // columnGap is the least number of spaces between two columns.
 const columnGap = 2
 
+const spaces = "                                "
+
 // WriteLines prints each row's values on one line, without their keys.
 func WriteLines(w io.Writer, rows iter.Seq[Row]) error {
 	return stream(w, rows, "", "", "", func(out []byte, row Row) []byte {
@@ -41,8 +43,8 @@ func appendBlock(out []byte, indent string, row Row) []byte {
 		}
 		out = append(append(out, indent...), field.Key...)
 		if text != "" {
-			for range width + columnGap - len(field.Key) {
-				out = append(out, ' ')
+			for gap := width + columnGap - len(field.Key); gap > 0; gap -= len(spaces) {
+				out = append(out, spaces[:min(gap, len(spaces))]...)
 			}
 		}
 		out = append(append(out, text...), '\n')

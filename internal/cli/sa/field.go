@@ -61,8 +61,9 @@ type entryDecoder func(record []byte, index int, entry uint64) (key string, valu
 
 // table is count adjacent entries, of which it lists those in use.
 func table(name string, first mad.Field, count int, decode entryDecoder) field {
+	var entries rows.Row // Each record is printed before the next is decoded.
 	return field{name, func(record []byte) rows.Value {
-		var entries rows.Row
+		entries = entries[:0]
 		for i := range count {
 			entry := bits(first.Offset+uint16(i)*first.Width, first.Width).Get(record)
 			if key, value := decode(record, i, entry); !value.IsAbsent() {

@@ -6,7 +6,7 @@ import (
 	"pmdaib/internal/cli/rows"
 )
 
-// Result is the whole answer to a query.
+// Result is the whole answer to a query. It is not safe for concurrent use.
 type Result struct {
 	output  output
 	records [][]byte

@@ -2,6 +2,7 @@ package sa_test
 
 import (
 	"bytes"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -158,4 +159,16 @@ func FuzzOmniPathReplies(f *testing.F) {
 			assert.NotRegexp(t, `(?m)^"? *[-=+@]`, text, "a spreadsheet could run it")
 		}
 	})
+}
+
+// BenchmarkOmniPathPortInfo prints as many ports as a fabric of 4,000 hosts has.
+func BenchmarkOmniPathPortInfo(b *testing.B) {
+	const ports, stride = 16000, 384
+	port := append(bytes.Repeat([]byte{0, 1}, 125), make([]byte, stride-250)...)
+	source := always(bytes.Repeat(port, ports), stride)
+	for b.Loop() {
+		result, err := sa.AskOmniPath(b.Context(), source, "portinfo", nil)
+		require.NoError(b, err)
+		require.NoError(b, result.WriteText(io.Discard))
+	}
 }
