@@ -48,13 +48,12 @@ func (v *visit) readBlocks() {
 // keepOnlyBlocks drops the other counters, which fill within days on a healthy link.
 // It drops all if there is nothing to remember, so that such a link costs no memory.
 func (r *optionalReading) keepOnlyBlocks(remembered bool) {
-	blocks, known := r.groups.Uncorrectable()
-	r.noBlocks = known && blocks == 0
+	blocks, _ := r.groups.Uncorrectable()
 	for g, group := range r.groups {
 		fields := snapshot.Group(g).UncorrectableFields()
 		switch {
 		case group == nil || !snapshot.LaneGroups.Has(snapshot.Group(g)):
-		case fields == 0 || r.noBlocks && !remembered:
+		case fields == 0 || blocks == 0 && !remembered:
 			r.groups[g], r.at[g] = nil, window{}
 		default:
 			group.Have, group.Full = group.Have&fields, group.Full&fields

@@ -113,7 +113,7 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	}
 
 	if t.add(r, from, port.foreignCounters(r))&^ours != 0 {
-		port.cleared = true
+		t.cleared = true
 		if port.is(watched | discovered) {
 			p.work.ClearsSeen++
 		}

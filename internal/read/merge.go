@@ -25,11 +25,12 @@ type merge struct {
 	expected *fabric.Topology
 	// previous is the topology that this one replaces, or nil.
 	previous *fabric.Topology
+	sighted  *node
 }
 
 // mergeIn makes a topology the current one.
 func (c *Collector) mergeIn(topology, expected *fabric.Topology, began instant, whole bool) {
-	m := merge{c, began, whole, c.now(), make(map[*fabric.Node]*snapshot.Node, len(topology.Nodes)), expected, c.topology}
+	m := merge{c, began, whole, c.now(), make(map[*fabric.Node]*snapshot.Node, len(topology.Nodes)), expected, c.topology, nil}
 	c.topology = topology
 	m.inherit()
 	for _, port := range c.slots {
@@ -194,7 +195,10 @@ func (m *merge) isNewlyLinked(seen *fabric.Port) bool {
 // sight tells the poller where discovery found a node.
 func (m *merge) sight(n *node, seen *fabric.Port) {
 	source := m.topology.Source
-	n.kind, n.portCapabilities = kindIn(seen.Info()), seen.Capabilities
+	if n != m.sighted { // A switch's ports come in a row.
+		m.sighted, n.kind = n, kindIn(seen.Info())
+	}
+	n.portCapabilities = seen.Capabilities
 	n.route, n.hasRoute = seen.Route(), source == fabric.FromSMPs
 	// A LID that was taken on trust, or before the last confirmation, may be out of date.
 	if !seen.LID.Assigned() || n.confirmed() && (!m.whole || n.confirmedAt > m.began) {

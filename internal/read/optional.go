@@ -56,7 +56,7 @@ var optionalAttributes = [numOptional]optionalAttribute{
 	fecMode: {
 		stage: beforeOptionalCounters, update: snapshot.Lanes,
 		gate: func(v *visit, it *item) bool {
-			return it.optional.lanes > 0 && it.optional.fec == unknownFEC && !v.noSMPs
+			return it.optional.lanes > 0 && it.optional.fec == unknownFEC && !v.noSMPs && v.support.allows(laneCounters)
 		},
 		attribute: portSMP(fecMode, mad.AttrPortInfoExtended, func(it *item, data []byte) {
 			it.optional.fec = fecByLayout[mad.LaneLayout(data)]
@@ -112,13 +112,14 @@ const firstOptionalRetry, lastOptionalRetry = 30 * time.Second, 24 * time.Hour
 // stands, but silence only postpones the next query. Nil has shown nothing.
 type support struct {
 	refused [numOptional]bool
-	retry   [numOptional]pace.Backoff
+	// retry is nil until a query has gone unanswered. It, too, is replaced and never changed.
+	retry *[numOptional]pace.Backoff
 	// probed says that it is known whether the node answers anything at all.
 	probed, answersAnything bool
 }
 
 func (s *support) allows(id optionalID) bool {
-	return s == nil || id == notOptional || !s.refused[id] && !s.retry[id].Waiting()
+	return s == nil || id == notOptional || !s.refused[id] && (s.retry == nil || !s.retry[id].Waiting())
 }
 
 // changeSupport returns a copy that is the visit's own.
@@ -135,7 +136,12 @@ func (v *visit) noteOptionalFailure(id optionalID, err error) {
 	if status, refused := errors.AsType[mad.Status](err); refused && status.Unsupported() {
 		v.changeSupport().refused[id] = true
 	} else if errors.Is(err, mad.ErrTimeout) && v.support.allows(id) {
-		v.changeSupport().retry[id].Fail(firstOptionalRetry, lastOptionalRetry)
+		changed, retry := v.changeSupport(), [numOptional]pace.Backoff{}
+		if changed.retry != nil {
+			retry = *changed.retry
+		}
+		retry[id].Fail(firstOptionalRetry, lastOptionalRetry)
+		changed.retry = &retry
 	}
 }
 

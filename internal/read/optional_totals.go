@@ -25,8 +25,6 @@ type optionalReading struct {
 	fec    fec
 	groups snapshot.Optional
 	at     [snapshot.NumGroups]window
-	// noBlocks says that only the uncorrectable blocks were wanted, and that there are none.
-	noBlocks bool
 }
 
 // take decodes a group, unless the link's FEC gives the reply another layout.
@@ -52,19 +50,21 @@ func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
 
 // addOptional takes a reading of a port's optional counters.
 func (p *port) addOptional(r *optionalReading) {
+	// A port that has been read since its link came up, and has nothing to show for it, had no blocks.
+	hadNone := p.fec != unknownFEC && p.optional == nil
 	p.fec = r.fec
-	if p.optional == nil && r.groups != (snapshot.Optional{}) {
+	if r.groups == (snapshot.Optional{}) {
+		return
+	}
+	if p.optional == nil {
 		p.optional = &optionalTotals{}
 	}
 	for _, group := range r.groups {
 		if group != nil {
-			group.FromZero = p.hadNoBlocks
+			group.FromZero = hadNone
 		}
 	}
-	p.hadNoBlocks = p.hadNoBlocks || r.noBlocks
-	if p.optional != nil {
-		p.optional.add(r)
-	}
+	p.optional.add(r)
 }
 
 // optionalTotals is a port's optional counters. Nil has none.
@@ -145,7 +145,7 @@ func following(last, now *snapshot.GroupReading) *snapshot.GroupReading {
 	if last == nil {
 		return now
 	}
-	now.Carried = slices.Clone(last.Carried)
+	now.Carried, now.FromZero = slices.Clone(last.Carried), last.FromZero
 	for i, before := range last.Values {
 		switch {
 		case now.Have>>i&1 == 0:

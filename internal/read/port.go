@@ -8,6 +8,8 @@ import (
 	"pmdaib/mad"
 )
 
+// A port takes 384 bytes, which is one of the allocator's sizes. The next would add 9 MB to the largest fabric.
+
 // port is the working copy of a snapshot's port, and the totals behind it. A
 // port that is both configured and discovered is one port with two roles.
 type port struct {
@@ -34,21 +36,18 @@ type port struct {
 	lastSeen instant
 
 	slot int32
-	// lost and cleared are those of snapshot.Status, for the next sweep.
-	lost    mad.CounterSet
-	cleared bool
+	// lost is that of snapshot.Status, for the next sweep.
+	lost mad.CounterSet
 
-	roles role
 	// quietCheck is the sweep after which the link was last looked at for being quiet, or 0.
 	quietCheck uint16
+	roles      role
 	// mayBeForeign says that the node has been found at another LID since the last reading.
 	mayBeForeign bool
 	// checkLink asks for a look at the link's state. linkInDoubt also withholds that state meanwhile.
 	checkLink, linkInDoubt bool
 	downShownBy            witnessOfFlap
 	fec                    fec
-	// hadNoBlocks says that it has been seen without an uncorrectable FEC block.
-	hadNoBlocks bool
 
 	// totals comes last, since the garbage collector stops at the last pointer.
 	totals totals

@@ -162,7 +162,7 @@ func (c *Collector) record(start time.Time, complete bool) {
 			since = previous
 		}
 		port.totals.describe(since, origin, counters)
-		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.cleared, port.optional.readSince(since)
+		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.totals.cleared, port.optional.readSince(since)
 		counters.Tick = port.node.tick()
 		if port.Foreign { // Its traffic is its own collector's to tell.
 			counters.Known, counters.Read, counters.At = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed, port.totals.last.narrowAt.middle()-origin
@@ -171,7 +171,7 @@ func (c *Collector) record(start time.Time, complete bool) {
 			counters.Read, counters.Groups = 0, 0
 		}
 		if complete && counters.Read != 0 {
-			port.lost, port.cleared = counters.Saturated, false
+			port.lost, port.totals.cleared = counters.Saturated, false
 		}
 		if optional := port.optional.snapshot(); optional != nil {
 			if s.optional == nil {

@@ -25,8 +25,7 @@ type totals struct {
 	inBytes              bool           // the data counters are not in mad.DataUnit
 	fromFiles            bool           // the last values came from sysfs
 	hasDowned            bool           // LinkDowned has been read, which a fetch from sysfs need not do
-	// The next reading of these comes from other hardware counters, and only sets the start.
-	rebaseNarrow, rebaseWide mad.CounterSet
+	cleared              bool           // by somebody else, since the last sweep
 }
 
 // carries holds what each total has beyond the hardware's present value.
@@ -36,6 +35,18 @@ type carries struct {
 	// floor holds totals that were served and then found to include another
 	// node's counts. The total stays there until the port's own have caught up.
 	floor [mad.NumCounters]uint64
+	rebasing
+}
+
+// rebasing holds the counters whose next reading comes from other hardware counters, and only sets the start.
+type rebasing struct{ rebaseNarrow, rebaseWide mad.CounterSet }
+
+// takeRebasing returns what is to be rebased, and forgets the part that is now being read.
+func (t *totals) takeRebasing(narrow, wide mad.CounterSet) (due rebasing) {
+	if c := t.carries; c != nil {
+		due, c.rebasing = c.rebasing, rebasing{c.rebaseNarrow &^ narrow, c.rebaseWide &^ wide}
+	}
+	return due
 }
 
 func (t *totals) ownCarries() *carries {
@@ -182,21 +193,21 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 }
 
 func (t *totals) addNarrow(values *[mad.NumNarrowCounters]uint32, foreign mad.CounterSet) (cleared mad.CounterSet) {
-	if *values == t.last.narrow && t.rebaseNarrow == 0 {
+	rebase := t.takeRebasing(t.sources.narrow, 0).rebaseNarrow
+	if *values == t.last.narrow && rebase == 0 {
 		return 0
 	}
 	t.narrowFull &^= t.sources.narrow
 	for counter := range t.sources.narrow.All() {
 		before, now := uint64(t.last.narrow[counter]), uint64(values[counter])
-		if now < before || t.rebaseNarrow.Has(counter) {
-			cleared |= t.carryOver(counter, &t.ownCarries().narrow[counter], before, now, t.rebaseNarrow, foreign)
+		if now < before || rebase.Has(counter) {
+			cleared |= t.carryOver(counter, &t.ownCarries().narrow[counter], before, now, rebase, foreign)
 		}
 		if now == mad.PortCounters.Fields[counter].Max() {
 			t.narrowFull |= 1 << counter
 		}
 		t.last.narrow[counter] = values[counter]
 	}
-	t.rebaseNarrow &^= t.sources.narrow
 	return cleared
 }
 
@@ -212,10 +223,11 @@ func (t *totals) addWide(values *[mad.NumCounters]uint64, counters, foreign mad.
 			}
 			continue
 		}
-		if now < before || t.rebaseWide.Has(counter) {
-			cleared |= t.carryOver(counter, &t.ownCarries().wide[counter], before, now, t.rebaseWide, foreign)
+		rebase := t.takeRebasing(0, 1<<counter).rebaseWide
+		if now < before || rebase.Has(counter) {
+			cleared |= t.carryOver(counter, &t.ownCarries().wide[counter], before, now, rebase, foreign)
 		}
-		kept[counter], t.rebaseWide = now, t.rebaseWide&^(1<<counter)
+		kept[counter] = now
 	}
 	t.last.wide = wideValuesOf(&kept)
 	return cleared
@@ -266,7 +278,7 @@ func (t *totals) standInForWide(counter mad.Counter) {
 	if wide, narrow := t.wideTotal(counter), t.narrowTotal(counter); wide > narrow {
 		t.ownCarries().narrow[counter] += wide - narrow
 	}
-	t.rebaseWide |= 1 << counter
+	t.ownCarries().rebaseWide |= 1 << counter
 }
 
 // byMAD reports whether the last values came from MADs.
@@ -280,10 +292,10 @@ func (t *totals) rebase(counters mad.CounterSet) {
 		if t.total(counter) == 0 {
 			continue
 		}
-		t.rebaseNarrow |= 1 << counter
+		t.ownCarries().rebaseNarrow |= 1 << counter
 		// While traffic comes from the narrow form, any wide value is left from an earlier spell of sysfs.
 		if !mad.TrafficCounters.Has(counter) || t.sources.narrow.Has(counter) || t.last.wide.of(counter) == 0 {
-			t.rebaseWide |= 1 << counter
+			t.ownCarries().rebaseWide |= 1 << counter
 		}
 	}
 	t.narrowFull &^= counters

@@ -131,7 +131,7 @@ func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 			assert.Empty(s, latest().Optional, "a link without any costs no memory")
 
 			rebooted.Peer().Node.Reboot()
-			addBlocks(rebooted, 5)
+			addBlocks(rebooted, 500)
 			addBlocks(port, 1)
 			time.Sleep(inTurn)
 			evidence := s.expect(linkID(finding.LinkErrors, port))[0].Evidence[0]

@@ -177,14 +177,14 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 	switch {
 	case !known || total == 0:
 		return false
+	case from != before.at && now.port.Changed >= from.Unix(): // The link has retrained since the last turn.
+		return false
 	case !wasKnown:
 		return c.passesAsOld(l, key, total, now)
 	case symptom == finding.Flaps && now.restartedSince(before):
 		delete(c.tallies, key)
 		return false
 	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):
-		return false
-	case from != before.at && now.port.Changed >= from.Unix():
 		return false
 	case symptom == finding.Recoveries && total == earlier+1 && now.port.Link != before.port.Link: // That is how a link changes its rate.
 		return false
