@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +14,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -175,6 +177,20 @@ func TestWhatIsMerelyBusyIsNoRoot(t *testing.T) {
 		time.Sleep(lasting)
 		s.expect(s.rootAt("node6"))
 	})
+	congested(t, "two full ports, of which one entrance shows the root", func(s *site) {
+		s.incast("node2", "node3 node4")
+		s.measure("node5", 1, 0)
+		s.measure("leaf1:2", 1, 0)
+		time.Sleep(lasting)
+		s.expect(s.rootAt("node2"))
+	})
+	congested(t, "a stream at full rate beside bursts", func(s *site) {
+		s.incast("node5", "node4")
+		s.measure("node2", 0.2, 0.4)
+		s.measure("leaf1:2", 0.6, 0)
+		time.Sleep(lasting)
+		s.expect(s.rootIn("leaf1"))
+	})
 	congested(t, "either side of the threshold", func(s *site) {
 		s.measure("leaf1:1", 0.5, 0.19)
 		s.measure("leaf1:2", 0.5, 0.21)
@@ -213,6 +229,20 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 		}
 		s.expect(s.rootIn("leaf2"))
 	})
+	congested(t, "a root that moves and then stays", func(s *site) {
+		time.Sleep(sweep - 4*time.Second)
+		for _, to := range []string{"node6", "node7", "node8", "node8"} {
+			flows := s.slowReceiver(to, "node2")
+			time.Sleep(sweep)
+			flows.Stop()
+		}
+		s.expect(s.rootAt("node8"))
+	})
+	congested(t, "more ticks than there can be", func(s *site) {
+		s.measure("leaf1:1", 0.2, 3)
+		time.Sleep(lasting)
+		assert.NotEmpty(s, evidence(s.expect(s.rootAt("node2"))[0], "root_overrun"))
+	})
 	congested(t, "a switch without XmitWait", func(s *site) {
 		s.fabric.Node("leaf2").SetModel(sim.ModelOld)
 		s.collect()
@@ -244,6 +274,25 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 		s.fabric.Port("node6").SetIntake(0.5)
 		time.Sleep(lasting)
 		s.expect(append(unseen, s.rootAt("node6"))...)
+	})
+}
+
+func TestCongestionEverywhereListsOnlyTheNearestVictims(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "a random ring", fatTree(1000), func(s *site) {
+		s.fabric.SetLoad(0)
+		s.forgetful = true
+		s.collect()
+		hosts := s.fabric.Hosts()
+		rand.New(rand.NewPCG(1, 1)).Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
+		s.fabric.StartFlows(sim.Ring(1, hosts...)...)
+		time.Sleep(lasting)
+		victims := 0.0
+		for _, f := range s.open() {
+			victims += evidence(f, "victims")[0]
+		}
+		assert.LessOrEqual(s, victims, 10_000.0)
+		assert.Contains(s, describe(s.open()), "only the nearest")
 	})
 }
 
