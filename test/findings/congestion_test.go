@@ -198,7 +198,7 @@ func TestWhatIsMerelyBusyIsNoRoot(t *testing.T) {
 		s.expect(s.rootAt("leaf1:2"))
 	})
 	congested(t, "two sweeps, again and again", func(s *site) {
-		time.Sleep(sweep - 4*time.Second) // A sweep has just begun.
+		time.Sleep(sweep - 4*time.Second) // A sweep is about to begin.
 		for range 3 {
 			flows := s.slowReceiver("node6", "node2")
 			time.Sleep(2 * sweep)
@@ -236,6 +236,7 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 			time.Sleep(sweep)
 			flows.Stop()
 		}
+		time.Sleep(time.Second)
 		s.expect(s.rootAt("node8"))
 	})
 	congested(t, "more ticks than there can be", func(s *site) {
@@ -279,7 +280,7 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 
 func TestCongestionEverywhereListsOnlyTheNearestVictims(t *testing.T) {
 	testenv.Slow(t)
-	run(t, "a random ring", fatTree(1000), func(s *site) {
+	run(t, "a random ring", fatTree(2500), func(s *site) {
 		s.fabric.SetLoad(0)
 		s.forgetful = true
 		s.collect()
