@@ -54,6 +54,7 @@ type Metrics struct {
 	// numericGUIDs is set where PCP's own agent gave GUIDs as numbers.
 	numericGUIDs                bool
 	fabricNumbers, groupNumbers *store.Numbers
+	deviceNumbers               *store.Numbers
 	driverIndexes               map[inDomSerial]*driverIndex
 	samples                     []snapshot.Sample // of the last fetch, for reuse
 	findingList                 findingList
@@ -69,6 +70,7 @@ func New(domain uint32, pcp pmda.Config, log *zap.Logger) *Metrics {
 	numbers := func(serial inDomSerial) *store.Numbers { return store.NewNumbers(pcp.CachePath(m.inDom(serial)), log) }
 	m.Adapters, m.Ports, m.FabricPorts = numbers(adapterInDom), numbers(portInDom), numbers(fabricPortInDom)
 	m.fabricNumbers, m.groupNumbers = numbers(fabricInDom), numbers(groupInDom)
+	m.deviceNumbers = numbers(deviceInDom)
 	m.driverIndexes = map[inDomSerial]*driverIndex{
 		adapterDriverInDom: {numbers: numbers(adapterDriverInDom), appendFolders: appendAdapterFolders},
 		portDriverInDom:    {numbers: numbers(portDriverInDom), appendFolders: appendPortFolders},

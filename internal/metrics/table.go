@@ -35,6 +35,10 @@ const (
 	recentCluster
 	stallCluster
 	jobCluster
+	diagnosticCluster
+	fabricDiagnosticCluster
+	deviceCluster
+	fabricDeviceCluster
 )
 
 // inDomSerial numbers an instance domain, as permanently as a cluster.
@@ -160,6 +164,8 @@ var metricTable = sync.OnceValue(func() *table {
 			topMetrics(),
 			findingMetrics(),
 			recentMetrics(),
+			jobMetrics(),
+			diagnosticMetrics(),
 		),
 		byID:    map[metricID]*metric{},
 		domains: map[inDomSerial]*instanceDomain{},
@@ -175,6 +181,8 @@ var metricTable = sync.OnceValue(func() *table {
 		groupDomains(),
 		topDomains(),
 		findingDomains(),
+		jobDomains(),
+		deviceDomains(),
 	) {
 		t.domains[domain.serial] = &domain
 	}

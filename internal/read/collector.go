@@ -94,7 +94,7 @@ func (c *Collector) close() {
 	c.unlocked(c.goroutines.Wait)
 	delete(c.claims, c)
 	c.forget()
-	c.collector = nil
+	c.collector, c.registers = nil, nil
 }
 
 // apply changes the config. The name map and the baseline are read again.

@@ -12,7 +12,6 @@ import (
 // diagnosticWatch joins a collector to package diagnostics. It implements [diagnostics.Fabric].
 type diagnosticWatch struct {
 	*Collector
-	reader   diagnostics.Reader
 	every    time.Duration
 	cancel   context.CancelFunc
 	readings snapshot.Diagnostics
@@ -22,20 +21,21 @@ type diagnosticWatch struct {
 func (c *Collector) applyDiagnostics() {
 	every, w := c.config.Diagnostics, c.diagnostics
 	switch {
-	case w != nil && w.every == every:
+	case w == nil && every == 0 || w != nil && w.every == every:
 		return
 	case w != nil:
 		w.cancel()
-	case every != 0:
+	default:
 		w = &diagnosticWatch{Collector: c, readings: snapshot.Diagnostics{}}
 	}
-	c.diagnostics = nil
-	if every != 0 {
-		var ctx context.Context
-		ctx, w.cancel = context.WithCancel(c.life)
-		c.diagnostics, w.every = w, every
-		c.goroutines.Go(func() { w.reader.Watch(ctx, w, every) })
+	if every == 0 {
+		c.diagnostics, c.registers = nil, nil
+		return
 	}
+	ctx, cancel := context.WithCancel(c.life)
+	c.diagnostics, w.every, w.cancel = w, every, cancel
+	reader := c.ownRegisters()
+	c.goroutines.Go(func() { reader.Watch(ctx, w, every) })
 }
 
 func (w *diagnosticWatch) Publish(readings snapshot.Diagnostics) {

@@ -33,6 +33,7 @@ type poller struct {
 	uncounted uncounted
 	levels    levels
 	linkTable linkTable
+	registers *registers // nil until one is wanted
 	// typical is the median round trip of its nodes, or 0.
 	typical time.Duration
 	// Retries of silent nodes have a queue of their own, so that they hold up nothing else.

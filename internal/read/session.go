@@ -101,6 +101,9 @@ func (m *Monitor) Departed(connection int32) {
 // The counters come last, so that nothing slow can age them.
 func (s Session) Read(ctx context.Context, request *snapshot.Request) {
 	m, anyOnTheSpot := s.monitor, len(request.Ports) > 0
+	if request.Adapters != nil {
+		m.readAdapters(ctx, request.Adapters)
+	}
 	var fabrics []fabricRead
 	for i := range request.Fabrics {
 		fabrics = append(fabrics, m.uplinks[request.Fabrics[i].From.Via].collector.chooseWays(request.Client, &request.Fabrics[i]))

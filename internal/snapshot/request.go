@@ -8,6 +8,18 @@ type Request struct {
 	Samples []Sample
 	Needs   Needs
 	Fabrics []FabricRequest
+	// Adapters is nil unless a metric needs vendor MADs.
+	Adapters *AdapterRequest
+}
+
+// AdapterRequest is the registers of some local ports.
+type AdapterRequest struct {
+	// Wants is asked about each local port.
+	Wants func(*HostPort) bool
+	// Links is the bit errors, the margins and the reason for the last fall.
+	Modules, Links, Health bool
+	// Readings is filled in, by the port's instance.
+	Readings map[int32]*Device
 }
 
 // Client names a series of fetches, in which no total may fall.
