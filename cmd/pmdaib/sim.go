@@ -50,6 +50,7 @@ libumad2sim. Lines on standard input change the fabric; help lists them.`,
 	flags.StringVar(&options.Loss, "loss", "0%", "`percentage` of queries that go unanswered")
 	flags.StringVar(&options.Model, "model", sim.ModelBySpeed, "device `model` of every node: "+sim.ModelBySpeed+", "+console.ModelNames())
 	flags.BoolVar(&options.Plant, "plant", false, "plant a hot link, a bad cable and a congested port")
+	flags.StringVar(&options.ReplayPath, "replay", "", "answer vendor MADs as the devices in this `file` from check --capture did")
 	flags.Uint64Var(&options.Seed, "seed", 1, "`number` that decides every random choice")
 	return command
 }

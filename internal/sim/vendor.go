@@ -46,7 +46,8 @@ type device struct {
 	chip, peak  float64
 	fans        [Fans + 1]uint16
 	bootedAt    time.Duration
-	phys        []phy // by port number
+	phys        []phy     // by port number
+	recording   recording // nil unless it replays a real device
 	stats       VendorStats
 	busyUntil   time.Time
 }
@@ -165,6 +166,8 @@ func (n *Node) answerVendor(header mad.Header, message *[mad.Size]byte) (mad.Sta
 		return mad.StatusBadVersion, true
 	case header.Method != mad.MethodGet:
 		return mad.StatusUnsupportedAttribute, true
+	case d.recording != nil:
+		return d.recording.answer(header, data)
 	case header.Attribute == mad.AttrGeneralInfo:
 		n.putGeneralInfo(data)
 		return 0, true

@@ -18,6 +18,8 @@ type Options struct {
 	ConfigPath string
 	// Ibsim is "" for this machine's devices, or for the simulator of the registered agent if it has one.
 	Ibsim string
+	// CapturePath, if set, has the replies to vendor MADs saved there, in place of the checks of the devices and of pmcd.
+	CapturePath string
 
 	// open replaces [attach.Source.Open], for an adapter that no simulator can stand for.
 	open func(*attach.Source, *host.Port) (*attach.Conn, error)
@@ -47,8 +49,12 @@ func Run(ctx context.Context, options Options, out io.Writer) (problems int, err
 	}
 
 	key := c.checkConfig(ctx, pcp, agent)
-	c.checkDevices(ctx, key, agent)
-	if ctx.Err() == nil {
+	if options.CapturePath != "" {
+		c.capture(ctx, key, agent)
+	} else {
+		c.checkDevices(ctx, key, agent)
+	}
+	if ctx.Err() == nil && options.CapturePath == "" {
 		c.checkPMCD(ctx, agent, pcpErr)
 	}
 	if err := ctx.Err(); err != nil {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"syscall"
 
+	"pmdaib/internal/capture"
 	"pmdaib/internal/device/ibsim"
 	"pmdaib/internal/fabric"
 	simulator "pmdaib/internal/sim"
@@ -34,7 +35,9 @@ type Options struct {
 	RoundTrip, Load, Loss, Model string
 	// Plant adds a hot link, a bad cable and a congested port.
 	Plant bool
-	Seed  uint64
+	// ReplayPath is a capture. Alone it gives the fabric too.
+	ReplayPath string
+	Seed       uint64
 }
 
 // Run serves the fabric until ctx ends or the console, which reads from in, quits.
@@ -80,6 +83,24 @@ func Run(ctx context.Context, options Options, in io.Reader, out io.Writer, warn
 }
 
 func (o Options) build() (*simulator.Fabric, error) {
+	if o.ReplayPath == "" {
+		return o.shape()
+	}
+	devices, err := capture.Load(o.ReplayPath)
+	if err != nil {
+		return nil, err
+	}
+	if o.TopologyPath == "" && !o.Generate {
+		return simulator.FromCapture(devices), nil
+	}
+	simulated, err := o.shape()
+	if err == nil && simulated.Replay(devices) == 0 {
+		return nil, fmt.Errorf("the fabric has none of the models in %s; give --replay alone", o.ReplayPath)
+	}
+	return simulated, err
+}
+
+func (o Options) shape() (*simulator.Fabric, error) {
 	switch {
 	case o.TopologyPath != "":
 		topology, err := fabric.Load(o.TopologyPath)
