@@ -61,6 +61,7 @@ or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
 	flags.BoolVarP(&d.options.Full, "full", "f", false, "add each port's speed, width and VLCap codes")
 	flags.BoolVar(&d.options.JSON, "json", false, "print the topology, the differences or the mismatches as JSON")
 	flags.BoolVar(&d.options.Graphviz, "graphviz", false, "print the topology as a Graphviz graph")
+	flags.BoolVar(&d.options.Slurm, "slurm", false, "print the topology as Slurm's topology.conf")
 	flags.StringVar(&d.options.NamesPath, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
 	flags.StringVar(&d.options.CachePath, "cache", "", "also save the topology to a `file`, in ibnetdiscover's binary form")
 	flags.StringVar(&d.options.LoadPath, "load-cache", "", "take the topology from a saved `file`, not from the fabric")
@@ -95,7 +96,7 @@ func (d *discoverFlags) check(command *cobra.Command, args []string) (err error)
 	plans := len(d.options.PlanPaths) > 0
 	d.options.AsPlan, d.options.OutputPath = d.planOutput != "", d.planOutput
 	forms := 0
-	for _, chosen := range []bool{d.options.Ports, d.listedTypes() != nil, d.options.Graphviz, d.options.AsPlan, d.options.JSON || diffs || plans} {
+	for _, chosen := range []bool{d.options.Ports, d.listedTypes() != nil, d.options.Graphviz, d.options.Slurm, d.options.AsPlan, d.options.JSON || diffs || plans} {
 		if chosen {
 			forms++
 		}
@@ -109,7 +110,7 @@ func (d *discoverFlags) check(command *cobra.Command, args []string) (err error)
 	case slices.Contains(d.options.PlanPaths, ""):
 		return errors.New("--plan needs a file name")
 	case forms > 1, diffs && plans:
-		return errors.New("choose one of -p, a list of nodes, --graphviz, --write-plan, --json, --diff and --plan; only --json goes with either of the last two")
+		return errors.New("choose one of -p, a list of nodes, --graphviz, --slurm, --write-plan, --json, --diff and --plan; only --json goes with either of the last two")
 	case len(args) > 0 && (plans || d.options.AsPlan):
 		return fmt.Errorf("--plan and --write-plan each take one file; to use a saved topology, give it as --load-cache %s", args[0])
 	case len(args) > 1:

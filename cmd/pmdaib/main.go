@@ -60,6 +60,7 @@ func newRootCommand() *cobra.Command {
 		newPerfqueryCommand(),
 		newReportCommand(),
 		newSimCommand(),
+		newTraceCommand(),
 	)
 	return root
 }

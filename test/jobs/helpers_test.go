@@ -65,7 +65,13 @@ func run(t *testing.T, test func(*site)) {
 }
 
 func modernTree() *sim.Fabric {
-	return sim.New(sim.Small().Topology())
+	f := sim.Small()
+	f.SetModel(sim.ModelNew)
+	for _, port := range f.LinkedPorts() {
+		port.SetOffer(mad.Offer{Widths: mad.WidthSet(mad.Width4x), Speeds: 1 << mad.HDR})
+		port.SetLink(mad.Link{Width: mad.Width4x, Speed: mad.HDR})
+	}
+	return f
 }
 
 func (s *site) collect(lines ...string) { s.startCollector(s.collector, lines...) }
@@ -134,7 +140,7 @@ func (s *site) ports(nodes string) (ports []*sim.Port) {
 	names, err := hostlist.Expand(nodes)
 	require.NoError(s, err)
 	for _, port := range s.fabric.Hosts() {
-		if slices.Contains(names, fabric.HostName(port.Node.Name)) {
+		if slices.Contains(names, fabric.HostName(port.Node.Name())) {
 			ports = append(ports, port)
 		}
 	}

@@ -106,10 +106,10 @@ func TestARunningJobHasTheRatesOfTheNewestSweep(t *testing.T) {
 		assert.InDelta(s, from.Stall()/2, e.Stall, 0.01)
 		assert.Greater(s, e.Stall, 0.3)
 
-		from.Node.SetSilence(sim.SilentToAll)
+		from.Node.SetSilence(sim.Silent)
 		time.Sleep(25 * time.Second)
 		assert.Equal(s, 1, s.entry(p).Measured, "a silent port's last rate is not served")
-		from.Node.SetSilence(0)
+		from.Node.SetSilence(sim.Answers)
 		time.Sleep(2 * time.Minute)
 		p.end()
 		time.Sleep(settle)

@@ -1,4 +1,4 @@
-// Package slurm_test runs packaging/slurm-health under a real Slurm.
+// Package slurm_test runs packaging/slurm-health, the following of jobs and topology.conf under a real Slurm.
 package slurm_test
 
 import (
@@ -14,6 +14,7 @@ import (
 
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/testenv"
+	"pmdaib/internal/text/hostlist"
 )
 
 // binaryVariable holds the path of pmdaib, and is set only within the namespaces.
@@ -76,7 +77,9 @@ MpiDefault=none
 MailProg=/bin/true
 SlurmdParameters=config_overrides
 ReturnToService=2
-NodeName=node[02,03,06] NodeHostname=localhost Port=[17001-17003] CPUs=1
+`
+
+const nodeLines = `NodeName=%s NodeHostname=localhost Port=[17001-%d] CPUs=1
 PartitionName=all Nodes=ALL Default=YES State=UP
 `
 
@@ -90,6 +93,14 @@ exit $status
 `
 
 func startCluster(t *testing.T, simulator, hookLines string) *cluster {
+	c := prepareCluster(t, simulator, hookLines, nodes)
+	c.startDaemons(nodes)
+	return c
+}
+
+// prepareCluster starts all but Slurm's own daemons.
+func prepareCluster(t *testing.T, simulator, settings string, nodes []string) *cluster {
+	settings += fmt.Sprintf(nodeLines, hostlist.Fold(nodes), 17000+len(nodes))
 	// A socket's path must be short, which that of t.TempDir is not.
 	dir, err := os.MkdirTemp("", "slurm")
 	require.NoError(t, err)
@@ -97,7 +108,7 @@ func startCluster(t *testing.T, simulator, hookLines string) *cluster {
 	c, script := &cluster{t, dir}, agentFolder(t)
 	require.NoError(t, os.Symlink(os.Getenv(binaryVariable), filepath.Join(filepath.Dir(script), "pmdaib")))
 	for name, text := range map[string]string{
-		"slurm.conf": slurmConf + hookLines, "cgroup.conf": "CgroupPlugin=cgroup/v1\n", "config": "",
+		"slurm.conf": slurmConf + settings, "cgroup.conf": "CgroupPlugin=cgroup/v1\n", "config": "",
 		"munge.key": rand.Text() + rand.Text(), "health": fmt.Sprintf(hook, script, simulator),
 	} {
 		require.NoError(t, os.WriteFile(c.path(name), []byte(strings.ReplaceAll(text, "DIR/", dir+"/")), 0o700))
@@ -113,11 +124,14 @@ func startCluster(t *testing.T, simulator, hookLines string) *cluster {
 		_, err := os.Stat(c.path("munge.socket"))
 		return err == nil
 	}), "munged did not start")
+	return c
+}
+
+func (c *cluster) startDaemons(nodes []string) {
 	c.start("slurmctld", "-D")
 	for _, node := range nodes {
 		c.start("slurmd", "-D", "-N", node)
 	}
-	return c
 }
 
 func (c *cluster) path(name string) string { return filepath.Join(c.dir, name) }

@@ -44,8 +44,8 @@ type Options struct {
 
 	// At most one of these chooses a form other than ibnetdiscover's report.
 	// Only JSON also applies to a comparison.
-	Ports, JSON, Graphviz bool
-	NodeTypes             []mad.NodeType
+	Ports, JSON, Graphviz, Slurm bool
+	NodeTypes                    []mad.NodeType
 	// Full adds each port's speed, width and VLCap codes.
 	Full bool
 	// OutputPath names a file that takes the topology. Empty or "-" means standard output.
@@ -180,6 +180,8 @@ func (c *Command) write(w io.Writer, topology *fabric.Topology, style fabric.Sty
 		return topology.WriteNodes(w, style, c.NodeTypes...)
 	case c.JSON:
 		return topology.WriteJSON(w, style)
+	case c.Slurm:
+		return c.writeForSlurm(w, topology, style.Names)
 	case c.Graphviz:
 		return topology.WriteGraphviz(w, style)
 	}

@@ -64,31 +64,12 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*fi
 }
 
 func ask(ctx context.Context, target query.Target, question Question) (answers []*served.Answer, _ error) {
-	client, err := target.Dial(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer client.Close()
-	first, err := askOne(ctx, client, question)
-	if err != nil || target.Fabric != "" {
-		return []*served.Answer{first}, err
-	}
-	names, err := client.Fabrics(ctx)
-	if err != nil {
-		return nil, err
-	}
-	answers = append(answers, first)
-	for _, name := range names[min(1, len(names)):] {
-		if err := client.UseFabric(ctx, name); err != nil {
-			return nil, err
-		}
+	err := target.EachFabric(ctx, func(client *fe.Client) error {
 		answer, err := askOne(ctx, client, question)
-		if err != nil {
-			return nil, err
-		}
 		answers = append(answers, answer)
-	}
-	return answers, nil
+		return err
+	})
+	return answers, err
 }
 
 func askOne(ctx context.Context, client *fe.Client, question Question) (*served.Answer, error) {

@@ -55,6 +55,7 @@ func newQueries(options Options, state store.Folder) *queries {
 	q.server = fe.NewServer(func() []*fe.Fabric { return *q.fabrics.Load() }, q.log)
 	q.server.Handle(web.Attribute, reportHandler(options.Ibsim != ""))
 	health.Offer(q.server, q.watcherOf, q.allWatchers)
+	health.OfferLinks(q.server, q.watcherOf)
 	jobs.Offer(q.server, q.jobs.Load, q.watcherOf)
 	return q
 }

@@ -1,0 +1,142 @@
+package jobs
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/finding"
+	"pmdaib/internal/serve/health"
+	"pmdaib/internal/serve/jobs"
+	"pmdaib/internal/sim"
+	"pmdaib/mad"
+)
+
+func kindsOf(answer *health.Answer) (kinds []finding.Kind) {
+	for _, f := range answer.Findings {
+		kinds = append(kinds, f.Kind)
+	}
+	return kinds
+}
+
+func TestAJobHasTheFindingsOfItsLinksWhileItRan(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect("hold = 1m")
+		earlier := s.start("node[02,05]", 0.1)
+		time.Sleep(30 * time.Second)
+		earlier.end()
+		crosses, beside, elsewhere := s.start("node[02,05]", 0.1), s.start("node[06-07]", 0.1), s.start("node[03,09]", 0.1)
+		time.Sleep(30 * time.Second)
+		uplink := s.fabric.Port("leaf2:7")
+		uplink.SetRate(mad.SymbolErrors, 5)
+		time.Sleep(30 * time.Second)
+		for p, want := range map[*planted]int{crosses: 1, beside: 0, elsewhere: 0} {
+			assert.Equal(s, want, s.entry(p).Findings, p.Nodes)
+			assert.True(s, s.entry(p).FindingsKnown)
+			assert.Len(s, s.health(p).Findings, want, p.Nodes)
+			p.end()
+		}
+		uplink.SetRate(mad.SymbolErrors, 0)
+		time.Sleep(2 * remembered)
+		s.stop()
+		s.collect()
+
+		answer := s.health(crosses)
+		require.Equal(s, []finding.Kind{finding.LinkErrors}, kindsOf(answer))
+		assert.Contains(s, answer.Findings[0].Text, "leaf2 port 7")
+		assert.Equal(s, finding.Verdict(finding.Warning), answer.Verdict)
+		for _, p := range []*planted{earlier, beside, elsewhere} {
+			assert.Equal(s, finding.Healthy, s.health(p).Verdict, p.Nodes)
+		}
+		_, err := s.tracker.Health(s.Context(), s.watchers[0], jobs.HealthQuestion{Job: "17"})
+		assert.EqualError(s, err, `the collector knows of no job "17" that has run`)
+	})
+}
+
+func TestTheFaultThatKilledAJobIsAmongItsFindings(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect()
+		p := s.start("node[02-03]", 0.1)
+		assert.Equal(s, finding.Healthy, s.health(p).Verdict, "a job that is in no list yet is waited for")
+		time.Sleep(time.Until(s.watchers[0].Snapshot().LastSweep().Start.Add(31 * time.Second)))
+		s.fabric.Port("node03").Pull()
+		p.end()
+		time.Sleep(2 * settle)
+		assert.Equal(s, []finding.Kind{finding.LinkDown}, kindsOf(s.health(p)))
+		assert.True(s, s.record(p).Final)
+	})
+}
+
+// feedersOf returns the numbers of the other jobs that fed the one congestion, and whether the job itself did.
+func feedersOf(s *site, p *planted) (others []uint32, itself bool) {
+	s.Helper()
+	answer := s.health(p)
+	require.Equal(s, []finding.Kind{finding.Congestion}, kindsOf(answer))
+	for _, figure := range answer.Findings[0].Evidence {
+		itself = itself || figure.Name == "fed_by_itself"
+		if figure.Name == "fed_by_job" {
+			others = append(others, uint32(figure.Value))
+		}
+	}
+	return others, itself
+}
+
+// viaSpine1 sends all traffic between leaves by one spine, so that it shares its links.
+func viaSpine1(s *site) {
+	for _, leaf := range []string{"leaf1", "leaf2", "leaf3"} {
+		for _, host := range s.fabric.Hosts() {
+			if node := s.fabric.Node(leaf); host.Peer().Node != node {
+				node.SetRoute(host, 7)
+			}
+		}
+	}
+}
+
+func TestAJobLearnsWhichOtherFedItsCongestion(t *testing.T) {
+	run(t, func(s *site) {
+		viaSpine1(s)
+		s.collect()
+		port := s.fabric.Port
+		port("node05").SetIntake(0.1)
+		feeder := s.startWith("node[02,05,09]", sim.Incast(port("node05"), port("node02"), port("node09")))
+		victim := s.startWith("node[03,06]", []sim.Flow{{From: port("node03"), To: port("node06"), Load: 0.5}})
+		apart := s.start("node[11-12]", 0.5)
+		time.Sleep(2 * time.Minute)
+		feeder.end()
+		victim.end()
+		time.Sleep(30 * time.Second)
+		later := s.start("node[03,05]", 0.01)
+		time.Sleep(settle)
+
+		others, itself := feedersOf(s, victim)
+		assert.Equal(s, []uint32{feeder.Number}, others)
+		assert.False(s, itself)
+		others, itself = feedersOf(s, feeder)
+		assert.Empty(s, others, "a victim is no feeder")
+		assert.True(s, itself)
+		assert.Empty(s, s.health(apart).Findings)
+		require.Len(s, s.watchers[0].Board().Open, 1)
+		assert.Empty(s, s.health(later).Findings, "the congestion had eased, though its finding is still open")
+		assert.Zero(s, s.entry(later).Findings)
+	})
+}
+
+func TestTheFeedersOfAFullUplinkAreTheJobsThatCrossIt(t *testing.T) {
+	run(t, func(s *site) {
+		viaSpine1(s)
+		s.collect()
+		port := s.fabric.Port
+		flow := func(from, to string, load float64) sim.Flow {
+			return sim.Flow{From: port(from), To: port(to), Load: load}
+		}
+		one := s.startWith("node[02,05]", []sim.Flow{flow("node02", "node05", 1)})
+		two := s.startWith("node[09,06]", []sim.Flow{flow("node09", "node06", 1)})
+		victim := s.startWith("node[03,10]", []sim.Flow{flow("node03", "node10", 0.3)})
+		time.Sleep(2 * time.Minute)
+		others, itself := feedersOf(s, victim)
+		assert.ElementsMatch(s, []uint32{one.Number, two.Number}, others)
+		assert.False(s, itself)
+	})
+}
