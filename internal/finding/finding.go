@@ -41,7 +41,7 @@ type Finding struct {
 	Text   string `json:"text"`
 	Advice string `json:"advice"`
 
-	// Behind holds up to [MaxBehind] of the nodes that the fault has cut off.
+	// Behind holds up to [MaxBehind] of the nodes that the fault has cut off or, with congestion, holds up.
 	Behind []End `json:"behind,omitempty"`
 	// Fabric is the collector's own port, as DEV:PORT.
 	Fabric string `json:"fabric,omitempty"`
@@ -80,6 +80,10 @@ type End struct {
 	// Label is what the port is called on the front panel, if that is not its number.
 	Label string      `json:"label,omitempty"`
 	Role  fabric.Role `json:"type,omitempty"`
+	// Vendor, Part and Serial are those of the cable in the port, where that has been read.
+	Vendor string `json:"vendor,omitempty"`
+	Part   string `json:"part,omitempty"`
+	Serial string `json:"serial,omitempty"`
 }
 
 // EndOf returns the end for a port of a topology.

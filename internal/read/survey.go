@@ -9,6 +9,8 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/read/diagnostics"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
 	"pmdaib/mad"
@@ -16,9 +18,35 @@ import (
 
 // Survey discovers and sweeps a fabric once, as a collector would, for a command
 // that needs none. It reads every port of each switch, clears nothing and stores nothing.
+// It reads the diagnostics too if the settings ask for them.
 func Survey(ctx context.Context, uplink *attach.Conn, settings *config.Config) (*snapshot.Fabric, error) {
+	if settings.Diagnostics == 0 {
+		return sweepOnce(ctx, uplink, settings)
+	}
+	return SurveyWithCables(ctx, uplink, settings, func(*fabric.Port, fabric.Names) bool { return true })
+}
+
+// SurveyWithCables is Survey with the diagnostics of the ports that are picked, and of their far ends.
+func SurveyWithCables(ctx context.Context, uplink *attach.Conn, settings *config.Config, picks func(*fabric.Port, fabric.Names) bool) (*snapshot.Fabric, error) {
+	swept, err := sweepOnce(ctx, uplink, settings)
+	if err != nil || !swept.Reachable {
+		return swept, err
+	}
+	f, cfg := *swept, *swept.Config
+	f.Config, cfg.Diagnostics = &cfg, cfg.Sweep // Any interval says that they are read.
+	wanted := func(port *fabric.Port) bool {
+		return port != nil && picks(port, f.Discovery.Names)
+	}
+	f.Diagnostics, err = diagnostics.Read(ctx, uplink.Client, f.Discovery.Topology, diagnostics.Options{Ports: func(port *fabric.Port) bool {
+		node := port.Node
+		return (port.Peer != nil || node.IsSwitch()) && !cfg.ExcludeNodes.Match(node.Role(), f.Discovery.Names.Of(node), node.GUID) && (wanted(port) || wanted(port.Peer))
+	}})
+	return &f, err
+}
+
+func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config) (*snapshot.Fabric, error) {
 	cfg, via, log := *settings, config.Via{Device: uplink.Device, Port: uplink.Port}, zap.NewNop()
-	cfg.Fabrics, cfg.Share = []config.Via{via}, config.Share{Index: 1, Count: 1}
+	cfg.Fabrics, cfg.Share, cfg.Diagnostics = []config.Via{via}, config.Share{Index: 1, Count: 1}, 0
 	options := &Options{FabricPorts: store.NewNumbers("", log), EveryPort: true, Swept: func(time.Duration) {}, Log: log}
 	p := newPoller(newCore(), log)
 	var c *Collector

@@ -45,7 +45,7 @@ func (f Folder) PeekHostLinks() ([]Link, error) {
 		return nil, err
 	}
 	defer file.Close()
-	return readLinks(file, linksLimits)
+	return linksFile.read(file)
 }
 
 // Recall returns a port's link, unless its name has passed to other hardware.

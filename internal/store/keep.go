@@ -27,7 +27,7 @@ func Keep(ctx context.Context, changed pace.Signal, log *zap.Logger, save func()
 		start := time.Now()
 		err := save()
 		if err != nil && retry.IsZero() {
-			log.Error("cannot save the links for a restart", zap.Error(err))
+			log.Error("cannot save what is to outlast a restart", zap.Error(err))
 		}
 		rest, retry = max(minRest, restPerSave*time.Since(start)), time.Time{}
 		if err != nil {

@@ -108,13 +108,13 @@ func TestNoCutOrFlippedBitPassesForOtherLinks(t *testing.T) {
 	want := anyLinks(3)
 	_, sound := saved(t, each(want))
 	for i := range sound {
-		_, err := readLinks(bytes.NewReader(sound[:i]), linksLimits)
+		_, err := linksFile.read(bytes.NewReader(sound[:i]))
 		require.Error(t, err, "cut at %d", i)
 
 		flipped := slices.Clone(sound)
 		flipped[i] ^= 1 << (i % 8)
 		// gzip's header has a few bytes that mean nothing here.
-		if got, err := readLinks(bytes.NewReader(flipped), linksLimits); err == nil {
+		if got, err := linksFile.read(bytes.NewReader(flipped)); err == nil {
 			require.Equal(t, want, got, "flipped at %d", i)
 		}
 	}
@@ -122,19 +122,19 @@ func TestNoCutOrFlippedBitPassesForOtherLinks(t *testing.T) {
 
 func TestAFileOverTheLimitsIsRefusedWhole(t *testing.T) {
 	_, content := saved(t, each(anyLinks(3)))
-	unpacking, err := gzip.NewReader(bytes.NewReader(content[len(linksHeader):]))
+	unpacking, err := gzip.NewReader(bytes.NewReader(content[len(linksFile.header):]))
 	require.NoError(t, err)
 	size, err := io.Copy(io.Discard, unpacking)
 	require.NoError(t, err)
 
-	links, err := readLinks(bytes.NewReader(content), limits{links: 3, bytes: size})
+	links, err := list[Link]{linksFile.header, 3, size}.read(bytes.NewReader(content))
 	require.NoError(t, err)
 	assert.Len(t, links, 3)
-	_, err = readLinks(bytes.NewReader(content), limits{links: 2, bytes: size})
+	_, err = list[Link]{linksFile.header, 2, size}.read(bytes.NewReader(content))
 	require.ErrorIs(t, err, fabric.ErrTooLarge)
 	// Some of these end exactly where a link does.
 	for limit := range size {
-		_, err = readLinks(bytes.NewReader(content), limits{links: 3, bytes: limit})
+		_, err = list[Link]{linksFile.header, 3, limit}.read(bytes.NewReader(content))
 		require.ErrorIs(t, err, fabric.ErrTooLarge, "%d bytes", limit)
 	}
 }
@@ -147,8 +147,8 @@ func TestTheLimitsHoldTheLargestFabric(t *testing.T) {
 		Flaps: math.MaxUint32, Changed: 1 << 32, Witness: Witness{true, most, most, most}, Node: end, Peer: end, LastSeen: 1 << 32,
 	}
 	_, content := saved(t, each(slices.Repeat([]Link{largest}, links)))
-	assert.Less(t, int64(len(content)/links*fabric.MaxPorts), linksLimits.bytes)
-	assert.Equal(t, fabric.MaxPorts, linksLimits.links)
+	assert.Less(t, int64(len(content)/links*fabric.MaxPorts), linksFile.mostBytes)
+	assert.Equal(t, fabric.MaxPorts, linksFile.most)
 }
 
 // releasedLinks is what the released sample holds: a local port, a cabled port, and one whose node has left.

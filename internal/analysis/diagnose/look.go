@@ -28,7 +28,9 @@ type look struct {
 	// room is how many more findings of each kind may open, and overflow holds the IDs of those that could not.
 	room     map[finding.Kind]int
 	overflow map[string]finding.Kind
-	due      time.Time
+	// explained holds the IDs of the findings for which another now stands.
+	explained map[string]bool
+	due       time.Time
 
 	losses *losses // nil until it is needed
 }
@@ -37,6 +39,7 @@ func newLook(t *Tracker, f *snapshot.Fabric, input Input) *look {
 	l := &look{
 		Fabric: f, Input: input, tracker: t, topology: f.Discovery.Topology, due: input.Now.Add(longestRest),
 		sighted: map[string]*finding.Finding{}, stillWaiting: map[string]time.Time{}, room: map[finding.Kind]int{}, overflow: map[string]finding.Kind{},
+		explained: map[string]bool{},
 	}
 	l.watching = f.Reachable && l.topology != nil && len(f.Recent) > 0
 	for _, kind := range finding.Kinds {

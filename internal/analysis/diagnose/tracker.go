@@ -22,18 +22,23 @@ type rule struct {
 	mayLast func(*look, *finding.Finding) bool
 	// blindToo has it sighted while nothing can be vouched for.
 	blindToo bool
+	// ofCable has it name its cable, and ofLoss say why its link went down.
+	ofCable, ofLoss bool
 }
 
 var rules = map[finding.Kind]rule{
 	finding.SubnetManager: {sight: sightManagers, mayLast: managersUnknown},
 	finding.SwitchDown:    {sight: sightCutOffSwitches, mayLast: switchMayBeDown},
-	finding.LinkDown:      {sight: sightDeadLinks, mayLast: linkMayBeDown},
+	finding.LinkDown:      {sight: sightDeadLinks, mayLast: linkMayBeDown, ofCable: true, ofLoss: true},
 	finding.NodeSilent:    {sight: sightSilentNodes, mayLast: nodeMayBeSilent},
-	finding.LinkFlapping:  {sight: sightCounts(finding.LinkFlapping)},
-	finding.LinkErrors:    {sight: sightCounts(finding.LinkErrors)},
-	finding.LinkDegraded:  {sight: sightDegradedLinks, mayLast: linkMayBeDegraded},
-	finding.Miscabled:     {sight: sightMiscabling, mayLast: cablingIsHidden},
-	finding.Discards:      {sight: sightCounts(finding.Discards)},
+	finding.LinkFlapping:  {sight: sightCounts(finding.LinkFlapping), ofCable: true, ofLoss: true},
+	finding.LinkErrors:    {sight: sightCounts(finding.LinkErrors), ofCable: true},
+	finding.LinkDegraded:  {sight: sightDegradedLinks, mayLast: linkMayBeDegraded, ofCable: true},
+	finding.Miscabled:     {sight: sightMiscabling, mayLast: cablingIsHidden, ofCable: true},
+	finding.Discards:      {sight: sightCounts(finding.Discards), ofCable: true},
+	finding.BER:           {sight: sightCableFaults(finding.BER), mayLast: cableMayBeFaulty, ofCable: true},
+	finding.Optics:        {sight: sightCableFaults(finding.Optics), mayLast: cableMayBeFaulty, ofCable: true},
+	finding.SwitchHealth:  {sight: sightDeviceHealth, mayLast: deviceMayBeUnwell},
 	finding.Congestion:    congestionRule,
 	finding.Blind:         {sight: sightBlindness, blindToo: true},
 }
@@ -47,6 +52,7 @@ type Tracker struct {
 	// waiting holds when each fault was first sighted that must last before it is a finding.
 	waiting    map[string]time.Time
 	counts     counts
+	cables     cables
 	managers   managers
 	congestion congestion
 	index      index
@@ -74,7 +80,7 @@ func (b *Board) Verdict(findings []*finding.Finding) finding.Verdict {
 
 // New returns a tracker that carries on from what was stored. Both may be nil.
 func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
-	t := &Tracker{open: map[string]*finding.Finding{}, board: &Board{Opened: map[finding.Kind]uint64{}}}
+	t := &Tracker{open: map[string]*finding.Finding{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
 	for _, f := range open {
 		t.open[f.ID] = f
 	}
@@ -117,11 +123,13 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 	input.Now = input.Now.Truncate(time.Millisecond) // This also drops the monotonic clock, which is not stored.
 	l := newLook(t, f, input)
 	t.counts.follow(l)
+	t.cables.follow(l)
 	for _, kind := range finding.Kinds {
-		if rule, known := rules[kind]; known && (l.watching || rule.blindToo) {
+		if rule := rules[kind]; l.watching || rule.blindToo {
 			rule.sight(l)
 		}
 	}
+	l.dropEffects()
 	l.sightOverflow()
 	t.waiting = l.stillWaiting
 
@@ -166,6 +174,12 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 			next.Severity = max(next.Severity, old.Severity)
 		}
 	}
+	if rules[next.Kind].ofCable {
+		l.identify(&next)
+	}
+	if rules[next.Kind].ofLoss {
+		l.explainLoss(&next)
+	}
 	switch {
 	case old == nil || old.Severity != next.Severity || old.Muted != next.Muted:
 		change := finding.Change{At: l.Now, Severity: next.Severity, Muted: next.Muted}
@@ -191,7 +205,7 @@ func sameWords(a, b *finding.Finding) bool {
 func (l *look) ends(f *finding.Finding) (until time.Time, ended bool) {
 	rule, known := rules[f.Kind]
 	switch {
-	case !known || l.Standby:
+	case !known || l.Standby || l.explained[f.ID]:
 	case !f.Seen.IsZero():
 		until = f.Seen.Add(l.hold())
 		return until, !l.Now.Before(until)

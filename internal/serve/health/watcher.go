@@ -16,6 +16,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/pace"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 )
 
 const (
@@ -36,11 +37,13 @@ type Source interface {
 
 // Watcher follows the findings of one fabric. It is safe for concurrent use.
 //
-// It owns one goroutine that looks at snapshots and one that writes the history, both ended by Close.
+// It owns one goroutine that looks at snapshots, one that writes the history and one
+// that saves the records of cables, all ended by Close.
 type Watcher struct {
 	source    Source
 	log       *zap.Logger
 	recorder  *recorder
+	cables    cableFile
 	board     atomic.Pointer[diagnose.Board]
 	stop      func()
 	logFaults rate.Sometimes
@@ -55,6 +58,7 @@ type Watcher struct {
 // Watch starts a watcher, which keeps its history in a file unless the path is "".
 func Watch(source Source, path string, log *zap.Logger) *Watcher {
 	w := &Watcher{source: source, log: log, recorder: newRecorder(path, log), logFaults: rate.Sometimes{Interval: time.Hour}}
+	w.cables = cableFile{path: store.CablesBeside(path), due: pace.NewSignal()}
 	w.board.Store(&diagnose.Board{})
 	ctx, cancel := context.WithCancel(context.Background())
 	var goroutines sync.WaitGroup
@@ -67,6 +71,7 @@ func Watch(source Source, path string, log *zap.Logger) *Watcher {
 		written, end := context.WithCancel(context.Background())
 		defer end()
 		goroutines.Go(func() { w.recorder.keepWriting(written, w.recallLate) })
+		goroutines.Go(func() { store.Keep(written, w.cables.due, log, w.saveCables) })
 		w.keepLooking(ctx)
 	})
 	return w
@@ -80,9 +85,11 @@ func (w *Watcher) Board() *diagnose.Board { return w.board.Load() }
 
 func (w *Watcher) recall(ctx context.Context) {
 	stored := w.recorder.openPatiently(ctx)
+	records := w.cables.load(w.log)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.tracker, w.mutes = diagnose.New(stored.open, stored.memory), compileMutes(stored.mutes)
+	w.tracker.RecallCables(records)
 	w.noteAbsence(stored.memory)
 }
 
@@ -162,6 +169,9 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	w.recorder.add(outcome.Changed...)
 	if len(outcome.Changed) > 0 {
 		w.recorder.wake.Send()
+	}
+	if f.Config.Diagnostics > 0 {
+		w.cables.follow(outcome.Changed, now)
 	}
 	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching {
 		w.remember(now)

@@ -31,6 +31,13 @@ func Offer(server *fe.Server, watcherOf func(*fe.Fabric) *Watcher, all func() []
 		}
 		return w.Answer(question)
 	})
+	cablesQuery.Offer(server, func(_ context.Context, asked *fe.Fabric, question CablesQuestion) (*CablesAnswer, error) {
+		w := watcherOf(asked)
+		if w == nil {
+			return nil, errReloading
+		}
+		return w.Cables(question)
+	})
 	muteQuery.Offer(server, func(ctx context.Context, _ *fe.Fabric, request MuteRequest) (*MuteReply, error) {
 		if len(request.Targets) > 0 && !fe.FromRoot(ctx) {
 			return nil, errNotRoot

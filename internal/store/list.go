@@ -1,0 +1,97 @@
+package store
+
+import (
+	"bufio"
+	"compress/gzip"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"iter"
+	"os"
+	"slices"
+
+	"pmdaib/internal/fabric"
+)
+
+// list is a kind of file: its header and then, compressed by gzip for the sake of
+// its checksum, one gob-encoded item after another. gob matches fields by name, so
+// a field may be added to an item, but none may be renamed or change its meaning.
+type list[T any] struct {
+	header string
+	// most and mostBytes bound what a file may unpack to.
+	most      int
+	mostBytes int64
+}
+
+func (l list[T]) save(path string, items iter.Seq[*T]) error {
+	return replace(path, func(w io.Writer) error {
+		out := bufio.NewWriter(w)
+		_, _ = out.WriteString(l.header) // Flush returns any error.
+		packed, err := gzip.NewWriterLevel(out, gzip.NoCompression)
+		if err != nil {
+			return err
+		}
+		encoder := gob.NewEncoder(packed)
+		for item := range items {
+			if err := encoder.Encode(item); err != nil {
+				return err
+			}
+		}
+		return errors.Join(packed.Close(), out.Flush())
+	})
+}
+
+// load reads a file that need not exist. One that cannot be
+// understood is kept with .damaged after its name, since a save would destroy it.
+func (l list[T]) load(path string) ([]T, error) {
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	items, err := l.read(file)
+	if err != nil {
+		return nil, errors.Join(fmt.Errorf("%s is damaged, and is kept as %[1]s.damaged: %w", path, err), os.Rename(path, path+".damaged"))
+	}
+	return items, nil
+}
+
+func (l list[T]) read(file io.Reader) (items []T, err error) {
+	in := bufio.NewReader(file)
+	if header, _ := in.ReadSlice('\n'); string(header) != l.header {
+		return nil, fmt.Errorf("it does not start with %q", l.header)
+	}
+	packed, err := gzip.NewReader(in)
+	if err != nil {
+		return nil, err
+	}
+	// One byte more shows whether the end is the file's own, with its checksum, or the limit's.
+	limited := &io.LimitedReader{R: packed, N: l.mostBytes + 1}
+	decoder := gob.NewDecoder(limited)
+	for len(items) <= l.most {
+		var item T
+		switch err := decoder.Decode(&item); {
+		case limited.N == 0:
+			return nil, fabric.ErrTooLarge
+		case errors.Is(err, io.EOF):
+			// gob also gives EOF for some damage within an item, so the checksum has yet to be reached.
+			_, err = io.Copy(io.Discard, limited)
+			if err == nil && limited.N == 0 {
+				err = fabric.ErrTooLarge
+			}
+			return items, err
+		case err != nil:
+			return nil, err
+		}
+		if len(items) == cap(items) {
+			items = slices.Grow(items, len(items)) // append would copy a long list five times over.
+		}
+		items = append(items, item)
+	}
+	return nil, fabric.ErrTooLarge
+}
