@@ -209,6 +209,53 @@ func TestWhatIsMerelyBusyIsNoRoot(t *testing.T) {
 	})
 }
 
+func TestCongestionTellsFullFromBusyAtTheEdges(t *testing.T) {
+	type shares struct{ load, stall float64 }
+	waits := shares{0.5, 0.5}
+	for name, test := range map[string]struct {
+		ports  map[string]shares
+		narrow string
+		want   []string // in the texts of the findings, one each
+	}{
+		"a host that hardly holds its link up": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": {0.95, 0.05}}, want: []string{"node3 port 1, which is full"},
+		},
+		"a full link shows less than its rate": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": {0.985, 0}, "leaf1:3": {0.7, 0}}, want: []string{"node3 port 1, which is full"},
+		},
+		"the one full port under a steady backlog": {
+			ports: map[string]shares{"node2": waits, "node5": {1, 0}, "leaf1:2": {1, 0}, "leaf1:3": {0.7, 0}}, want: []string{"node3 port 1, which is full"},
+		},
+		"slight waits in bursts lead on": {
+			ports: map[string]shares{"node2": {0.1, 0.3}, "leaf1:5": {0.4, 0.1}, "spine1:2": {0.5, 0}}, want: []string{"from spine1 port 2"},
+		},
+		"a stream that others top up": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "node4": {0.95, 0}, "leaf1:4": {1, 0}}, want: []string{"too slowly"},
+		},
+		"what comes down fills no uplink": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "spine2:1": {1, 0}, "leaf1:5": {1, 0}}, want: []string{"too slowly", "from leaf1 port 5"},
+		},
+		"a degraded link that anything could fill": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "node4": {0.5, 0}, "leaf1:5": {1, 0}}, narrow: "leaf1:5",
+			want: []string{"too slowly", "which runs at 1xHDR", "runs at 1xHDR, and should"},
+		},
+	} {
+		congested(t, name, func(s *site) {
+			for _, port := range s.ports(test.narrow) {
+				port.Retrain(mad.Link{Width: mad.Width1x, Speed: mad.HDR})
+			}
+			for port, shares := range test.ports {
+				s.measure(port, shares.load, shares.stall)
+			}
+			time.Sleep(lasting + sweep)
+			assert.Len(s, s.open(), len(test.want), describe(s.open()))
+			for _, text := range test.want {
+				assert.True(s, slices.ContainsFunc(s.open(), func(f *finding.Finding) bool { return strings.Contains(f.Text, text) }), describe(s.open()))
+			}
+		})
+	}
+}
+
 func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 	congested(t, "bursts to one of two busy ports", func(s *site) {
 		s.measure("node2", 0.2, 0.4)
