@@ -132,8 +132,8 @@ func TestTheFeedersOfAFullUplinkAreTheJobsThatCrossIt(t *testing.T) {
 			return sim.Flow{From: port(from), To: port(to), Load: load}
 		}
 		one := s.startWith("node[02,05]", []sim.Flow{flow("node02", "node05", 1)})
-		two := s.startWith("node[09,06]", []sim.Flow{flow("node09", "node06", 1)})
-		victim := s.startWith("node[03,10]", []sim.Flow{flow("node03", "node10", 0.3)})
+		two := s.startWith("node[06-07,09,11]", []sim.Flow{flow("node09", "node06", 1), flow("node11", "node07", 1)})
+		victim := s.startWith("node[03,10]", []sim.Flow{flow("node03", "node10", 0.9)})
 		time.Sleep(2 * time.Minute)
 		others, itself := feedersOf(s, victim)
 		assert.ElementsMatch(s, []uint32{one.Number, two.Number}, others)

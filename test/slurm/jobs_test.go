@@ -195,5 +195,4 @@ func TestSlurmAcceptsTheTopologyOfAnyCabling(t *testing.T) {
 	}), text)
 	assert.Equal(t, strings.Count(text, "SwitchName="), strings.Count(string(shown), "SwitchName="))
 	assert.Contains(t, string(shown), "Nodes="+hostlist.Fold(hosts[1:])+" ")
-	t.Log(text)
 }
