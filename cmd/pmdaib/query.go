@@ -13,9 +13,11 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"pmdaib/internal/cli/cables"
 	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/sa"
+	"pmdaib/internal/config"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -127,10 +129,15 @@ func (q *queryFlags) run(command *cobra.Command) error {
 	if q.verbose && asked != "" {
 		fmt.Fprintf(command.ErrOrStderr(), "asked %s for %s in %v\n", asked, q.output, time.Since(began).Round(time.Microsecond))
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case q.json:
+	}
+	if subnet, isSubnet := result.(*sa.Result); isSubnet {
+		for _, note := range subnet.Notes() {
+			warner(command)(note)
+		}
+	}
+	if q.json {
 		return result.WriteJSON(command.OutOrStdout())
 	}
 	return result.WriteText(command.OutOrStdout())
@@ -172,6 +179,11 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 	defer conn.Close()
 	if err := prepared.LookUpName(ctx, lookup.OnFabric(conn.Client, q.namesPath)); err != nil {
 		return nil, "", err
+	}
+	prepared.Cables = func(ctx context.Context, words []string) (*cables.Inventory, error) {
+		cfg := config.Default()
+		cfg.NodeNameMap = cmp.Or(q.namesPath, cfg.NodeNameMap)
+		return cables.Direct(ctx, conn, cfg, words)
 	}
 	_, local := conn.Subnet.Address()
 	result, err = prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))

@@ -110,17 +110,13 @@ func fromNodes(name string, attribute mad.Attribute, settings []field, types ...
 
 // chosenLIDs returns those of the nodes that are of some types, and pass the filters.
 func (s *session) chosenLIDs(ctx context.Context, types []mad.NodeType) ([]mad.LID, error) {
-	request := s.request(nodeRecord())
-	if err := s.put(ctx, &request, s.filters...); err != nil {
+	nodes, err := s.chosenNodes(ctx)
+	if err != nil {
 		return nil, err
 	}
-	nodes, err := s.fetch(ctx, nodeRecord(), request)
-	if err != nil {
-		return nil, fmt.Errorf("node records: %w", err)
-	}
 	var lids []mad.LID
-	for _, record := range nodes {
-		if node := mad.NodeRecord(record); slices.Contains(types, node.Info().Type()) {
+	for _, node := range nodes {
+		if slices.Contains(types, node.Info().Type()) {
 			lids = append(lids, node.LID())
 		}
 	}

@@ -13,10 +13,12 @@ import (
 
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
 func TestCongestionControlEqualsIbccquerys(t *testing.T) {
+	testenv.Slow(t)
 	fabric := sim.Small()
 	socket := ibtest.Serve(t, fabric)
 	client := socket.Client()

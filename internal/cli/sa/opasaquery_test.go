@@ -23,6 +23,7 @@ import (
 	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/testutil/patest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -136,6 +137,7 @@ func askBoth(t *testing.T, executive *patest.Executive, outputType, filter strin
 }
 
 func TestEveryTypeAndFilterAgreesWithOpasaquery(t *testing.T) {
+	testenv.Slow(t)
 	executive := patest.StartExecutive(t)
 	var covered []string
 	for _, f := range forms() {
@@ -175,6 +177,7 @@ func (f form) table(seed uint64) [][]byte {
 
 // Without a port of its own, opasaquery starts this trace at LID 0, which the SA refuses.
 func TestATraceToALIDStartsAtTheSourceWhereOpasaqueryHasNone(t *testing.T) {
+	testenv.Slow(t)
 	executive := patest.StartExecutive(t)
 	executive.Hold(0x39, make([]byte, 40))
 	_, _, ours, theirs := askBoth(t, executive, "trace", "l=7")

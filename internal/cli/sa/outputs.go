@@ -14,7 +14,9 @@ type output struct {
 	name   string
 	record record
 	// derive builds the records where the SA has none of its own.
-	derive     func(*session, context.Context) ([][]byte, error)
+	derive func(*session, context.Context) ([][]byte, error)
+	// answer takes the place of records altogether.
+	answer     func(*session, context.Context) (*Result, error)
 	style      style
 	distinctBy mad.Field
 	// fromNodes outputs ask the nodes themselves, which takes a local port.
@@ -94,6 +96,7 @@ func infiniBandOutputs() []output {
 		{name: "vfinfo", record: partitionRecord(inUnits), derive: (*session).partitions},
 		{name: "vfinfocsv", record: partitionRecord(inUnits), derive: (*session).partitions, style: csv},
 		{name: "vfinfocsv2", record: partitionRecord(asCodes), derive: (*session).partitions, style: csv},
+		{name: "cableinfo", record: record{matches: byLID()}, answer: (*session).cableEnds},
 		fromNodes("conginfo", mad.AttrCongestionInfo, congestionInfoFields(), mad.NodeCA, mad.NodeSwitch),
 		fromNodes("swcongset", mad.AttrSwitchCongestionSetting, switchCongestionFields(), mad.NodeSwitch),
 		fromNodes("hficongset", mad.AttrCACongestionSetting, adapterCongestionFields(), mad.NodeCA),

@@ -37,6 +37,9 @@ var ErrNotOffered = errors.New("the subnet administrator does not offer these re
 
 // Query is a question whose output type and options are known to fit together.
 type Query struct {
+	// Cables is needed for cableinfo on InfiniBand.
+	Cables CableReader
+
 	dialect dialect
 	output  output
 	filters []filter
@@ -92,18 +95,30 @@ func (q *Query) Run(ctx context.Context, source Source, local GID) (*Result, err
 
 func (q *Query) run(ctx context.Context, s *session) (*Result, error) {
 	s.Query, s.origin = q, cmp.Or(q.from, s.origin)
-	fetch := (*session).matching
-	if q.output.derive != nil {
-		fetch = q.output.derive
+	answer := (*session).answer
+	if q.output.answer != nil {
+		answer = q.output.answer
 	}
-	records, err := fetch(s, ctx)
+	result, err := answer(s, ctx)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", q.output.name, err)
 	}
-	if !q.output.record.ordered {
+	return result, nil
+}
+
+func (s *session) answer(ctx context.Context) (*Result, error) {
+	fetch := (*session).matching
+	if s.output.derive != nil {
+		fetch = s.output.derive
+	}
+	records, err := fetch(s, ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !s.output.record.ordered {
 		slices.SortFunc(records, bytes.Compare)
 	}
-	return &Result{output: q.output, records: distinct(records, q.output.distinctBy)}, nil
+	return resultOfRecords(s.output, distinct(records, s.output.distinctBy)), nil
 }
 
 // distinct keeps the first record with each value of key, if there is a key.

@@ -53,7 +53,7 @@ func TestBadQueriesAreRefusedBeforeAnythingIsSent(t *testing.T) {
 	})
 	long := strings.Repeat("0x1,", 65)
 	for query, want := range map[string]string{
-		"scsc": "only on Omni-Path", "CableInfo": "only on Omni-Path", "nodes": "choose from saclassPortInfo, systemguid",
+		"scsc": "only on Omni-Path", "BfrCtrl": "only on Omni-Path", "nodes": "choose from saclassPortInfo, systemguid",
 		"link pkey 1": "--pkey does not apply to link, which takes --lid", "fabricinfo lid 1": "takes no filter",
 		"node sourcegid ::1": "--sourcegid does not apply to node", "trace guidlist 1;2": "--guidlist does not apply",
 		"node lid 0": `--lid: "0" is not a number from 1`, "node lid 0x1g": "not a number", "mcmember lid leaf1": "multicast group's LID", "path SL 16": "--SL",

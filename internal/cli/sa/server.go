@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"pmdaib/internal/cli/cables"
 	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/serve/fe"
 )
@@ -31,6 +32,9 @@ func AskServer(ctx context.Context, client *fe.Client, outputType string, option
 	if query.output.fromNodes {
 		return nil, fmt.Errorf("on InfiniBand, %s is read from the nodes and not through a collector; "+
 			"run it on a host of the fabric, without -I, -a, -h or --fabric", query.output.name)
+	}
+	query.Cables = func(ctx context.Context, words []string) (*cables.Inventory, error) {
+		return cables.Ask(ctx, client, words)
 	}
 	if err := query.LookUpName(ctx, lookup.AtCollector(client, nil)); err != nil {
 		return nil, err

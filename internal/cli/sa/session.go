@@ -122,6 +122,23 @@ func (s *session) matching(ctx context.Context) ([][]byte, error) {
 	return slices.DeleteFunc(records, func(link []byte) bool { return mad.RecordLID.Get(link) != mad.RecordLID.Get(request.Data) }), err
 }
 
+// chosenNodes applies the filters to node records, for a type that has no record of its own.
+func (s *session) chosenNodes(ctx context.Context) ([]*mad.NodeRecord, error) {
+	request := s.request(nodeRecord())
+	if err := s.put(ctx, &request, s.filters...); err != nil {
+		return nil, err
+	}
+	records, err := s.fetch(ctx, nodeRecord(), request)
+	if err != nil {
+		return nil, fmt.Errorf("node records: %w", err)
+	}
+	nodes := make([]*mad.NodeRecord, len(records))
+	for i, record := range records {
+		nodes[i] = (*mad.NodeRecord)(record)
+	}
+	return nodes, nil
+}
+
 func (s *session) all(ctx context.Context, r record) ([][]byte, error) {
 	return s.fetch(ctx, r, s.request(r))
 }
