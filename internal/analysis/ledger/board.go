@@ -27,9 +27,11 @@ type Entry struct {
 	InRate, OutRate, Stall, WorstStall float64
 	// SharedHosts counts the nodes that have had another job at the same time.
 	SharedHosts int
-	// Findings counts the open ones that can touch the job, if FindingsKnown. The ledger leaves both to its caller.
+	// Findings counts the open ones that can touch the job, if FindingsKnown.
 	Findings      int
 	FindingsKnown bool
+
+	present string // Hosts, as a hostlist
 }
 
 // Board returns the jobs as they stand.
@@ -37,7 +39,7 @@ func (l *Ledger) Board(now time.Time) *Board {
 	board := &Board{At: now, ListedAt: l.listedAt, Jobs: make([]*Entry, 0, len(l.accounts))}
 	fresh := instantOf(now.Add(-l.patience()))
 	for _, a := range l.accounts {
-		e := &Entry{Record: l.record(a), Hosts: a.names, SharedHosts: len(a.shared)}
+		e := &Entry{Record: l.record(a), Hosts: a.names, SharedHosts: len(a.shared), present: a.present}
 		for _, h := range a.hosts {
 			for _, m := range h.meters {
 				e.add(m, max(fresh, instantOf(a.Start)))
@@ -46,6 +48,7 @@ func (l *Ledger) Board(now time.Time) *Board {
 		e.Stall /= float64(max(1, e.Judged))
 		board.Jobs = append(board.Jobs, e)
 	}
+	l.countFindings(board.Jobs)
 	slices.SortFunc(board.Jobs, func(a, b *Entry) int { return job.NewestFirst(a.Record, b.Record) })
 	return board
 }

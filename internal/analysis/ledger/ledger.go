@@ -23,6 +23,8 @@ type Ledger struct {
 	hosts    map[string]*host // by name, in lower case
 	meters   map[fabric.Place]*meter
 	feeds    map[config.Via]*feed
+	fabrics  []Watched // as last observed
+	scopes   map[config.Via]scopes
 
 	// listedAt is when the scheduler was last asked, and firstListedAt when this ledger first heard from it.
 	listedAt, firstListedAt time.Time
@@ -94,11 +96,12 @@ func (l *Ledger) host(name string) *host {
 	return l.hosts[name]
 }
 
-// Observe takes in the sweeps that it has not seen yet, and reports whether there were any.
-func (l *Ledger) Observe(fabrics []*snapshot.Fabric) (news bool) {
-	fabrics = slices.DeleteFunc(slices.Clone(fabrics), func(f *snapshot.Fabric) bool { return f.Standby || len(f.Sweeps) == 0 })
+// Observe takes in the sweeps that it has not seen yet, and reports whether there were any, or other findings.
+func (l *Ledger) Observe(fabrics []Watched) (news bool) {
+	l.fabrics = fabrics
+	fabrics = slices.DeleteFunc(slices.Clone(fabrics), func(f Watched) bool { return f.Standby || len(f.Sweeps) == 0 })
 	for via := range l.feeds {
-		if !slices.ContainsFunc(fabrics, func(f *snapshot.Fabric) bool { return f.Via == via }) {
+		if !slices.ContainsFunc(fabrics, func(f Watched) bool { return f.Via == via }) {
 			delete(l.feeds, via)
 			l.plugIn()
 		}
@@ -109,14 +112,14 @@ func (l *Ledger) Observe(fabrics []*snapshot.Fabric) (news bool) {
 			l.feeds[f.Via] = &feed{}
 		}
 		for _, sweep := range f.Sweeps[slices.Index(f.Sweeps, l.feeds[f.Via].last)+1:] {
-			l.read(f, sweep)
+			l.read(f.Fabric, sweep)
 			news = true
 		}
 	}
 	if news {
 		l.settle()
 	}
-	return news
+	return news || l.findingsChanged()
 }
 
 func (l *Ledger) read(f *snapshot.Fabric, sweep *snapshot.Sweep) {

@@ -14,6 +14,7 @@ import (
 	"pmdaib/internal/job"
 	served "pmdaib/internal/serve/jobs"
 	"pmdaib/internal/text/hostlist"
+	"pmdaib/mad"
 )
 
 // Question is what is asked of each collector.
@@ -55,14 +56,40 @@ func ask(ctx context.Context, target query.Target, question Question) (*served.A
 	return served.Ask(ctx, client, question)
 }
 
-func combine(answers []*served.Answer) *List {
-	list, runs, reports, shares := &List{}, map[job.Run]*job.Record{}, map[job.Run]int{}, map[config.Share]bool{}
+// part is what one collector alone should read.
+type part struct {
+	fabric mad.GUID
+	share  config.Share
+}
+
+// distinct drops the answers that repeat a part, and counts the collectors that it would take to have all parts.
+func distinct(answers []*served.Answer) (kept []*served.Answer, needed int) {
+	taken, counted := map[part]bool{}, map[string]bool{}
 	for _, answer := range answers {
-		if shares[answer.Share] {
-			list.Notes = append(list.Notes, "Two of the collectors read the same share, and only the first is counted.")
+		if slices.ContainsFunc(answer.Fabrics, func(f mad.GUID) bool { return taken[part{f, answer.Share}] }) {
 			continue
 		}
-		shares[answer.Share] = true
+		for _, f := range answer.Fabrics {
+			taken[part{f, answer.Share}] = true
+		}
+		if fabrics := fmt.Sprint(answer.Fabrics); !counted[fabrics] {
+			counted[fabrics], needed = true, needed+max(1, answer.Share.Count)
+		}
+		kept = append(kept, answer)
+	}
+	return kept, max(needed, len(kept))
+}
+
+func combine(all []*served.Answer) *List {
+	list, runs, reports := &List{}, map[job.Run]*job.Record{}, map[job.Run]int{}
+	answers, needed := distinct(all)
+	if len(answers) < len(all) {
+		list.Notes = append(list.Notes, "Some of the collectors read the same ports, and only the first of those is counted.")
+	}
+	if len(answers) < needed {
+		list.Notes = append(list.Notes, fmt.Sprintf("The totals are of %d shares out of %d. Name every collector with -h.", len(answers), needed))
+	}
+	for _, answer := range answers {
 		list.Notes = append(list.Notes, answer.Notes...)
 		if answer.More {
 			list.Notes = append(list.Notes, "Older jobs are left out; ask for a shorter time, or give --all.")
@@ -72,12 +99,9 @@ func combine(answers []*served.Answer) *List {
 			reports[record.Run()]++
 		}
 	}
-	// A share that has said nothing of a job is taken to hold as much of it as each of the others.
+	// A collector that has said nothing of a job is taken to read as much of it as each of the others.
 	for run, record := range runs {
-		record.Due *= float64(max(answers[0].Share.Count, len(shares))) / float64(reports[run])
-	}
-	if len(shares) < answers[0].Share.Count {
-		list.Notes = append(list.Notes, fmt.Sprintf("The totals are of %d of the fabric's %d shares. Name every collector with -h.", len(shares), answers[0].Share.Count))
+		record.Due *= float64(needed) / float64(reports[run])
 	}
 	slices.Sort(list.Notes)
 	list.Jobs, list.Notes = slices.SortedFunc(maps.Values(runs), job.NewestFirst), slices.Compact(list.Notes)

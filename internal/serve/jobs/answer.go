@@ -10,6 +10,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/job"
 	"pmdaib/internal/text/hostlist"
+	"pmdaib/mad"
 )
 
 const (
@@ -35,10 +36,12 @@ type Question struct {
 // Answer is the jobs that one collector knows of.
 type Answer struct {
 	// Jobs is in the order of [job.NewestFirst]. More says that there was no room for some.
-	Jobs  []*job.Record `json:"jobs"`
-	More  bool          `json:"more,omitempty"`
-	Share config.Share  `json:"share"`
-	Notes []string      `json:"notes,omitempty"`
+	Jobs []*job.Record `json:"jobs"`
+	More bool          `json:"more,omitempty"`
+	// Fabrics has the GUID of the first switch of each that the totals are from, and Share is the part of them that is read.
+	Fabrics []mad.GUID   `json:"fabrics"`
+	Share   config.Share `json:"share"`
+	Notes   []string     `json:"notes,omitempty"`
 }
 
 // test returns whether a job meets the question.
@@ -93,8 +96,13 @@ func (t *Tracker) Answer(ctx context.Context, question Question) (*Answer, error
 		answer.Jobs, answer.More = answer.Jobs[:question.Most], true
 	}
 	for _, w := range t.Watchers() {
-		answer.Share = w.Snapshot().Config.Share
+		f := w.Snapshot()
+		answer.Share = f.Config.Share
+		if topology := f.Discovery.Topology; topology != nil && !f.Standby {
+			answer.Fabrics = append(answer.Fabrics, topology.Nodes[0].GUID)
+		}
 	}
+	slices.Sort(answer.Fabrics)
 	doubt := t.doubt()
 	switch {
 	case doubt == nil:

@@ -18,7 +18,6 @@ import (
 	"pmdaib/internal/job"
 	"pmdaib/internal/pace"
 	"pmdaib/internal/serve/health"
-	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
 )
 
@@ -65,7 +64,6 @@ type Tracker struct {
 
 	// The rest belongs to the goroutine.
 	ledger *ledger.Ledger
-	scopes scopes
 	config *config.Config
 	// heard says that the scheduler has answered, and failing that the store has not.
 	heard, failing bool
@@ -178,12 +176,12 @@ func (t *Tracker) safely(work func()) {
 	work()
 }
 
-// observe reports whether there is a new sweep.
+// observe reports whether there is a new sweep or finding.
 func (t *Tracker) observe() bool {
-	var fabrics []*snapshot.Fabric
+	var fabrics []ledger.Watched
 	for _, w := range t.Watchers() {
 		f := w.Snapshot()
-		fabrics, t.config = append(fabrics, f), f.Config
+		fabrics, t.config = append(fabrics, ledger.Watched{Fabric: f, Findings: w.Board()}), f.Config
 	}
 	return t.ledger.Observe(fabrics)
 }
@@ -191,7 +189,7 @@ func (t *Tracker) observe() bool {
 func (t *Tracker) look() {
 	last := t.published.Load()
 	// Rates must not outlast sweeps that have stopped.
-	if t.observe() || !t.scopes.current(t.Watchers()) || time.Since(last.board.At) > 2*t.config.Sweep {
+	if t.observe() || time.Since(last.board.At) > 2*t.config.Sweep {
 		t.publish(*last)
 	}
 }
@@ -219,7 +217,6 @@ func (t *Tracker) take(outcome listing, nextList time.Time) {
 
 func (t *Tracker) publish(next state) {
 	next.board = t.ledger.Board(time.Now())
-	t.scopes.countFindings(next.board, t.Watchers())
 	t.published.Store(&next)
 }
 
