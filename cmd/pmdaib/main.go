@@ -49,6 +49,7 @@ func newRootCommand() *cobra.Command {
 	root.SilenceErrors = true
 	root.SilenceUsage = true
 	root.AddCommand(
+		newCablesCommand(),
 		newCheckCommand(),
 		newDemoCommand(),
 		newDiscoverCommand(),

@@ -175,6 +175,9 @@ func period(question served.Question) (text string) {
 	return text
 }
 
+// samePlace leaves out what only one collector may know of an end, such as its cable's serial number.
+func samePlace(a, b finding.End) bool { return a.Place() == b.Place() }
+
 // joinEnds makes one finding of those that two collectors have of one cable, each from the counters of its own end.
 func joinEnds(findings []*finding.Finding) (joined []*finding.Finding) {
 	byID := map[string][]*finding.Finding{}
@@ -184,7 +187,7 @@ func joinEnds(findings []*finding.Finding) (joined []*finding.Finding) {
 			until = *f.Until
 		}
 		i := slices.IndexFunc(byID[f.ID], func(other *finding.Finding) bool {
-			return len(f.Ends) > 0 && slices.Equal(f.Ends, other.Ends) && other.During(f.Since, until)
+			return len(f.Ends) > 0 && slices.EqualFunc(f.Ends, other.Ends, samePlace) && other.During(f.Since, until)
 		})
 		if i < 0 {
 			joined, byID[f.ID] = append(joined, f), append(byID[f.ID], f)

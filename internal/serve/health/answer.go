@@ -138,9 +138,7 @@ func judgePeriod(findings []*finding.Finding, since, until time.Time) finding.Ve
 
 // AnswerOnce judges a fabric that has been swept for this one question.
 func AnswerOnce(f *snapshot.Fabric, question Question) (*Answer, error) {
-	tracker := diagnose.New(nil, nil)
-	tracker.OneLook = true
-	answer, _, err := begin(f, tracker.Update(f, diagnose.Input{Now: time.Now()}).Board, question)
+	answer, _, err := begin(f, lookOnce(f), question)
 	return answer, err
 }
 
@@ -174,6 +172,9 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 	answer.Verdict = board.Verdict(answer.Findings)
 	if !board.Watching && f.Trouble == "" && !f.Standby {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("The first sweep through %v has not ended.", f.Via))
+	}
+	if note := diagnose.Unwatched(f); note != "" && board.Watching {
+		answer.Notes = append(answer.Notes, note)
 	}
 	return answer, wanted, nil
 }
