@@ -48,7 +48,7 @@ func TestMetricsNameThePlantedFaults(t *testing.T) {
 
 	assert.Len(t, metrics[prefix+"port.score.integrity"], ports)
 	assert.EqualValues(t, 300, figure("port.score.integrity", instanceOf(c.Bad.Peer())))
-	assert.Greater(t, figure("port.score.congestion", instanceOf(c.Congested)), 7900.0)
+	assert.Greater(t, figure("port.score.congestion", instanceOf(c.Congested)), 6500.0)
 
 	summary := 0
 	for _, values := range c.Info(prefix+"group", prefix+"top") {

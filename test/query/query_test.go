@@ -37,8 +37,8 @@ func TestBothClientsFindThePlantedFaults(t *testing.T) {
 	}{
 		{"utilhigh", "%.1f", c.Hot, 85, 100},
 		{"pktrate", "%.0f", c.Hot, 10000, 14000},
-		{"integrity", "%.0f", c.Bad, 900, 1e5},         // 300 for the lanes, and 900 a second
-		{"congestion", "%.0f", c.Congested, 7900, 1e4}, // 8,000 for waiting, and 200 a second
+		{"integrity", "%.0f", c.Bad, 900, 1e5},          // 300 for the lanes, and 900 a second
+		{"congestion", "%.0f", c.Congested, 6500, 8600}, // 6,667 for waiting, and 200 a second
 	} {
 		top := c.ask("-o focusPorts -c %s -r 1 -b %s", focus.name, image).Links[0]
 		assert.Equal(t, focus.port.String(), fmt.Sprint(top.Name, ":", top.Port), focus.name)
@@ -67,7 +67,7 @@ func TestBothClientsFindThePlantedFaults(t *testing.T) {
 	assert.Regexp(t, `sweep seconds: +1\n`, c.query("-o pmConfig"))
 
 	delta := c.ask("-o portCounters -l %d -N %d -f 1 -b %s", c.Congested.LID(), c.Congested.Number, image)
-	assert.InEpsilon(t, 0.5, float64(delta.counter("XmitWait"))/float64(delta.counter("XmitBytes")), 0.15, "the two may be read at different moments")
+	assert.InEpsilon(t, 0.25, float64(delta.counter("XmitWait"))/float64(delta.counter("XmitBytes")), 0.15, "the two may be read at different moments")
 	assert.Regexp(t, fmt.Sprintf(`\(%d Flits\) .* Xmit Wait %d `, delta.counter("XmitBytes")/8, delta.counter("XmitWait")),
 		c.opapaquery("-o portCounters -l %d -P %d -d 1 -n %s", c.Congested.LID(), c.Congested.Number, image))
 
