@@ -5,6 +5,7 @@ import (
 	"encoding/xml"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -32,7 +33,7 @@ func TestNoRegisterRequestChangesTheDevice(t *testing.T) {
 	for _, register := range mad.Registers {
 		for index := range 256 {
 			request := register.Get(1, uint8(index))
-			data := append(request.Data[mad.RegisterOffset:], make([]byte, 8)...)
+			data := slices.Concat(request.Data[mad.RegisterOffset:], make([]byte, 8))
 			require.Equal(t, mad.MethodGet, request.Method)
 			require.Zero(t, mad.CounterGroupClear.Get(data)+mad.SensorPeakReset.Get(data), register.Name)
 			require.Same(t, register, mad.FindRegister(request.Modifier, data))
@@ -179,7 +180,7 @@ func TestRegistersAgreeWithNVIDIAsDescription(t *testing.T) {
 	for _, kind := range []string{"switch", "hca"} {
 		file := readADB(t, kind)
 		onlyInSwitches := func(name string) bool {
-			return kind == "hca" && strings.Contains("plib mfcr mfsm fore", strings.ToLower(name[:4]))
+			return kind == "hca" && slices.Contains([]string{"plib", "mfcr", "mfsm", "fore"}, strings.ToLower(name[:4]))
 		}
 		for node, fields := range adbPaths() {
 			node, isPage := strings.CutPrefix(node, "page ")

@@ -120,7 +120,7 @@ func Read(name string, r io.Reader) ([]Device, error) {
 	}
 	err = json.Unmarshal(whole.Bytes(), &file)
 	switch {
-	case file.Format == format && file.Version != version:
+	case file.Format == format && file.Version > version:
 		err = fmt.Errorf("it is a capture of version %d, and this pmdaib reads version %d", file.Version, version)
 	case err != nil:
 		err = fmt.Errorf("it is not a whole file from pmdaib check --capture: %w", err)
@@ -135,7 +135,7 @@ func Read(name string, r io.Reader) ([]Device, error) {
 
 func (f *File) check() error {
 	switch {
-	case f.Format != format:
+	case f.Format != format || f.Version != version:
 		return errors.New("it is not a file from pmdaib check --capture")
 	case len(f.Devices) == 0 || len(f.Devices) > MaxDevices:
 		return fmt.Errorf("it has %d devices: want 1 to %d", len(f.Devices), MaxDevices)

@@ -26,8 +26,11 @@ type fabricDevice struct {
 }
 
 // devices returns those that a collector has tried to read, in order of instance.
-func (v *View) devices() (devices []fabricDevice) {
-	seen := map[mad.GUID]bool{}
+func (v *View) devices() []fabricDevice {
+	if v.diagnosed != nil {
+		return v.diagnosed
+	}
+	devices, seen := []fabricDevice{}, map[mad.GUID]bool{}
 	for _, swept := range v.fabrics() {
 		if len(swept.Diagnostics) == 0 || !swept.Reachable {
 			continue
@@ -46,6 +49,7 @@ func (v *View) devices() (devices []fabricDevice) {
 		v.deviceNumbers.Save()
 	}
 	slices.SortFunc(devices, func(a, b fabricDevice) int { return cmp.Compare(a.instance, b.instance) })
+	v.diagnosed = devices
 	return devices
 }
 

@@ -132,8 +132,9 @@ type View struct {
 	ctx    context.Context
 	source Source
 	// These are nil until they are needed.
-	swept   []*fabricView
-	jobList *jobList
+	swept     []*fabricView
+	jobList   *jobList
+	diagnosed []fabricDevice
 }
 
 // View starts the work on a request, which is to end by the end of ctx.

@@ -32,6 +32,7 @@ func testInfiniBand(t *testing.T) {
 	t.Run("GRH required", testGRHRequired)
 	t.Run("limited member", testLimitedMember)
 	t.Run("local health", testLocalHealth)
+	t.Run("vendor MADs", testVendorMADs)
 	run(t, "rmmod", "ib_relay")
 
 	const oopsOrWarning = 1<<7 | 1<<9

@@ -75,8 +75,11 @@ func (r *Reader) Watch(ctx context.Context, f Fabric, interval time.Duration) {
 // pass reports false if the fabric is not to be read for now.
 func (w *watch) pass(first bool) bool {
 	from := w.fabric.Snapshot()
-	steps := plan(from.Ports, from.Ports.Listed)
-	if !readable(from) || len(steps) == 0 {
+	var steps []step
+	if readable(from) {
+		steps = plan(from.Ports, from.Ports.Listed)
+	}
+	if len(steps) == 0 {
 		w.seen, w.changed = nil, nil
 		w.withdraw()
 		w.nextPublication = time.Time{}

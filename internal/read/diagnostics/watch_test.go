@@ -6,15 +6,18 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/read"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -182,5 +185,82 @@ func TestASilentDeviceIsLeftAloneUntilItHasAKey(t *testing.T) {
 		assert.Equal(t, 2*2, f.Node("spine1").KeyViolations(), "at once, and after ten minutes")
 		give(0x55)
 		assert.Equal(t, snapshot.Readable, c.after(150*time.Second).device("spine1").Access)
+	})
+}
+
+func TestASwitchIsLearntAgainAfterARestart(t *testing.T) {
+	testenv.Slow(t)
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		var hasBins atomic.Bool
+		m := readtest.NewMachine(t, f.Origin())
+		m.Transport = func(port *sim.Port) mad.Transport {
+			return tampered{port.Attach(), func(register *mad.Register, _ []byte, status *mad.Status) bool {
+				if register == mad.RegBins && !hasBins.Load() {
+					*status = mad.StatusUnknownRegister
+				}
+				return true
+			}}
+		}
+		c := collector{m.Start(m.FabricLine(0), "diagnostics = 30m", "sweep = 30m", "rediscover = 1d"), m, f}
+		assert.Nil(t, c.after(time.Minute).port("spine1:1").Histogram)
+		hasBins.Store(true)
+		f.Node("spine2").Reboot()
+		r := c.after(time.Hour)
+		assert.Nil(t, r.port("spine1:1").Histogram, "a refusal stands")
+		assert.NotNil(t, r.port("spine2:1").Histogram)
+		assert.NotNil(t, c.after(6*time.Hour).port("spine1:1").Histogram, "but not for ever")
+	})
+}
+
+func TestAFaultyFabricGivesNoWrongValue(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		c := collect(t, f, "diagnostics = 20s")
+		c.after(time.Second)
+		f.SetFaults(sim.Faults{Loss: 0.03, Late: 0.01, LateBy: 3 * time.Second, Duplicate: 0.05, Reorder: 0.1, Seed: 1})
+		served := 0
+		for range 15 {
+			r := c.after(20 * time.Second)
+			for _, port := range f.LinkedPorts() {
+				if reading := r.Port(readtest.PlaceOf(port)); reading != nil && reading.Module != nil {
+					cable, _ := port.Cable()
+					require.Equal(t, cable.Serial, reading.Module.Serial)
+					require.NotContains(t, reading.Module.RxPower.Values, 0.0)
+					served++
+				}
+			}
+		}
+		assert.Greater(t, served, 15*20, "of 26 ports")
+	})
+}
+
+func TestAHostDoesNotWaitLongForItsAdapter(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		agent, adapter := readtest.NewMachine(t, f.Origin()).Start(), f.Origin().Node
+		fetch := func() (reading *snapshot.PortDiagnostics, held time.Duration) {
+			start, request := time.Now(), &snapshot.AdapterRequest{Modules: true, Wants: func(*snapshot.HostPort) bool { return true }}
+			agent.Serve(func(s read.Session) { s.Read(t.Context(), &snapshot.Request{Adapters: request}) })
+			return request.Readings[0].Port(1), time.Since(start)
+		}
+		adapter.SetModuleDelay(200 * time.Millisecond)
+		reading, _ := fetch()
+		require.NotNil(t, reading.Module)
+		assert.Equal(t, sim.VendorStats{Received: 2, Registers: 1}, adapter.VendorStats(), "only what was asked for")
+
+		adapter.SetVSKey(1)
+		var waits []time.Duration
+		for range 4 {
+			reading, held := fetch()
+			assert.True(t, reading == nil || reading.Module == nil)
+			waits = append(waits, held)
+			time.Sleep(time.Second)
+		}
+		assert.Equal(t, []time.Duration{500 * time.Millisecond, 0, 0, 0}, waits)
+		assert.Equal(t, 2, adapter.KeyViolations())
+
+		f.Origin().Pull()
+		sent := adapter.VendorStats()
+		time.Sleep(11 * time.Minute)
+		fetch()
+		assert.Equal(t, sent, adapter.VendorStats(), "the LID of a port that is down may be another's")
 	})
 }
