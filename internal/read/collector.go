@@ -154,6 +154,9 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 	if c.topology != nil && c.topology.Source != fabric.FromFile {
 		next.Discovery.Topology = c.topology
 	}
+	if d.fullBeganAt != 0 {
+		next.Discovery.WholeAt = c.started.Add(d.fullBeganAt)
+	}
 	if c.diagnostics != nil {
 		next.Diagnostics = c.diagnostics.readings
 	}

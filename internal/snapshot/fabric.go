@@ -88,6 +88,8 @@ type Discovery struct {
 	Count    uint64
 	At       time.Time
 	Duration time.Duration
+	// WholeAt is when the last one began that took nothing on trust, or zero. Names and rates may be that old.
+	WholeAt time.Time
 }
 
 // Pause withholds counters after the age of what some fetches get has changed.
