@@ -55,6 +55,20 @@ func TestAJobHasTheFindingsOfItsLinksWhileItRan(t *testing.T) {
 	})
 }
 
+func TestTheCountOfAJobsFindingsFollowsTheCabling(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect()
+		p := s.start("node[02,05]", 0.1)
+		s.fabric.Port("leaf3:7").SetRate(mad.SymbolErrors, 5)
+		time.Sleep(time.Minute)
+		require.Zero(s, s.entry(p).Findings)
+		s.fabric.Port("leaf1:8").Pull()
+		s.fabric.Port("leaf2:7").Pull()
+		time.Sleep(time.Minute)
+		assert.Equal(s, 3, s.entry(p).Findings, "the only way left is through leaf3")
+	})
+}
+
 func TestTheFaultThatKilledAJobIsAmongItsFindings(t *testing.T) {
 	run(t, func(s *site) {
 		s.collect()

@@ -161,6 +161,8 @@ func TestJobsOfARealSlurm(t *testing.T) {
 		t.Log(text)
 	}
 	assert.Empty(t, pmcd.Info("infiniband.job.nodes")["infiniband.job.nodes"])
+	_, status = pmdaib(t, pmcd.Env(), "jobs", "99")
+	assert.Equal(t, 1, status, "the job that the name made up")
 	text, _ := pmdaib(t, pmcd.Env(), "jobs")
 	assert.Equal(t, 4, strings.Count(text, "\n"), text)
 	t.Log(text)

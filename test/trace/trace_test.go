@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
@@ -103,6 +104,23 @@ func TestATraceAsksOnlyTheNodesOnTheWay(t *testing.T) {
 	assert.Less(t, f.Stats().SMPs, 70)
 }
 
+// Where each port has its own M_Key, the cabling comes from the SA and the switches are asked by LID.
+func TestATraceNeedsNoDirectedRoute(t *testing.T) {
+	f := sim.Small()
+	client, from, to := f.Origin().Client(mad.Options{}), f.Port("node05"), f.Port("node12")
+	defer client.Close()
+	known, err := fabric.Discover(t.Context(), client, fabric.Options{UseSA: true, LocalPort: new(f.Origin().NodeInfo()).PortGUID()})
+	require.NoError(t, err)
+	traced, err := fabric.TraceRoute(t.Context(), client, known, fabric.Options{}, from.LID(), to.LID())
+	require.NoError(t, err)
+	var senders []string
+	for _, hop := range traced.Hops {
+		senders = append(senders, hop.Place().String())
+	}
+	assert.Equal(t, trueSenders(from, to), senders)
+	assert.Zero(t, f.Stats().MADs[sim.Kind{Class: mad.ClassDirectedSMP, Attribute: mad.AttrLinearForwardingTable}])
+}
+
 func TestABrokenRouteIsNamed(t *testing.T) {
 	withoutCollector(t)
 	for name, c := range map[string]struct {
@@ -170,7 +188,6 @@ func TestACollectorAddsLoadsStallsAndFindings(t *testing.T) {
 	text := on.Pmdaib("trace", "node02", "node03").Stdout
 	assert.Regexp(t, `2 +leaf1 port 3 +node03 port 1 +4xHDR 200 Gb/s +[0-9.]+% +[0-9.]+% +congestion\n`, text)
 	assert.Equal(t, 1, strings.Count(text, "WARNING congestion: "))
-	t.Log(text)
 
 	for _, hop := range trace(t, on, 0, "node03", "node02").Hops {
 		assert.Empty(t, hop.Findings, "the way back is not congested")

@@ -16,11 +16,8 @@ type Scope struct {
 	// Nodes holds the chosen ones.
 	Nodes map[mad.GUID]finding.End
 	// paths is worked out only if some finding is about switches alone.
-	paths func() paths
+	paths func() *paths
 }
-
-// paths holds the switches on the shortest paths, as pairs of one switch, and the hops between them.
-type paths map[[2]mad.GUID]bool
 
 // NewScope chooses among the nodes that are or were in a fabric, or that its open findings name.
 func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node finding.End) bool) *Scope {
@@ -38,7 +35,7 @@ func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node fin
 			offer(node)
 		}
 	}
-	s.paths = sync.OnceValue(func() paths { return NewAtlas(f).pathsAmong(s.Nodes) })
+	s.paths = sync.OnceValue(func() *paths { return NewAtlas(f).pathsAmong(s.Nodes) })
 	return s
 }
 
@@ -51,7 +48,7 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 	}
 	for _, a := range f.Ends {
 		for _, b := range f.Ends {
-			if a.Role == fabric.Switch && b.Role == fabric.Switch && (a.GUID != b.GUID || len(f.Ends) == 1) && s.paths()[[2]mad.GUID{a.GUID, b.GUID}] {
+			if a.Role == fabric.Switch && b.Role == fabric.Switch && (a.GUID != b.GUID || len(f.Ends) == 1) && s.paths().has(a.GUID, b.GUID) {
 				return true
 			}
 		}

@@ -39,8 +39,11 @@ func (l *Ledger) countFindings(entries []*Entry) {
 	next, watching := map[config.Via]scopes{}, len(l.fabrics) > 0
 	for _, f := range l.fabrics {
 		known := l.scopes[f.Via]
-		if known.atlas == nil || !known.atlas.Serves(f.Fabric) {
-			known = scopes{atlas: diagnose.NewAtlas(f.Fabric)}
+		if known.atlas == nil {
+			known.atlas = diagnose.NewAtlas(f.Fabric)
+		}
+		if atlas := known.atlas.Next(f.Fabric); atlas != known.atlas {
+			known = scopes{atlas: atlas}
 		}
 		next[f.Via] = known.count(entries, f.Findings)
 		watching = watching && (f.Findings.Watching || f.Standby)

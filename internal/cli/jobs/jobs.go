@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 
 	"pmdaib/internal/cli/query"
@@ -14,6 +15,7 @@ import (
 	"pmdaib/internal/job"
 	served "pmdaib/internal/serve/jobs"
 	"pmdaib/internal/text/hostlist"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 
@@ -43,6 +45,9 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*Li
 		if !slices.ContainsFunc(list.Jobs, func(r *job.Record) bool { return r.IsCalled(id) }) {
 			list.Notes = append(list.Notes, fmt.Sprintf("No job %.32q is known to have run.", id))
 		}
+	}
+	if len(question.IDs) > 0 && len(list.Jobs) == 0 {
+		return nil, errors.New(safetext.Terminal(strings.Join(list.Notes, " ")))
 	}
 	return list, nil
 }
