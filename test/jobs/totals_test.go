@@ -119,6 +119,23 @@ func TestARunningJobHasTheRatesOfTheNewestSweep(t *testing.T) {
 	})
 }
 
+func TestALongSilenceIsNotDividedAmongJobs(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect()
+		host := s.fabric.Port("node02")
+		s.fabric.StartFlows(sim.Flow{From: host, To: s.fabric.Port("node03"), Load: 0.5})
+		host.Node.SetSilence(sim.Silent)
+		time.Sleep(time.Minute)
+		p := s.startWith("node02", nil)
+		time.Sleep(time.Minute)
+		host.Node.SetSilence(sim.Answers)
+		time.Sleep(2 * time.Minute)
+		p.end()
+		time.Sleep(settle)
+		assert.InDelta(s, 0.5, s.record(p).Coverage(), 0.17)
+	})
+}
+
 func TestJobsOutlastARestart(t *testing.T) {
 	run(t, func(s *site) {
 		s.collect()

@@ -128,7 +128,7 @@ func (t *Tracker) recall(ctx context.Context) {
 	}
 	t.noteResult(err)
 	t.ledger = ledger.New(open, listedAt)
-	t.safely(func() { t.publish(*t.published.Load()) })
+	t.safely(t.look)
 }
 
 func (t *Tracker) keepTracking(ctx context.Context) {
