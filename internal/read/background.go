@@ -11,9 +11,8 @@ import (
 // Each node that needs anything between fetches and sweeps has a timer, and no
 // other has. A compute node's agent thus wakes only when its port is due.
 const (
-	// watchedPoll paces local and configured ports. The quickest of their narrow
-	// counters is XmitWait, which at its shortest known tick, 4 ns, takes 8.6 s
-	// from the default hiwat to full.
+	// watchedPoll paces local and configured ports. A narrow counter that is seen
+	// to move so fast that it would fill meanwhile is read sooner; see forecast.
 	watchedPoll = 8 * time.Second
 	// minPoll is the least time between two background visits to a node.
 	minPoll = 100 * time.Millisecond
@@ -129,7 +128,8 @@ func (n *node) enqueue() {
 }
 
 func (p *poller) tendAll(q *queue) {
-	v := &visit{}
+	v, _ := p.visits.Get().(*visit)
+	defer p.visits.Put(v)
 	for len(q.waiting) > 0 && p.ctx.Err() == nil {
 		n, started := q.waiting[0], time.Now()
 		q.waiting = q.waiting[1:]

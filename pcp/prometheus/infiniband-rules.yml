@@ -46,6 +46,30 @@ groups:
         annotations:
           summary: "Packets discarded: {{ or $labels.link $labels.id }}"
 
+      - alert: InfiniBandCongestion
+        expr: infiniband:finding_severity:unmuted{kind="congestion"}
+        labels: *severity
+        annotations:
+          summary: "Root of congestion: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandBitErrors
+        expr: infiniband:finding_severity:unmuted{kind="ber"}
+        labels: *severity
+        annotations:
+          summary: "Bit errors: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandOptics
+        expr: infiniband:finding_severity:unmuted{kind="optics"}
+        labels: *severity
+        annotations:
+          summary: "Optics: {{ or $labels.link $labels.id }}"
+
+      - alert: InfiniBandSwitchHealth
+        expr: infiniband:finding_severity:unmuted{kind="switch_health"}
+        labels: *severity
+        annotations:
+          summary: "Switch health: {{ or $labels.link $labels.id }}"
+
       - alert: InfiniBandNodeSilent
         expr: infiniband:finding_severity:unmuted{kind="node_silent"}
         labels: *severity
@@ -124,11 +148,8 @@ groups:
         annotations:
           summary: "Uncorrectable FEC blocks at {{ $labels.instname }} on {{ $labels.hostname }}"
 
-      # The length of a tick depends on the device. Set this from a busy, healthy port.
       - alert: InfiniBandCongestion
-        expr: >-
-          rate(infiniband_port_out_wait[5m]) > 1e8
-          or rate(infiniband_fabric_port_out_wait[5m]) > 1e8
+        expr: rate(infiniband_port_out_wait[5m]) * infiniband_port_out_tick > 0.2
         for: 10m
         labels: {severity: warning}
         annotations:

@@ -22,6 +22,7 @@ scrape_configs:
           infiniband.port.in.bytes,\
           infiniband.port.out.bytes,\
           infiniband.port.out.wait,\
+          infiniband.port.out.tick,\
           infiniband.port.in.errors.local,\
           infiniband.port.out.errors.drop,\
           infiniband.port.total.errors.symbol,\

@@ -38,9 +38,8 @@ func faults() []fault {
 				for _, end := range []*sim.Port{f.Origin(), f.Origin().Peer()} {
 					// A burst that is critical from the start cannot grow worse, which would be news.
 					end.Add(mad.SymbolErrors, 5000)
-					end.SetRate(mad.SymbolErrors, 5)
-					end.SetRate(mad.RcvErrors, 5)
-					end.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1)
+					end.Add(mad.RcvErrors, 500)
+					end.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 500)
 				}
 			},
 			fires: map[string]string{
@@ -48,10 +47,23 @@ func faults() []fault {
 			},
 		},
 		{
-			name: "congestion", plant: func(_ *site, f *sim.Fabric) { f.Origin().MakeCongested() },
-			fires: map[string]string{
-				"host.congestion": localPort, "fabric.congestion": key(sim.Small().Origin()), "host.discards": localPort, "fabric.discards": ownLink,
+			name: "congestion",
+			plant: func(_ *site, f *sim.Fabric) {
+				f.Origin().SetStall(0.6)
+				f.Origin().Peer().SetStall(0.6)
 			},
+			fires: both("congestion", "congestion"),
+		},
+		{name: "discards", plant: func(_ *site, f *sim.Fabric) { f.Origin().Add(mad.XmitDiscards, 500) }, fires: both("discards", "discards")},
+		{
+			name: "bad hardware", config: "diagnostics = 1s\n",
+			prepare: func(f *sim.Fabric) { f.Port("leaf2:2").SetCable(sim.Cable{Kind: sim.AOC}) },
+			plant: func(_ *site, f *sim.Fabric) {
+				f.Port("leaf1:2").SetBER(sim.BER{Symbol: 1e-6})
+				f.Port("leaf2:2").SetModuleTemperature(95)
+				f.Node("leaf3").SetTemperature(sim.ChipLimit + 5)
+			},
+			fires: map[string]string{"fabric.ber": " leaf1 port 2 - node02 port 1", "fabric.optics": "leaf2 port 2", "fabric.switch_health": " leaf3"},
 		},
 		{
 			name: "narrow link", config: "rediscover = 2s\n",
@@ -120,7 +132,7 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 				fault.prepare(f)
 			}
 			p := startCollector(t, f, fault.config).startPmie()
-			p.awaitFalse("host.symbol_errors", "host.link_flapping", "fabric.congestion")
+			p.awaitFalse("host.symbol_errors", "host.link_flapping", "host.congestion")
 			prometheus := startPrometheus(p.site)
 			p.await("two scrapes", func() bool { return strings.Contains(prometheus.query("rate(infiniband_port_flaps[1m])"), "=>") })
 			require.Empty(t, p.messages())

@@ -130,17 +130,14 @@ func TestDefaultsAddNoQueriesToASweep(t *testing.T) {
 
 	p := s.startPmie()
 	s.record("archive", s.pmlogconf(), 8)
-	p.awaitFalse("fabric.congestion", "host.symbol_errors")
+	p.awaitFalse("host.congestion", "host.symbol_errors")
 
-	plain := []mad.Attribute{mad.AttrClassPortInfo, mad.AttrPortCounters, mad.AttrPortCountersExtended}
-	var asked []mad.Attribute
-	for kind := range f.Stats().MADs {
-		if kind.Class == mad.ClassPMA {
-			asked = append(asked, kind.Attribute)
-		}
+	stats, ports := f.Stats(), len(f.LinkedPorts())
+	assert.Greater(t, stats.Count(mad.ClassPMA, mad.AttrPortCountersExtended), 2*ports)
+	assert.Less(t, stats.Count(mad.ClassPMA, mad.ExtendedSpeeds.Attribute), ports, "only the turns at the FEC blocks")
+	for _, layout := range []*mad.Layout{mad.RcvErrorDetails, mad.XmitDiscardDetails, mad.XmitDataSL, mad.RcvDataSL} {
+		assert.Zero(t, stats.Count(mad.ClassPMA, layout.Attribute))
 	}
-	assert.Contains(t, asked, mad.AttrPortCountersExtended)
-	assert.Subset(t, plain, asked)
 }
 
 // BenchmarkArchiveGrowth reports what each group adds to an archive in a day,

@@ -76,14 +76,14 @@ var alertFor = map[string]string{
 	"symbol_errors": "SymbolErrors", "receive_errors": "ReceiveErrors", "fec_uncorrectable": "UncorrectableFEC", "discards": "Discards",
 	"node_silent": "NodeSilent", "miscabled": "Miscabled", "subnet_manager": "SubnetManager", "unreachable": "FabricUnreachable",
 	"counter_saturated": "CounterSaturated", "blind": "Blind", "congestion": "Congestion", "topology_change": "TopologyChange",
-	"stale_sweep": "StaleSweep", "agent_stopped": "AgentGone",
+	"stale_sweep": "StaleSweep", "agent_stopped": "AgentGone", "ber": "BitErrors", "optics": "Optics", "switch_health": "SwitchHealth",
 }
 
 // fired returns a line for each alert that there has been in place of a pmie rule.
 func (p prometheus) fired(rule string) []string {
 	side, name, _ := strings.Cut(rule, ".")
 	isFromFinding := `id=""`
-	if side == "fabric" && name != "topology_change" && name != "stale_sweep" && name != "congestion" {
+	if side == "fabric" && name != "topology_change" && name != "stale_sweep" {
 		isFromFinding = `id!=""`
 	}
 	answer := p.query(fmt.Sprintf(`count_over_time(ALERTS{alertname="InfiniBand%s", alertstate="firing", %s}[1h])`, alertFor[name], isFromFinding))

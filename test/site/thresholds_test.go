@@ -32,12 +32,16 @@ func TestRulesForFindingsAreQuietAtTheAgentsThresholds(t *testing.T) {
 			f.Port(host).Peer().Add(limit.counter, count)
 		}
 	}
+	f.Port("leaf3:2").SetStall(0.18)
+	f.Port("leaf3:3").SetStall(0.22)
 	f.Port("node06").AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1)
 	p.awaitNamed("fabric.link_errors", "node06", 1)
 	for _, limit := range limits {
 		p.awaitNamed(limit.rule, limit.above, 1)
 	}
+	p.awaitNamed("fabric.congestion", "node11", 1)
 	p.awaitSamples(3)
+	assert.Len(t, p.named("fabric.congestion", ""), 1)
 	for _, limit := range limits {
 		assert.Empty(t, p.named(limit.rule, limit.at))
 		assert.Len(t, p.named(limit.rule, limit.above), 1)
@@ -58,9 +62,9 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 			port.SetRate(counter, share*2000)
 		}
 		port.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, share*2000)
-		port.SetRate(mad.XmitWait, share*100_000_000)
+		port.SetStall(share * 0.2)
 	}
-	want := map[string]string{"fabric.congestion": key(above) + " leaf1"}
+	want := map[string]string{}
 	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping", "congestion"} {
 		want["host."+rule] = "leaf1:3"
 	}
@@ -76,7 +80,7 @@ func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
 	t.Parallel()
 	var commands []string
 	for _, rule := range []string{
-		"fabric.congestion", "host.congestion", "host.symbol_errors", "host.receive_errors", "host.discards", "host.fec_uncorrectable", "host.link_flapping",
+		"host.congestion", "host.symbol_errors", "host.receive_errors", "host.discards", "host.fec_uncorrectable", "host.link_flapping",
 	} {
 		commands = append(commands, "modify infiniband."+rule+" threshold 5000000")
 	}
@@ -88,9 +92,9 @@ func TestRulesForRatesFireWhileAnotherHostKeepsRebooting(t *testing.T) {
 	const samples = 6
 	f := healthyFabric()
 	f.Port("leaf1:2").SetRate(mad.SymbolErrors, 1000)
-	f.Port("leaf1:2").SetRate(mad.XmitWait, 1e9)
+	f.Port("leaf1:2").SetStall(0.5)
 	p := startCollector(t, f, configuredPorts(f, "leaf1:2", "node06:1")).startPmie()
-	rules := []string{"host.symbol_errors", "fabric.congestion"}
+	rules := []string{"host.symbol_errors", "host.congestion"}
 	for _, rule := range rules {
 		p.awaitNamed(rule, "leaf1", 1)
 	}

@@ -72,16 +72,15 @@ tests:
   - interval: 1m
     input_series:
       - {series: 'infiniband_port_out_wait{hostname="h",instname="mlx5_0:1"}', values: 0+7000000000x20}
-      - {series: 'infiniband_fabric_port_out_wait{hostname="h",instname="0x1:1 leaf"}', values: 0+7000000000x20}
-      - {series: 'infiniband_fabric_port_out_wait{hostname="h",instname="0x1:2 leaf"}', values: 0+5000000000x20}
+      - {series: 'infiniband_port_out_tick{hostname="h",instname="mlx5_0:1"}', values: 0.0000000018x20}
+      - {series: 'infiniband_port_out_wait{hostname="h",instname="mlx5_1:1"}', values: 0+7000000000x20}
+      - {series: 'infiniband_port_out_tick{hostname="h",instname="mlx5_1:1"}', values: 0.0000000016x20}
     alert_rule_test:
       - alertname: InfiniBandCongestion
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Congestion at mlx5_0:1 on h"}
-          - exp_labels: {severity: warning, hostname: "h", instname: "0x1:1 leaf"}
-            exp_annotations: {summary: "Congestion at 0x1:1 leaf on h"}
 
   - interval: 1m
     input_series:
@@ -175,7 +174,31 @@ tests:
       - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="discards/0x1:1",kind="discards",link="leaf port 1 - node port 1"}', values: 1x5}
       - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="node_silent/0x1:1",kind="node_silent",link="leaf port 1 - node port 1"}', values: 1x5}
       - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="miscabled/0x1:1",kind="miscabled",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="congestion/0x1:1",kind="congestion",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="ber/0x1:1",kind="ber",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="optics/0x1:1",kind="optics",link="leaf port 1 - node port 1"}', values: 1x5}
+      - {series: 'infiniband_finding_severity{hostname="a",fabric="mlx5_0:1",id="switch_health/0x1:1",kind="switch_health",link="leaf port 1 - node port 1"}', values: 1x5}
     alert_rule_test:
+      - alertname: InfiniBandCongestion
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "congestion/0x1:1", kind: congestion, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Root of congestion: leaf port 1 - node port 1"}
+      - alertname: InfiniBandBitErrors
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "ber/0x1:1", kind: ber, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Bit errors: leaf port 1 - node port 1"}
+      - alertname: InfiniBandOptics
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "optics/0x1:1", kind: optics, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Optics: leaf port 1 - node port 1"}
+      - alertname: InfiniBandSwitchHealth
+        eval_time: 2m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "switch_health/0x1:1", kind: switch_health, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Switch health: leaf port 1 - node port 1"}
       - alertname: InfiniBandLinkFlapping
         eval_time: 2m
         exp_alerts:
