@@ -47,12 +47,8 @@ func faults() []fault {
 			},
 		},
 		{
-			name: "congestion",
-			plant: func(_ *site, f *sim.Fabric) {
-				f.Origin().SetStall(0.6)
-				f.Origin().Peer().SetStall(0.6)
-			},
-			fires: both("congestion", "congestion"),
+			name: "congestion", plant: func(_ *site, f *sim.Fabric) { f.Origin().SetStall(0.6) },
+			fires: map[string]string{"host.congestion": localPort, "fabric.congestion": " leaf1"},
 		},
 		{name: "discards", plant: func(_ *site, f *sim.Fabric) { f.Origin().Add(mad.XmitDiscards, 500) }, fires: both("discards", "discards")},
 		{
@@ -61,9 +57,9 @@ func faults() []fault {
 			plant: func(_ *site, f *sim.Fabric) {
 				f.Port("leaf1:2").SetBER(sim.BER{Symbol: 1e-6})
 				f.Port("leaf2:2").SetModuleTemperature(95)
-				f.Node("leaf3").SetTemperature(sim.ChipLimit + 5)
+				f.Node("leaf1").SetTemperature(sim.ChipLimit + 5)
 			},
-			fires: map[string]string{"fabric.ber": " leaf1 port 2 - node02 port 1", "fabric.optics": "leaf2 port 2", "fabric.switch_health": " leaf3"},
+			fires: map[string]string{"fabric.ber": " leaf1 port 2 - node02 port 1", "fabric.optics": "leaf2 port 2", "fabric.switch_health": " leaf1"},
 		},
 		{
 			name: "narrow link", config: "rediscover = 2s\n",

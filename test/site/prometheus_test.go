@@ -132,7 +132,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	remarks, _ := check.CombinedOutput()
 	// The page must parse. The only remarks allowed are advice on names, such as _total for counters.
 	for line := range strings.Lines(string(remarks)) {
-		assert.Regexp(t, `^infiniband_\w+ .* should (not )?(have "_\w+" suffix|include type)`, line)
+		assert.Regexp(t, `^infiniband_\w+ (.* should (not )?(have "_\w+" suffix|include type)|use base unit "bytes" instead of "bits")`, line)
 	}
 }
 

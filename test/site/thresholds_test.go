@@ -52,7 +52,7 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 	t.Parallel()
 	f := healthyFabric()
 	below, above := f.Port("leaf1:2"), f.Port("leaf1:3")
-	s := startCollector(t, f, configuredPorts(f, "leaf1:2", "leaf1:3"))
+	s := startCollector(t, f, configuredPorts(f, "leaf1:2", "leaf1:3", "leaf2:2", "leaf2:3"))
 	// A sample must hold many counts for a twentieth to show, so all but congestion get 2,000 a second.
 	p := s.startPmie("modify global holdoff 0", "modify infiniband.host.link_flapping threshold 2000",
 		"modify infiniband.host.symbol_errors threshold 120000", "modify infiniband.host.receive_errors threshold 120000",
@@ -62,10 +62,12 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 			port.SetRate(counter, share*2000)
 		}
 		port.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, share*2000)
-		port.SetStall(share * 0.2)
 	}
-	want := map[string]string{}
-	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping", "congestion"} {
+	// A link that keeps going down has no stall share.
+	f.Port("leaf2:2").SetStall(0.19)
+	f.Port("leaf2:3").SetStall(0.21)
+	want := map[string]string{"host.congestion": "leaf2:3"}
+	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping"} {
 		want["host."+rule] = "leaf1:3"
 	}
 	// A busy machine can put any one sample out by more than that.
