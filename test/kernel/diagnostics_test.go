@@ -1,20 +1,23 @@
 package kernel
 
 import (
-	"path/filepath"
+	"fmt"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-
-	"pmdaib/internal/sim"
 )
 
-// testVendorMADs sends them to the local adapter, which the kernel loops back, and across the fabric.
+// testVendorMADs sends them across the fabric, and to the local adapter, which the kernel loops back.
 func testVendorMADs(t *testing.T) {
 	f, own := smallFabric()
-	own.SetCable(sim.Cable{Kind: sim.AOC, Serial: "RELAYED"})
+	want := map[string]string{}
+	for _, port := range f.LinkedPorts() {
+		if cable, _ := port.Cable(); !port.Node.Firmware().NoRegisters {
+			want[fmt.Sprintf("%s:%d", port.Node.GUID, port.Number)] = cable.Serial
+		}
+	}
 	plugRelay(t, own, 0)
-	startAgent(t).await(ofLocal(map[string]string{"port.cable.serial": "RELAYED", "port.ber.raw": "1e-08"}))
-	assert.Contains(t, run(t, agentPath, "check", "--capture", filepath.Join(t.TempDir(), "capture")), "leaf1: firmware 27.2012.1010")
+	startCollector(t, "diagnostics = 1m").await(values{"fabric.port.cable.serial": want})
+	assert.Positive(t, own.Node.VendorStats().Registers)
 	assert.Zero(t, f.Stats().Sets)
 }

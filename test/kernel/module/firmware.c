@@ -73,6 +73,9 @@ void relay_stop_firmware(struct relay_adapter *adapter)
 	wake_up(&adapter->answered);
 }
 
+/* The mlx5 driver hands this class to the firmware too. */
+#define VENDOR_CLASS 0x0a
+
 static int process_mad(struct ib_device *device, int flags, u32 port, const struct ib_wc *arrival,
 		       const struct ib_grh *grh, const struct ib_mad *request, struct ib_mad *reply,
 		       size_t *reply_size, u16 *reply_pkey_index)
@@ -85,7 +88,7 @@ static int process_mad(struct ib_device *device, int flags, u32 port, const stru
 	bool is_request = method == IB_MGMT_METHOD_GET || method == IB_MGMT_METHOD_SET;
 
 	/* The kernel offers the driver every MAD that arrives. A bare success passes it on. */
-	if (!is_request || (!is_smp && class != IB_MGMT_CLASS_PERF_MGMT))
+	if (!is_request || (!is_smp && class != IB_MGMT_CLASS_PERF_MGMT && class != VENDOR_CLASS))
 		return IB_MAD_RESULT_SUCCESS;
 	if (is_smp && (adapter->description.flags & RELAY_REFUSES_SMPS))
 		return IB_MAD_RESULT_FAILURE;
