@@ -60,6 +60,10 @@ type Config struct {
 	TLSCert     string
 	TLSKey      string
 	TLSClientCA string
+
+	// Web is the address of the live page and of /metrics, or "" for none. WebConfig
+	// names the file with its TLS and users, and is set whenever Web is not a loopback address.
+	Web, WebConfig string
 }
 
 // Via is the local port through which queries leave.

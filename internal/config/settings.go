@@ -127,7 +127,7 @@ var settings = sync.OnceValue(func() []*Setting {
 	}}, thresholdSettings(), []*Setting{{
 		Key: "listen", Value: "ADDRESS:PORT", Example: "listen = 127.0.0.1:3245",
 		help: "Answer pmdaib query on TCP as well as on the Unix socket. An address other than loopback needs all three TLS settings.",
-		set:  setListen,
+		set:  setAddress(3245, func(c *Config) *string { return &c.Listen }),
 	}, {
 		Key: "tls_cert", Value: "FILE", Example: "tls_cert = /etc/pki/pmdaib/server.crt",
 		help: "The listener's certificate chain, in PEM.",
@@ -140,6 +140,14 @@ var settings = sync.OnceValue(func() []*Setting {
 		Key: "tls_client_ca", Value: "FILE", Example: "tls_client_ca = /etc/pki/pmdaib/clients.crt",
 		help: "The authorities, in PEM, that a client's certificate must come from.",
 		set:  setPath(func(c *Config) *string { return &c.TLSClientCA }),
+	}, {
+		Key: "web", Value: "ADDRESS:PORT", Example: "web = 127.0.0.1:9315",
+		help: "Serve the live page, and /metrics for Prometheus. An address other than loopback needs web_config, with TLS and authentication.",
+		set:  setAddress(9315, func(c *Config) *string { return &c.Web }),
+	}, {
+		Key: "web_config", Value: "FILE", Example: "web_config = /etc/pmdaib/web.yml",
+		help: "The certificate and the users of web, in the format of the --web.config.file of Prometheus's exporters.",
+		set:  setPath(func(c *Config) *string { return &c.WebConfig }), failSafe: func(c *Config) { c.Web = "" }, failSafeEffect: "web is off",
 	}})
 })
 

@@ -196,15 +196,17 @@ func addToGroup(p *parser, values []string) error {
 	return nil
 }
 
-func setListen(p *parser, values []string) error {
-	address := strings.Join(values, " ")
-	_, port, splitErr := net.SplitHostPort(address)
-	number, portErr := strconv.ParseUint(port, 10, 16)
-	if len(values) > 1 || splitErr != nil || portErr != nil || number == 0 {
-		return fmt.Errorf("%.64q: want ADDRESS:PORT, such as 127.0.0.1:3245 or [::1]:3245", address)
+func setAddress(usualPort int, field func(*Config) *string) setter {
+	return func(p *parser, values []string) error {
+		address := strings.Join(values, " ")
+		_, port, splitErr := net.SplitHostPort(address)
+		number, portErr := strconv.ParseUint(port, 10, 16)
+		if len(values) > 1 || splitErr != nil || portErr != nil || number == 0 {
+			return fmt.Errorf("%.64q: want ADDRESS:PORT, such as 127.0.0.1:%d or [::1]:%[2]d", address, usualPort)
+		}
+		*field(p.config) = address
+		return nil
 	}
-	p.config.Listen = address
-	return nil
 }
 
 // checkListener turns TCP off unless it is as private as the config asks.
