@@ -15,8 +15,9 @@ const (
 	secondSweep = time.Second
 	// longestVisit is about what a switch takes that only just answers in time.
 	longestVisit = 30 * time.Second
-	// optionalMemory is how long sweeps go on reading optional counters after a client asked for them.
-	optionalMemory = 5 * time.Minute
+	// Sweeps go on reading optional counters for optionalMemory after a client has asked for them.
+	// After a first request they do so only for firstMemory, since most are a pminfo that wanted everything.
+	firstMemory, optionalMemory = 70 * time.Second, 5 * time.Minute
 )
 
 // sweeper is the schedule of the goroutine that sweeps, and what it has made.
@@ -29,8 +30,8 @@ type sweeper struct {
 	// it took, without the waits for stragglers.
 	began time.Time
 	busy  [2]time.Duration
-	// wantedUntil says for how long each kind of optional counter is still to be read.
-	wantedUntil map[snapshot.Update]time.Time
+	// demands holds, for each kind of optional counter, how clients have asked for it.
+	demands map[snapshot.Update]demand
 
 	// These are what snapshots show. The slices are replaced, never changed.
 	complete, recent []*snapshot.Sweep
@@ -42,8 +43,24 @@ type sweeper struct {
 	spotRestUntil instant
 }
 
+// demand is a run of requests, none more than optionalMemory after the one before.
+type demand struct{ first, last time.Time }
+
+func (d demand) renewed() demand {
+	if time.Since(d.last) > optionalMemory {
+		d.first = time.Now()
+	}
+	d.last = time.Now()
+	return d
+}
+
+// lasts allows a client twice as long to come back as it has been asking.
+func (d demand) lasts(sweep time.Duration) bool {
+	return time.Since(d.last) < min(optionalMemory, max(firstMemory, 2*sweep, 2*d.last.Sub(d.first)))
+}
+
 func newSweeper() sweeper {
-	return sweeper{wake: pace.NewSignal(), started: pace.NewSignal(), spotLimit: maxOnTheSpot, spotRestUntil: -never, wantedUntil: map[snapshot.Update]time.Time{}}
+	return sweeper{wake: pace.NewSignal(), started: pace.NewSignal(), spotLimit: maxOnTheSpot, spotRestUntil: -never, demands: map[snapshot.Update]demand{}}
 }
 
 // keepSweeping fills at most half of the time.
@@ -71,8 +88,8 @@ func (c *Collector) startVisits(nodes []*node, urgent bool) *round {
 	if c.config.FabricLanes {
 		r.sweepWants |= snapshot.Lanes
 	}
-	for update, until := range c.sweeper.wantedUntil {
-		if time.Now().Before(until) {
+	for update, d := range c.sweeper.demands {
+		if d.lasts(c.config.Sweep) {
 			r.sweepWants |= update
 		}
 	}

@@ -61,7 +61,7 @@ func (c *Collector) chooseWays(client snapshot.Client, request *snapshot.FabricR
 	}
 	read := fabricRead{c, request, withheld, w.choose(request.Slots, from.SpotLimit)}
 	if optional := request.Needs.Update & snapshot.OptionalData; optional != 0 && len(read.onTheSpot) < len(request.Slots) {
-		c.locked(func() { c.sweeper.wantedUntil[optional] = time.Now().Add(optionalMemory) })
+		c.locked(func() { c.sweeper.demands[optional] = c.sweeper.demands[optional].renewed() })
 	}
 	return read
 }

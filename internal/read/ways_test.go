@@ -302,11 +302,16 @@ func TestSweepsReadOptionalCountersOnlyWhileAClientWantsThem(t *testing.T) {
 		assert.False(r, hasLanes())
 		time.Sleep(12 * time.Second)
 		assert.True(r, hasLanes())
-		time.Sleep(5*time.Minute + time.Second)
+		time.Sleep(71 * time.Second)
 		r.fabric.ResetStats()
 		time.Sleep(20 * time.Second)
 		inTurn := len(r.fabric.LinkedPorts()) * 20 / int(snapshot.BlocksInterval.Seconds())
 		assert.InDelta(r, inTurn, r.fabric.Stats().Count(mad.ClassPMA, mad.ExtendedSpeeds.Attribute), 40, "only the turns at the FEC blocks")
+
+		time.Sleep(time.Minute)
+		assert.False(r, hasLanes())
+		time.Sleep(4 * time.Minute)
+		assert.True(r, hasLanes(), "a client that has come back is waited for")
 	})
 }
 
