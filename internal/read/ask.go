@@ -16,17 +16,19 @@ func (c *Collector) Uplink() (uplink *attach.Conn) {
 	return uplink
 }
 
-// LookAt follows a hint that a node has changed. The switch ports among the given
-// places have their links read at once, and the node is rediscovered as after any change.
-func (c *Collector) LookAt(node mad.GUID, links []fabric.Place) {
+// LookAt has some nodes rediscovered on a hint that they have changed. That goes by directed
+// route, as the subnet manager may have yet to mend the routes to their LIDs. It waits
+// only for the last discovery's rest in proportion, unless it would take the SA's tables.
+func (c *Collector) LookAt(nodes []mad.GUID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for _, place := range links {
-		if port := c.portAt(place); port != nil && port.Present && port.IsSwitch() {
-			c.checkLink(port, false)
-		}
+	d, at := &c.discovery, c.heldOff()
+	if c.topology != nil && c.topology.Source == fabric.FromSMPs && c.needForSA() == noNeed {
+		at, d.restUntil = c.now(), min(d.restUntil, d.beganAt+(1+restPerBusy)*d.duration)
 	}
-	c.suspectAt(node, c.heldOff())
+	for _, node := range nodes {
+		c.suspectAt(node, at)
+	}
 }
 
 // Ask exchanges one request through the collector's port, within the limits that its sweeps share.

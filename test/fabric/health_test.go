@@ -96,7 +96,7 @@ func (c collector) awaitHealth(args string, status int, want ...string) (got rep
 func TestHealthFromFaultToHistory(t *testing.T) {
 	f, c := startSmall(t, "hold = 1h")
 	c.awaitHealth("", 0)
-	assert.Regexp(t, `^HEALTHY: no findings in 19 links and 17 nodes, at .*\n`, c.pmdaib("health").Stdout)
+	assert.Regexp(t, `^HEALTHY: no findings in 19 links and 17 nodes, at .*\n\nNote: Optics.* not being watched.*\n$`, c.pmdaib("health").Stdout)
 	assert.Contains(t, c.pmdaib("health", "--json").Stdout, `"findings": []`)
 
 	const errors, down = "link_errors leaf2:2 node06:1", "link_down leaf3:1 node09:1"

@@ -17,13 +17,12 @@ const (
 	reasonEvidence = "down_reason"
 )
 
-func hasEvidence(f *finding.Finding, name string) bool {
-	return slices.ContainsFunc(f.Evidence, func(figure finding.Figure) bool { return figure.Name == name })
-}
+func namesCable(figure finding.Figure) bool { return figure.Name == cableEvidence }
 
 // identify adds to a link's finding which cable it is about. That stays when the cable is later replaced.
-func (l *look) identify(f *finding.Finding) {
-	if len(l.Diagnostics) == 0 || hasEvidence(f, cableEvidence) {
+// old is the finding as it stood before, or nil.
+func (l *look) identify(f, old *finding.Finding) {
+	if l.Config.Diagnostics == 0 || slices.ContainsFunc(f.Evidence, namesCable) {
 		return
 	}
 	f.Ends, f.Evidence = slices.Clone(f.Ends), slices.Clip(f.Evidence)
@@ -39,6 +38,20 @@ func (l *look) identify(f *finding.Finding) {
 		if !slices.Contains(named, cable) {
 			named = append(named, cable)
 			f.Evidence = append(f.Evidence, figure(cableEvidence, cable.Length.Value, "%s", describeIdentity(cable, *end)))
+		}
+	}
+	if len(named) > 0 || old == nil {
+		return
+	}
+	// After a restart, only the finding itself knows a cable that has been pulled.
+	for i := range min(len(f.Ends), len(old.Ends)) {
+		if end, was := &f.Ends[i], old.Ends[i]; end.Place() == was.Place() {
+			end.Vendor, end.Part, end.Serial = was.Vendor, was.Part, was.Serial
+		}
+	}
+	for _, figure := range old.Evidence {
+		if namesCable(figure) {
+			f.Evidence = append(f.Evidence, figure)
 		}
 	}
 }

@@ -175,7 +175,7 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 		}
 	}
 	if rules[next.Kind].ofCable {
-		l.identify(&next)
+		l.identify(&next, old)
 	}
 	if rules[next.Kind].ofLoss {
 		l.explainLoss(&next)

@@ -14,7 +14,6 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/device/attach"
-	"pmdaib/internal/fabric"
 	"pmdaib/internal/pace"
 	"pmdaib/internal/read"
 	"pmdaib/internal/snapshot"
@@ -38,7 +37,7 @@ var traps = [...]mad.Trap{mad.TrapLinkChanged, mad.TrapPortLeft, mad.TrapPortJoi
 type Collector interface {
 	Snapshot() *snapshot.Fabric
 	Uplink() *attach.Conn
-	LookAt(node mad.GUID, links []fabric.Place)
+	LookAt(nodes []mad.GUID)
 }
 
 // Opener is [attach.Conn.Listen].
