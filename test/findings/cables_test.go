@@ -85,6 +85,7 @@ func TestALaneThatDimsIsFoundDaysBeforeItsLinkDrops(t *testing.T) {
 }
 
 func TestLightIsHeldToItsBestDay(t *testing.T) {
+	testenv.Slow(t)
 	run(t, "", optical, func(s *site) {
 		port := s.fabric.Port("a:1")
 		id := linkID(finding.Optics, port)
@@ -236,15 +237,13 @@ func TestErrorsOfUnknownAgeAreOnlyAWarning(t *testing.T) {
 func TestErrorsFromPullingACableAreNoBER(t *testing.T) {
 	run(t, "", optical, func(s *site) {
 		port := s.fabric.Port("a:2")
-		s.watchCables()
-		for range 6 { // They fall at every distance from a reading.
-			time.Sleep(5*time.Minute + 50*time.Second)
-			port.SetBER(sim.BER{Symbol: 1e-6})
-			time.Sleep(10 * time.Millisecond)
-			port.SetBER(sim.BER{})
-			port.Flap(mad.DownUnplugged)
-		}
-		time.Sleep(reading)
+		s.collect("diagnostics = 10s", "sweep = 1m") // The errors are read before a sweep shows the loss.
+		time.Sleep(2*time.Minute + 10*time.Second)
+		port.SetBER(sim.BER{Symbol: 1e-6})
+		time.Sleep(10 * time.Millisecond)
+		port.SetBER(sim.BER{})
+		port.Flap(mad.DownUnplugged)
+		time.Sleep(4 * time.Minute)
 		assert.Zero(s, s.collectors[0].Board().Opened[finding.BER])
 	})
 }

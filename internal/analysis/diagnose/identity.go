@@ -88,6 +88,6 @@ func (l *look) explainLoss(f *finding.Finding) {
 	}
 	if len(reasons) > 0 {
 		others := slices.DeleteFunc(slices.Clone(f.Evidence), func(figure finding.Figure) bool { return figure.Name == reasonEvidence })
-		f.Evidence = append(others, reasons...)
+		f.Evidence = slices.Concat(others, reasons)
 	}
 }
