@@ -19,5 +19,5 @@ func testVendorMADs(t *testing.T) {
 	plugRelay(t, own, 0)
 	startCollector(t, "diagnostics = 1m").await(values{"fabric.port.cable.serial": want})
 	assert.Positive(t, own.Node.VendorStats().Registers)
-	assert.Zero(t, f.Stats().Sets)
+	assert.Zero(t, own.Node.VendorStats().Harmful)
 }
