@@ -64,7 +64,8 @@ type tracer struct {
 	client   *mad.Client
 	topology *Topology
 	// explorer is nil if the topology is whole. Otherwise it adds each cable as that is reached.
-	explorer *explorer
+	explorer  *explorer
+	lastEntry *entry
 }
 
 // TraceRoute follows the route from the port with one LID to another LID. known
@@ -163,7 +164,7 @@ func (t *tracer) follow(ctx context.Context, from *Port, lid mad.LID) (*Trace, e
 			}
 			exit = node.Port(number)
 		}
-		if err := t.cross(ctx, exit); err != nil {
+		if err := t.cross(ctx, exit, lid); err != nil {
 			return nil, err
 		}
 		switch {
@@ -178,23 +179,28 @@ func (t *tracer) follow(ctx context.Context, from *Port, lid mad.LID) (*Trace, e
 	}
 }
 
-// cross makes sure that a link has been looked at from both of its ends.
-func (t *tracer) cross(ctx context.Context, exit *Port) error {
+// cross looks at a link from both of its ends, unless that has been done. To take
+// two round trips in all, it also asks a switch at the far end for its way to a LID.
+func (t *tracer) cross(ctx context.Context, exit *Port, lid mad.LID) error {
 	e := t.explorer
-	if e == nil {
+	if e == nil || exit.State != 0 {
 		return nil
 	}
-	if exit.State == 0 {
-		e.readPort(exit, func(ok bool) {
-			if ok && exit.Peer == nil {
-				e.follow(exit)
+	e.readPort(exit, func(bool) {})
+	if route := exit.Node.Route.Then(exit.Number); exit.Peer == nil {
+		e.ask(route, mad.AttrNodeInfo, 0, func(answer []byte) {
+			if answer == nil {
+				return
+			}
+			if info := (*mad.NodeInfo)(answer); plausible(info) && info.LocalPort() != 0 {
+				e.arrive(exit, route, info)
+			}
+			if exit.Peer != nil && exit.Peer.Node.IsSwitch() {
+				t.askForEntry(e.batch, exit.Peer.Node, lid)
 			}
 		})
 	}
-	if err := e.batch.Wait(ctx); err != nil {
-		return err
-	}
-	return e.err
+	return cmp.Or(e.batch.Wait(ctx), e.err)
 }
 
 func (t *tracer) request(node *Node, attribute mad.Attribute, modifier uint32) mad.Request {
@@ -206,27 +212,42 @@ func (t *tracer) request(node *Node, attribute mad.Attribute, modifier uint32) m
 	return request
 }
 
-// exitFor gives no route for a LID past the top of the table, whatever is left there from earlier.
-func (t *tracer) exitFor(ctx context.Context, node *Node, lid mad.LID) (exit uint8, _ error) {
-	var top mad.LID
-	var topErr, exitErr error
-	batch := t.client.NewBatch()
+// entry is what a switch's table says of a LID, and the highest LID for which the table counts.
+type entry struct {
+	node            *Node
+	lid, top        mad.LID
+	exit            uint8
+	topErr, exitErr error
+}
+
+func (t *tracer) askForEntry(batch *mad.Batch, node *Node, lid mad.LID) {
+	e := &entry{node: node, lid: lid}
+	t.lastEntry = e
 	batch.Go(t.request(node, mad.AttrSwitchInfo, 0), func(reply *mad.Reply, err error) {
-		top, topErr = mad.LID(mad.SwitchLinearTop.Get(reply.Data)), err
+		e.top, e.topErr = mad.LID(mad.SwitchLinearTop.Get(reply.Data)), err
 	})
 	batch.Go(t.request(node, mad.AttrLinearForwardingTable, mad.ForwardingBlock(lid)), func(reply *mad.Reply, err error) {
-		exitErr = err
+		e.exitErr = err
 		if err == nil {
-			exit = mad.ExitFor(lid, reply.Data)
+			e.exit = mad.ExitFor(lid, reply.Data)
 		}
 	})
-	if err := cmp.Or(batch.Wait(ctx), topErr); err != nil {
-		return 0, err
+}
+
+// exitFor gives no route for a LID past the top of the table, whatever is left there from earlier.
+func (t *tracer) exitFor(ctx context.Context, node *Node, lid mad.LID) (exit uint8, _ error) {
+	if t.lastEntry == nil || t.lastEntry.node != node || t.lastEntry.lid != lid {
+		batch := t.client.NewBatch()
+		t.askForEntry(batch, node, lid)
+		if err := batch.Wait(ctx); err != nil {
+			return 0, err
+		}
 	}
-	if lid > top {
+	e := t.lastEntry
+	if e.topErr == nil && lid > e.top {
 		return mad.NoRoute, nil
 	}
-	return exit, exitErr
+	return e.exit, cmp.Or(e.topErr, e.exitErr)
 }
 
 // findAdaptive takes a switch that does not answer to route statically.

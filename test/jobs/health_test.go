@@ -69,6 +69,19 @@ func TestTheCountOfAJobsFindingsFollowsTheCabling(t *testing.T) {
 	})
 }
 
+func TestAShorterWayTakesAJobOffItsOldLinks(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect("rediscover = 20s")
+		p := s.start("node[02,05]", 0.1)
+		s.fabric.Port("leaf1:7").SetRate(mad.SymbolErrors, 5)
+		time.Sleep(time.Minute)
+		require.Equal(s, 1, s.entry(p).Findings)
+		s.fabric.Port("leaf1:6").Connect(s.fabric.Port("leaf2:6"))
+		time.Sleep(time.Minute)
+		assert.Zero(s, s.entry(p).Findings)
+	})
+}
+
 func TestTheFaultThatKilledAJobIsAmongItsFindings(t *testing.T) {
 	run(t, func(s *site) {
 		s.collect()

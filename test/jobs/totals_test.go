@@ -271,7 +271,7 @@ func TestSharesAddUp(t *testing.T) {
 func TestTwoPortsOnOneFabricCountAJobOnce(t *testing.T) {
 	run(t, func(s *site) {
 		s.machine = readtest.NewMachine(s, s.fabric.Port("node01:1"), s.fabric.Port("node01:2"))
-		s.collect()
+		s.collect("rediscover = 20s")
 		p := s.start("node[02-03]", 0.5)
 		time.Sleep(time.Minute)
 		s.fabric.Port("node01:1").Pull()

@@ -141,15 +141,16 @@ func findPlugs(f *snapshot.Fabric, ports *snapshot.Ports) (plugs []plug) {
 		switch p := ports.At(slot); {
 		case !p.Cabled && !p.Expected:
 		case p.Node.Role == fabric.CA:
-			plugs = append(plugs, plug{host: fabric.HostName(p.Node.Name), place: p.Place(), source: source{f.Via, slot, false}})
+			plugs = append(plugs, plug{host: fabric.HostName(p.Node.Name), place: p.Place(), source: source{slot, false}})
 		case p.Peer != nil && p.Peer.Role == fabric.CA && f.Config.ExcludeNodes.Match(p.Peer.Role, p.Peer.Name, p.Peer.GUID):
-			plugs = append(plugs, plug{host: fabric.HostName(p.Peer.Name), place: p.PeerPlace(), source: source{f.Via, slot, true}})
+			plugs = append(plugs, plug{host: fabric.HostName(p.Peer.Name), place: p.PeerPlace(), source: source{slot, true}})
 		}
 	}
 	return plugs
 }
 
-// plugIn gives each port one meter, even if two fabrics know of it, and each host its meters.
+// plugIn gives each port one meter, and each host its meters. Two fabrics
+// may know of one port, and then the one that takes over carries on with its totals.
 func (l *Ledger) plugIn() {
 	for _, h := range l.hosts {
 		h.meters = nil

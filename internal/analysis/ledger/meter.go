@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"pmdaib/internal/analysis"
-	"pmdaib/internal/config"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -46,8 +45,8 @@ func (r reading) since(earlier reading) (_ usage, known bool) {
 
 // meter follows one port of a host.
 type meter struct {
-	source source
-	series uint32
+	atSwitch bool
+	series   uint32
 	// readings starts with the last whose traffic has been given to jobs.
 	readings []reading
 	// downAt is when the link was first seen to be down, or never while it is up.
@@ -66,7 +65,6 @@ type meter struct {
 
 // source is the end of the link that is read. That is the switch's only if the config leaves the host out.
 type source struct {
-	via      config.Via
 	slot     int32
 	atSwitch bool
 }
@@ -83,8 +81,8 @@ func (m *meter) read(from source, before, sweep *snapshot.Sweep) {
 	case m.downAt == never:
 		m.downAt = instantOf(sweep.Start)
 	}
-	if from != m.source || (counters.Lost|counters.Saturated)&mad.DataCounters != 0 {
-		m.source = from
+	if from.atSwitch != m.atSwitch || (counters.Lost|counters.Saturated)&mad.DataCounters != 0 {
+		m.atSwitch = from.atSwitch
 		m.series++
 	}
 	m.newestFrom = never
