@@ -56,6 +56,8 @@ type Target struct {
 	Record func(reply *mad.Reply, status mad.Status)
 }
 
+func (t *Target) isThere() bool { return t.IsThere == nil || t.IsThere() }
+
 // Port is a port to read.
 type Port struct {
 	Number uint8
@@ -77,10 +79,11 @@ type device struct {
 	latest *snapshot.Device // guarded by the reader's lock
 
 	// turn is held throughout a visit, and guards the rest.
-	turn   pace.Turn
-	rest   rest
-	layout layout
-	totals map[uint8]*totals
+	turn     pace.Turn
+	answered bool // at its last visit
+	rest     rest
+	layout   layout
+	totals   map[uint8]*totals
 }
 
 func (r *Reader) deviceOf(guid mad.GUID) *device {
@@ -115,9 +118,20 @@ func (r *Reader) Visit(ctx context.Context, target *Target) *snapshot.Device {
 	defer d.turn.Unlock()
 	v := &visit{Target: target, device: d}
 	access := r.read(ctx, v)
-	if access >= snapshot.NoRegisters && target.IsThere != nil && !target.IsThere() {
+	if v.silent && d.answered {
+		pace.Sleep(ctx, secondLook)
+		v = &visit{Target: target, device: d}
+		if ctx.Err() == nil && target.isThere() {
+			access = r.read(ctx, v)
+		}
+	}
+	if v.silent {
+		d.rest.begin(target)
+	}
+	if access >= snapshot.NoRegisters && !target.isThere() {
 		access, d.layout = snapshot.Unanswered, layout{}
 	}
+	d.answered = access >= snapshot.NoRegisters
 	if ctx.Err() != nil {
 		return nil
 	}
@@ -152,10 +166,7 @@ func (r *Reader) read(ctx context.Context, v *visit) snapshot.Access {
 	switch {
 	case !admitted:
 		return snapshot.Spared
-	case v.silent:
-		v.rest.begin(v.Target)
-		return snapshot.Unanswered
-	case v.cutOff:
+	case v.silent || v.cutOff:
 		return snapshot.Unanswered
 	}
 	v.rest = rest{}

@@ -12,6 +12,9 @@ import (
 const (
 	// A device that wants a VS_Key raises a trap for each MAD without it, so each rest is twice the last.
 	firstRest, lastRest = 10 * time.Minute, 24 * time.Hour
+	// secondLook comes before a device that used to answer is given a rest. After
+	// a cable is pulled, it may be out of reach until the routes have been mended.
+	secondLook = 5 * time.Second
 	// silentInTrial is how many devices of a model may stay silent before the others are spared.
 	silentInTrial = 3
 )

@@ -188,6 +188,20 @@ func TestASilentDeviceIsLeftAloneUntilItHasAKey(t *testing.T) {
 	})
 }
 
+func TestABriefSilenceCostsNoValues(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		c := collect(t, f, "diagnostics = 2s", "sweep = 1h")
+		c.after(3 * time.Second)
+		f.Node("spine1").SetSilence(sim.Silent)
+		c.after(5 * time.Second)
+		f.Node("spine1").SetSilence(sim.Answers)
+		for range 10 {
+			require.NotNil(t, c.after(time.Second).port("spine1:1").Module)
+		}
+		assert.WithinDuration(t, time.Now(), c.after(0).port("spine1:1").At, 3*time.Second)
+	})
+}
+
 func TestASwitchIsLearntAgainAfterARestart(t *testing.T) {
 	testenv.Slow(t)
 	onSmall(t, func(t *testing.T, f *sim.Fabric) {
@@ -255,7 +269,9 @@ func TestAHostDoesNotWaitLongForItsAdapter(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		assert.Equal(t, []time.Duration{500 * time.Millisecond, 0, 0, 0}, waits)
-		assert.Equal(t, 2, adapter.KeyViolations())
+		time.Sleep(time.Minute)
+		fetch()
+		assert.Equal(t, 2*2, adapter.KeyViolations(), "at once, and at a second look")
 
 		f.Origin().Pull()
 		sent := adapter.VendorStats()
