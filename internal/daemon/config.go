@@ -2,12 +2,15 @@ package daemon
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
 
 	"go.uber.org/zap"
 
 	"pmdaib/internal/config"
+	"pmdaib/internal/serve/httpd"
+	"pmdaib/internal/text/textfile"
 	"pmdaib/pmda"
 )
 
@@ -18,10 +21,17 @@ func DefaultConfigPath(pcp pmda.Config) string {
 
 // LoadConfig reads the config at path or, if that is "", the default one, which need not exist.
 func LoadConfig(ctx context.Context, pcp pmda.Config, path string) (cfg *config.Config, problems []error, err error) {
+	load := config.Load
 	if path == "" {
-		return config.LoadIfPresent(ctx, DefaultConfigPath(pcp))
+		load, path = config.LoadIfPresent, DefaultConfigPath(pcp)
 	}
-	return config.Load(ctx, path)
+	cfg, problems, err = load(ctx, path)
+	if cfg.Web != "" {
+		if err := httpd.Check(cfg.Web, cfg.WebConfig); err != nil {
+			problems = append(problems, &textfile.Error{File: path, Cause: fmt.Errorf("web: %w (nothing is served until this is fixed)", err)})
+		}
+	}
+	return cfg, problems, err
 }
 
 // loaded is a config, and the count of what was wrong with it.
