@@ -106,9 +106,14 @@ func TestJobsOfARealSlurm(t *testing.T) {
 	}, strings.Split(strings.TrimSpace(strings.ReplaceAll(c.run("scontrol", "show", "topology"), " \n", "\n")), "\n"))
 
 	pmcd := pcptest.New(t)
-	pmcd.Configure("fabric via ibsim0:1", "sweep = 1s", "jobs = slurm")
+	const collects = "fabric via ibsim0:1\nsweep = 1s"
+	pmcd.Configure(collects)
 	// A variable that would hide every job from the agent's squeue.
 	pmcd.Start(pcptest.InfiniBand(t, []string{"SLURM_CONF=" + c.path("slurm.conf"), "SQUEUE_USERS=nobody"}, os.Getenv(binaryVariable), "--ibsim", on.Name))
+	pmcd.AwaitLog("answering queries")
+	_, status = pmdaib(t, pmcd.Env(), "health", "--job", "1")
+	assert.Equal(t, 3, status, "no jobs are followed yet")
+	pmcd.Reload(collects, "jobs = slurm")
 	listed := map[string]listedJob{}
 	awaitJobs := func(count int, state string) {
 		require.True(t, testenv.Until(func() bool {
@@ -165,6 +170,11 @@ func TestJobsOfARealSlurm(t *testing.T) {
 	assert.Equal(t, 1, status, "the job that the name made up")
 	text, _ := pmdaib(t, pmcd.Env(), "jobs")
 	assert.Equal(t, 4, strings.Count(text, "\n"), text)
+
+	pmcd.Reload(collects)
+	require.True(t, testenv.Until(func() bool { return len(pmcd.Info("infiniband.job.running")["infiniband.job.running"]) == 0 }))
+	pmcd.Reload(collects, "jobs = slurm")
+	awaitJobs(3, "ended")
 	t.Log(text)
 }
 
