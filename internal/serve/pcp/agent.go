@@ -42,6 +42,7 @@ type Agent struct {
 	notices        notices.Listeners
 	timings        *timings
 	queries        *queries
+	site           site
 	configProblems atomic.Int64
 	// reloading keeps requests from seeing a new fabric before it has its administrator.
 	reloading sync.Mutex
@@ -64,11 +65,15 @@ func New(options Options, cfg *config.Config, problems int) *Agent {
 	a.queries = newQueries(options, state)
 	a.queries.apply(cfg, a.monitor.Collectors())
 	a.notices.Follow(a.monitor.Collectors(), options.Log)
+	a.site.apply(a, cfg)
 	return a
 }
 
 // Reload applies a new config. It may be called while the agent serves.
 func (a *Agent) Reload(cfg *config.Config, problems int) {
+	// Web requests take the lock, so they must have ended before it is held.
+	a.site.close()
+	defer a.site.apply(a, cfg)
 	a.reloading.Lock()
 	defer a.reloading.Unlock()
 	a.configProblems.Store(int64(problems))
@@ -82,6 +87,7 @@ func (a *Agent) Reject(problems int) { a.configProblems.Store(int64(problems)) }
 
 // Close ends all background work.
 func (a *Agent) Close() {
+	a.site.close()
 	a.notices.Close()
 	a.queries.close()
 	a.monitor.Close()
