@@ -16,7 +16,7 @@ type Kind struct {
 type Stats struct {
 	MADs                            map[Kind]int
 	SMPs, CounterQueries, SAQueries int
-	// Sets is how many of all these had that method.
+	// Sets is how many of all these had that method, other than to subscribe to the SA's notices.
 	Sets int
 	// The most that were ever in flight, each from its sending until the client
 	// is handed the reply. One that is lost or late is not in flight, since
@@ -68,7 +68,7 @@ func (l *load) count(header mad.Header) {
 	case header.Class == mad.ClassSA:
 		l.SAQueries++
 	}
-	if header.Method == mad.MethodSet {
+	if header.Method == mad.MethodSet && (Kind{header.Class, header.Attribute} != Kind{mad.ClassSA, mad.AttrInformInfo}) {
 		l.Sets++
 	}
 }
