@@ -4,8 +4,6 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +20,7 @@ import (
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/slurmtest"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/internal/text/hostlist"
 	"pmdaib/mad"
@@ -100,24 +99,12 @@ func BenchmarkJobAnalysis(b *testing.B) {
 	})
 }
 
-// standInSqueue returns the folder of a script that lists some jobs, whatever separates the columns of its format.
-func standInSqueue(b *testing.B, jobs []job.Job) (folder string) {
-	var rows strings.Builder
-	for _, j := range jobs {
-		fmt.Fprintf(&rows, ";%d;%s;RUNNING;%d;NONE;%s;%s;all;train;\n", j.Number, j.ID, j.Start.Unix(), j.Nodes, j.User)
-	}
-	folder = b.TempDir()
-	script := "#!/bin/sh\nfor format; do :; done\nsed \"s/;/${format%%\\%*}/g\" <<END\n" + rows.String() + "END\n"
-	require.NoError(b, os.WriteFile(filepath.Join(folder, "squeue"), []byte(script), 0o700))
-	return folder
-}
-
 // BenchmarkJobHealth times the whole command, for a job of 512 hosts among a thousand.
 func BenchmarkJobHealth(b *testing.B) {
 	f, jobs := busySelene(b)
 	f.SetRoundTrip(yardstick)
 	pmcd, agent := pcptest.New(b), pcptest.Simulated(b, ibtest.Serve(b, f))
-	agent.Env = append(agent.Env, "PATH="+standInSqueue(b, jobs)+":"+os.Getenv("PATH"))
+	agent.Env = append(agent.Env, slurmtest.NewSqueue(b, jobs...).Env())
 	pmcd.Configure(fabricLine, "jobs = slurm")
 	pmcd.Start(agent)
 	figures := map[string]float64{"health-ms": timeHealth(b, pmcd, "likely fed it", "--job", "1")}
