@@ -99,9 +99,6 @@ func (f *historyFile) openDatabase() (err error) {
 func (f *historyFile) run(work func(*bbolt.DB) error) error {
 	err := f.guard(func() error { return work(f.db) })
 	f.left, _ = f.file.Stat() // Without it, the file counts as disturbed.
-	if !f.panicked && !errors.Is(err, errDamaged) {
-		f.dropPages()
-	}
 	return err
 }
 
@@ -121,17 +118,6 @@ func (f *historyFile) guard(work func() error) (err error) {
 		}
 	}()
 	return work()
-}
-
-// dropPages keeps what has been read from counting as the agent's resident
-// memory. It stays in the kernel's cache. A failure costs nothing else.
-func (f *historyFile) dropPages() {
-	_ = f.guard(func() error {
-		return f.db.View(func(tx *bbolt.Tx) error {
-			_, _, _ = unix.Syscall(unix.SYS_MADVISE, f.db.Info().Data, uintptr(tx.Size()), unix.MADV_DONTNEED)
-			return nil
-		})
-	})
 }
 
 // disturbed reports whether the file has been removed, replaced or written to
