@@ -51,6 +51,8 @@ type Config struct {
 	SlurmJobs bool
 
 	Thresholds finding.Thresholds
+	// MaxStall is the share of the time, from 0 to 1, for which a port may be stalled without a finding.
+	MaxStall float64
 	// Hold is how long a finding outlasts its last sign, and History how long it is kept after its end.
 	Hold, History time.Duration
 

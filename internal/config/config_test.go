@@ -54,7 +54,7 @@ func TestDefaults(t *testing.T) {
 	assert.Equal(t, &Config{
 		Sweep: 10 * time.Second, Rediscover: 5 * time.Minute, Expire: 24 * time.Hour, Clear: ClearAuto,
 		NodeNameMap: "/etc/rdma/ib-node-name-map", Share: Share{1, 1}, Images: 10,
-		Hold: 15 * time.Minute, History: 90 * day, Thresholds: defaultThresholds,
+		Hold: 15 * time.Minute, History: 90 * day, Thresholds: defaultThresholds, MaxStall: 0.2,
 	}, Default())
 }
 
@@ -76,6 +76,7 @@ images = 4
 hold = 1h
 history = 30d
 max_flaps = 5/h
+max_stall = 7.5%
 listen = 192.0.2.1:3245
 tls_cert = /c
 tls_key = /k
@@ -91,7 +92,7 @@ func TestEverySetting(t *testing.T) {
 		Sweep:   30 * time.Second, Rediscover: 90 * time.Minute, Expire: 168 * time.Hour, Clear: ClearAll,
 		IncludeDevices: []string{"mlx5_*", "hfi?"}, ExcludeDevices: []string{"mlx5_bond_*"},
 		NodeNameMap: "/etc/ib/names #2", Baselines: []string{"/a.topology", "/etc/b.topology"},
-		FabricLanes: true, Share: Share{2, 3}, Images: 4, Hold: time.Hour, History: 30 * day, Thresholds: thresholds,
+		FabricLanes: true, Share: Share{2, 3}, Images: 4, Hold: time.Hour, History: 30 * day, Thresholds: thresholds, MaxStall: 0.075,
 		Listen: "192.0.2.1:3245", TLSCert: "/c", TLSKey: "/k", TLSClientCA: "/ca",
 	}, config)
 	for device, wanted := range map[string]bool{"mlx5_0": true, "hfi1": true, "mlx5_bond_0": false, "rxe0": false} {
@@ -147,6 +148,9 @@ func TestBadLineCostsOnlyItself(t *testing.T) {
 		"sweep =":                          "want sweep = DURATION",
 		"sweep = 10":                       "a number and a unit",
 		"sweep = 1 0s":                     "a number and a unit",
+		"max_stall = 20":                   "want a percentage",
+		"max_stall = 0.5%":                 "want a percentage",
+		"max_stall = NaN%":                 "want a percentage",
 		"sweep = 2d":                       "want 100ms to 1d",
 		"expire = -1h":                     "out of range",
 		"images = 4":                       "another value on line 3",

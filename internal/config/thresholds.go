@@ -23,7 +23,23 @@ func thresholdSettings() (rows []*Setting) {
 			},
 		})
 	}
-	return rows
+	return append(rows, &Setting{
+		Key: "max_stall", Value: "PERCENT", Default: "20%",
+		help: "The most of its time for which a port is stalled that makes no congestion finding, from 1% to 100%.",
+		set:  setMaxStall,
+	})
+}
+
+// setMaxStall wants the sign, since 1 could mean either end of the range.
+func setMaxStall(p *parser, values []string) error {
+	text := scalar(values)
+	number, signed := strings.CutSuffix(strings.ReplaceAll(text, " ", ""), "%")
+	percent, err := strconv.ParseFloat(number, 64)
+	if inRange := percent >= 1 && percent <= 100; err != nil || !signed || !inRange {
+		return fmt.Errorf("%.64q: want a percentage from 1%% to 100%%, such as 20%%", text)
+	}
+	p.config.MaxStall = percent / 100
+	return nil
 }
 
 // parseRate takes 10/1m, and 10/m for the same.

@@ -18,6 +18,8 @@ type readingKey struct {
 type reading struct {
 	at    time.Time
 	total uint64
+	// overrun is that of a local or configured port's sample.
+	overrun time.Duration
 	// answer is what the client was given then, for a request that names the metric twice.
 	answer value
 }
@@ -40,6 +42,9 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 				memory, key := f.memory(), readingKey{item, v.Instance}
 				if before := memory.readings[key]; !before.at.Equal(f.readAt) {
 					now := reading{at: f.readAt, total: current.bits}
+					if v.sample != nil {
+						now.overrun = v.sample.Overrun
+					}
 					now.answer = compare(v, before, now)
 					memory.readings[key] = now
 				}

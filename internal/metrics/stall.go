@@ -17,6 +17,7 @@ const (
 
 func hostStallMetrics() []metric {
 	need := snapshot.NeedsFor(mad.SetOf(mad.XmitWait)).And(needs(snapshot.PortInfo))
+	waits := func(v *portView) value { return number(v.sample.Totals[mad.XmitWait]).when(v.Read.Has(mad.XmitWait)) }
 	return []metric{
 		hostPorts.metric("out.tick", metricID{stallCluster, 0}, secondsKind, need, fmt.Sprintf(tickHelp, "out.wait"),
 			func(v *portView) value { return tickOn(v, v.Tick) }),
@@ -29,8 +30,14 @@ func hostStallMetrics() []metric {
 			}),
 		recentMetric(hostPorts, "stall", 8, instant(speed.DoubleType, nil), need,
 			"Percentage of the time since this client's last fetch for which the port had data to send and could not\n"+
-				stallHelp+" A client's first fetch has none either.",
-			func(v *portView) value { return v.sum(mad.SetOf(mad.XmitWait)) }, stalledSince),
+				stallHelp+" There is none either if PortXmitWait filled, or at a client's first fetch.",
+			waits, func(v *portView, before, now reading) value {
+				return mostStalledSince(v, before, now).when(now.overrun == before.overrun)
+			}),
+		recentMetric(hostPorts, "stall_bound", 9, instant(speed.DoubleType, nil), need,
+			"The most that recent.stall can be\n"+
+				"The two are equal unless a 32-bit PortXmitWait filled between two readings. All the time between those then counts as stalled. This is for alerts.",
+			waits, mostStalledSince),
 	}
 }
 
@@ -58,11 +65,15 @@ func tickOn(v *portView, tick mad.Tick) value {
 	return fraction(1 / perSecond).when(perSecond > 0)
 }
 
-func stalledSince(v *portView, before, now reading) value {
+func mostStalledSince(v *portView, before, now reading) value {
 	// Changed is in whole seconds.
-	if before.at.IsZero() || now.total < before.total || v.Changed >= before.at.Unix() {
+	if before.at.IsZero() || now.total < before.total || now.overrun < before.overrun || v.Changed >= before.at.Unix() {
 		return noValue
 	}
-	share, known := analysis.StallShare(now.total-before.total, now.at.Sub(before.at), v.Tick, v.link())
-	return fraction(100 * share).when(known)
+	if v.Saturated.Has(mad.XmitWait) && now.total == before.total { // A counter that stays full shows nothing.
+		return noValue
+	}
+	elapsed := now.at.Sub(before.at)
+	share, known := analysis.StallShare(now.total-before.total, elapsed, v.Tick, v.link())
+	return fraction(100 * min(1, share+(now.overrun-before.overrun).Seconds()/elapsed.Seconds())).when(known)
 }

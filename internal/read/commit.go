@@ -112,6 +112,7 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 		port.sending, port.receiving = sending, receiving
 	}
 
+	wasFull := t.saturated()
 	if t.add(r, from, port.foreignCounters(r))&^ours != 0 {
 		t.cleared = true
 		if port.is(watched | discovered) {
@@ -126,7 +127,11 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 		return
 	}
 
-	p.forecast(port, &lastNarrow, r.narrowAt.middle()-lastNarrowAt.middle(), hadRead)
+	elapsed := r.narrowAt.middle() - lastNarrowAt.middle()
+	if port.watch != nil && lastNarrowAt.taken() && (wasFull | t.saturated()).Has(mad.XmitWait) {
+		port.watch.overrun += elapsed
+	}
+	p.forecast(port, &lastNarrow, elapsed, hadRead)
 	flaps := port.Flaps
 	switch {
 	case port.saved != nil:

@@ -82,6 +82,8 @@ type watch struct {
 	infoAt    instant
 	selection snapshot.Selection
 	cable     cable
+	// overrun is that of snapshot.Sample.
+	overrun time.Duration
 	// neighbourOf counts the watched ports whose cable leads here.
 	neighbourOf int
 }

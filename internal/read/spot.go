@@ -193,7 +193,7 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 		sample.NodeGUID, sample.NodeType, sample.NodeName, sample.Named = n.nodeGUID, n.nodeType, n.name, n.namedAt >= s.since
 	}
 	if w := p.watch; w != nil {
-		sample.Selection = w.selection
+		sample.Selection, sample.Overrun = w.selection, w.overrun
 		if w.infoAt >= s.since {
 			sample.Info = new(w.info)
 		}

@@ -29,3 +29,20 @@ func TestEachNodeIsAskedForItsTickOnce(t *testing.T) {
 		assert.Zero(r, stats.Sets)
 	})
 }
+
+func TestAWatchedPortKnowsForHowLongItsXmitWaitSaysTooLittle(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.fabric.Node("leaf1").SetModel(sim.ModelWideTraffic)
+		bursty, steady := r.fabric.Port("leaf1:2"), r.fabric.Port("leaf1:3")
+		steady.SetStall(0.05)
+		r.start(r.machine.PortLines(bursty, steady)...)
+		time.Sleep(time.Minute)
+		before := r.FetchHost(snapshot.NeedsFor(mad.SetOf(mad.XmitWait)).Update)
+		bursty.SetStall(1)
+		time.Sleep(3 * time.Second)
+		bursty.SetStall(0)
+		after := r.FetchHost(snapshot.NeedsFor(mad.SetOf(mad.XmitWait)).Update)
+		assert.InDelta(r, 3, (after.Configured(bursty).Overrun - before.Configured(bursty).Overrun).Seconds(), 0.1)
+		assert.Zero(r, after.Configured(steady).Overrun)
+	})
+}

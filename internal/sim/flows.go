@@ -74,6 +74,14 @@ func (p *Port) Bottleneck() bool {
 	return c != nil && c.bottleneck
 }
 
+// Blocked reports whether back-pressure from further on reaches the link from this port.
+// The port need not be stalled for that, if the link is as full as the bottleneck.
+func (p *Port) Blocked() bool {
+	defer p.fabric().lock().Unlock()
+	c := p.fabric().flows.channels[p]
+	return c != nil && c.blocked
+}
+
 // channel is one direction of a link that flows cross.
 type channel struct {
 	streams []*stream

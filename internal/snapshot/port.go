@@ -169,6 +169,9 @@ type Sample struct {
 	NodeName  string
 	Named     bool // NodeName was read
 	Selection Selection
+	// Overrun adds up the times between two readings of which one found XmitWait full.
+	// Its total lacks some of the waiting in those.
+	Overrun time.Duration
 	// Far is the other end of the cable. Its totals carry on when the cable is moved.
 	Far *Sample
 }

@@ -3,6 +3,7 @@ package fabric_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -11,8 +12,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
+	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/internal/testutil/testenv"
+	"pmdaib/mad"
 )
 
 func TestStallShareOfEachChip(t *testing.T) {
@@ -41,6 +45,34 @@ func TestStallShareOfEachChip(t *testing.T) {
 		words := strings.Fields(c.Run("pmval", "-t", "1", "-s", "2", "-f", "2", "-i", "'"+whole+"'", "infiniband.port.recent.stall"))
 		return aTenth(words[len(words)-1])
 	}, time.Minute, 200*time.Millisecond)
+}
+
+func TestAnXmitWaitThatFillsGivesABoundAndNoShare(t *testing.T) {
+	for policy, boundsLater := range map[string]int{"auto": 1, "none": 0} {
+		t.Run("clear = "+policy, func(t *testing.T) {
+			f, socket := small(t)
+			f.Origin().Node.SetModel(sim.ModelWideTraffic)
+			c := prepare(t, "clear = "+policy).start(socket)
+			c.await(healthy)
+			client := c.Connect()
+			metrics, err := client.Lookup("infiniband.port.recent.stall", "infiniband.port.recent.stall_bound")
+			require.NoError(t, err)
+			fetch := func() pcptest.Sample {
+				sample, err := client.Fetch(metrics)
+				require.NoError(t, err)
+				return sample
+			}
+			require.True(t, testenv.Until(func() bool { return fetch().Count(0) > 0 }))
+			ports := fetch().Count(0)
+
+			f.Origin().Add(mad.XmitWait, 1<<33)
+			time.Sleep(2 * time.Second) // The counter holds 1.4 s of waiting.
+			sample := fetch()
+			assert.Equal(t, ports-1, sample.Count(0))
+			assert.True(t, slices.ContainsFunc(slices.Collect(sample.Values(1)), func(v pcptest.Value) bool { return v.Float > 20 }))
+			assert.True(t, testenv.Until(func() bool { return fetch().Count(1) == ports-1+boundsLater }))
+		})
+	}
 }
 
 // typedPort is what a port of ibsim is made to count, in shares of the time.

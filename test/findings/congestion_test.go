@@ -197,6 +197,19 @@ func TestWhatIsMerelyBusyIsNoRoot(t *testing.T) {
 		time.Sleep(lasting)
 		s.expect(s.rootAt("leaf1:2"))
 	})
+	congested(t, "either side of a threshold from the config", func(s *site) {
+		s.measure("leaf1:1", 0.3, 0.04)
+		s.measure("leaf1:2", 0.3, 0.06)
+		s.collect("max_stall = 5%")
+		time.Sleep(lasting)
+		assert.Contains(s, s.expect(s.rootAt("leaf1:2"))[0].Text, "too slowly", "a link at 30% is not full")
+	})
+	congested(t, "a raised threshold", func(s *site) {
+		s.collect("max_stall = 80%")
+		s.slowReceiver("node6", "node2")
+		time.Sleep(lasting)
+		s.expect()
+	})
 	congested(t, "two sweeps, again and again", func(s *site) {
 		time.Sleep(sweep - 4*time.Second) // A sweep is about to begin.
 		for range 3 {
@@ -231,6 +244,12 @@ func TestCongestionTellsFullFromBusyAtTheEdges(t *testing.T) {
 		},
 		"a stream that others top up": {
 			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "node4": {0.95, 0}, "leaf1:4": {1, 0}}, want: []string{"too slowly"},
+		},
+		"a link with a little room beside a slow host": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "leaf1:5": {0.998, 0}, "leaf3:1": {1, 0}}, want: []string{"too slowly"},
+		},
+		"a link beside a slow host that is as full as any gets": {
+			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "leaf1:5": {0.99, 0}, "leaf3:1": {0.99, 0}}, want: []string{"too slowly", "from leaf1 port 5"},
 		},
 		"what comes down fills no uplink": {
 			ports: map[string]shares{"node2": waits, "leaf1:2": waits, "spine2:1": {1, 0}, "leaf1:5": {1, 0}}, want: []string{"too slowly", "from leaf1 port 5"},

@@ -203,7 +203,13 @@ func namedSenders(f *sim.Fabric, found *finding.Finding) (senders []*sim.Port) {
 
 // score counts what came of some scenarios.
 type score struct {
-	scenarios, first, firstOrItsSwitch, roots, rootsNamed, victimsNamed, othersNamed int
+	scenarios, first, firstOrItsSwitch, roots, rootsNamed, victimsNamed int
+	// The rest are named and are no roots either. A tied link is at least 99% full, and feeds a root that is hardly any slower.
+	tiedNamed, busyNamed, otherSwitchesNamed int
+}
+
+func (total *score) wronglyNamed() int {
+	return total.victimsNamed + total.tiedNamed + total.busyNamed + total.otherSwitchesNamed
 }
 
 func (total *score) play(s *site, c *scenario, seed uint64) {
@@ -221,11 +227,11 @@ func (total *score) play(s *site, c *scenario, seed uint64) {
 
 	// Other traffic may congest something of its own, during the bursts or between them.
 	// A port that waits less than a hundredth of the time is no victim.
-	roots, victims := map[*sim.Port]bool{}, map[*sim.Port]bool{}
+	roots, victims, blocked := map[*sim.Port]bool{}, map[*sim.Port]bool{}, map[*sim.Port]bool{}
 	spend := func(share float64, learn bool) {
 		if learn && share > 0 {
 			for _, p := range s.fabric.LinkedPorts() {
-				roots[p], victims[p] = roots[p] || p.Bottleneck(), victims[p] || p.Stall() >= 0.01
+				roots[p], victims[p], blocked[p] = roots[p] || p.Bottleneck(), victims[p] || p.Stall() >= 0.01, blocked[p] || p.Blocked()
 			}
 		}
 		time.Sleep(time.Duration(share * float64(3*time.Second)))
@@ -257,15 +263,25 @@ func (total *score) play(s *site, c *scenario, seed uint64) {
 		}
 	}
 	for _, p := range named {
-		if !roots[p] && victims[p] {
+		switch {
+		case roots[p]:
+		case victims[p]:
 			total.victimsNamed++
-		} else if !roots[p] {
-			total.othersNamed++
+		case blocked[p]:
+			total.tiedNamed++
+		default:
+			total.busyNamed++
 		}
 	}
-	if total.first == before.first && !c.bursts || total.firstOrItsSwitch == before.firstOrItsSwitch || total.victimsNamed+total.othersNamed > before.victimsNamed+before.othersNamed {
-		s.Logf("%s: planted %v for %.2f of the time, named %v; first %d, victims %d, others %d:%s", s.Name(), c.planted, duty, named,
-			total.first-before.first, total.victimsNamed-before.victimsNamed, total.othersNamed-before.othersNamed, describe(found))
+	for _, f := range found {
+		hasRoot := func(p *sim.Port) bool { return roots[p] && p.Node.GUID == f.Ends[0].GUID }
+		if len(f.Ends) == 1 && !slices.ContainsFunc(s.fabric.LinkedPorts(), hasRoot) {
+			total.otherSwitchesNamed++
+		}
+	}
+	if total.first == before.first && !c.bursts || total.firstOrItsSwitch == before.firstOrItsSwitch || total.wronglyNamed() > before.wronglyNamed() {
+		s.Logf("%s: planted %v for %.2f of the time, named %v; first %d, wrongly %d:%s", s.Name(), c.planted, duty, named,
+			total.first-before.first, total.wronglyNamed()-before.wronglyNamed(), describe(found))
 	}
 }
 
@@ -274,9 +290,9 @@ func (total *score) play(s *site, c *scenario, seed uint64) {
 func TestPlantedRootsOfCongestionAreNamed(t *testing.T) {
 	for _, set := range []scenarioSet{
 		{name: "small", firstSeed: 1, count: 120},
-		{name: "large", firstSeed: 50_001, count: 240, large: true},
-		{name: "large and crowded", firstSeed: 60_001, count: 100, large: true, crowded: true},
-		{name: "large with bursts", firstSeed: 70_001, count: 100, large: true, bursts: true},
+		{name: "large", firstSeed: 81_001, count: 240, large: true},
+		{name: "large and crowded", firstSeed: 82_001, count: 100, large: true, crowded: true},
+		{name: "large with bursts", firstSeed: 83_001, count: 100, large: true, bursts: true},
 	} {
 		t.Run(set.name, func(t *testing.T) {
 			testenv.Slow(t)
@@ -296,6 +312,9 @@ func TestPlantedRootsOfCongestionAreNamed(t *testing.T) {
 			}
 			assert.GreaterOrEqual(t, 100*right, 95*total.scenarios, "named first")
 			assert.Zero(t, total.victimsNamed)
+			if !set.bursts {
+				assert.LessOrEqual(t, 50*total.busyNamed, total.scenarios, "links that are merely busy")
+			}
 		})
 	}
 }

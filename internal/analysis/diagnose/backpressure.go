@@ -17,18 +17,18 @@ import (
 // the root, although it hardly waits itself. The ports on the way are victims.
 // Only counters are used, since adaptive routing leaves the routes unknown.
 const (
-	// stalledShare is the share of the time from which a port's waiting is congestion.
+	// stalledShare is the share of the time from which a port's waiting shows a backlog, however little it sends.
 	stalledShare = 0.2
 	// waitingShare is that from which it can be told from the stray waits of any busy port.
 	waitingShare = 0.01
 	// strayShare is that below which even a full link is taken not to wait at all.
 	strayShare = 0.001
-	// slowShare is that from which a host is slow, where its link would otherwise just be full.
+	// slowShare is the part of its link's busy time from which a host is slow, where the link would otherwise just be full.
 	slowShare = 0.1
 	// slack is the part of a link's time that the counters may miss, such as that of flow control.
 	slack = 0.02
 	// sameLoad is how far two loads may differ that are equal but for the timing of the readings.
-	sameLoad = 0.003
+	sameLoad = 0.001
 )
 
 // cause is what is the matter at a root.
@@ -61,6 +61,8 @@ type root struct {
 type tracer struct {
 	*look
 	roots map[string]*root
+	// fullest is the highest load in the sweep. No link shows all of its rate, so that is the measure of a full one.
+	fullest float64
 }
 
 // trace returns the roots of some stalled ports, in order of ID.
@@ -111,7 +113,7 @@ func (t *tracer) explain(in *sender) (onward []*sender) {
 		return nil
 	}
 	exits := in.exits()
-	backlogged := backloggedAmong(exits)
+	backlogged := t.backloggedAmong(exits)
 	certain := where(backlogged, func(exit *sender) bool { return !exit.mayBeMerelyBusy })
 	switch {
 	case len(certain) > 0:
@@ -127,14 +129,21 @@ func (t *tracer) explain(in *sender) (onward []*sender) {
 
 // backloggedAmong returns the exits that are stalled, or always have something to
 // send. One that sends less than another without waiting had room to spare.
-func backloggedAmong(exits []*sender) []*sender {
+//
+// Where an exit that waits explains the waiting anyway, a busy one beside it may hold
+// nobody up. It then counts only if no link of the whole fabric shows more.
+func (t *tracer) backloggedAmong(exits []*sender) []*sender {
 	fullest := 0.0
 	for _, exit := range exits {
 		fullest = max(fullest, exit.Sending)
 	}
-	return where(exits, func(exit *sender) bool {
+	backlogged := where(exits, func(exit *sender) bool {
 		return exit.stall() >= stalledShare || exit.occupied() >= max(1-slack, fullest-sameLoad)
 	})
+	if !slices.ContainsFunc(backlogged, func(exit *sender) bool { return exit.stall() >= waitingShare }) {
+		return backlogged
+	}
+	return where(backlogged, func(exit *sender) bool { return exit.stall() >= strayShare || exit.Sending >= t.fullest-sameLoad })
 }
 
 // blameOrFollow returns the exits that wait in their turn, and blames the others.
@@ -183,7 +192,7 @@ func (t *tracer) blameLink(link, in *sender) {
 	}
 	cause, id := fullLink, linkID(finding.Congestion, link.Port)
 	switch {
-	case !link.toSwitch() && link.stall() >= slowShare:
+	case !link.toSwitch() && link.stall() >= slowShare*link.occupied():
 		cause = slowHost
 	case link.degraded():
 		cause = degradedLink

@@ -46,10 +46,13 @@ func (c *congestion) follow(l *look, before, after *snapshot.Sweep) {
 	last := *c
 	*c = congestion{sweep: after, roots: map[string]streak{}, switches: map[mad.GUID]streak{}}
 	var stalled []int32
+	fullest := 0.0
 	for _, slot := range after.Ports.Listed {
-		switch s := senderIn(before, after, slot); {
+		s := senderIn(before, after, slot)
+		fullest = max(fullest, s.Sending)
+		switch {
 		case s.Peer == nil:
-		case s.stall() >= stalledShare:
+		case s.stall() > l.Config.MaxStall:
 			stalled = append(stalled, slot)
 		case s.Stuck:
 			c.stuck++
@@ -57,7 +60,7 @@ func (c *congestion) follow(l *look, before, after *snapshot.Sweep) {
 		}
 	}
 	if len(stalled) > 0 {
-		t := &tracer{l, map[string]*root{}}
+		t := &tracer{l, map[string]*root{}, fullest}
 		c.sight(t, t.trace(newWaitGraph(before, after, l.topology).enter(stalled)), &last)
 	}
 }
