@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -253,6 +254,21 @@ func TestLostPacketsAreNoSilentNode(t *testing.T) {
 		time.Sleep(time.Hour)
 		assert.Zero(s, s.opened(), "%v", s.collectors[0].Board().Opened)
 		assert.True(s, s.collectors[0].Board().Watching)
+	})
+	run(t, "nearly a third, though one that hangs is still found", sim.Small, func(s *site) {
+		testenv.Slow(s.T)
+		s.forgetful = true
+		s.collect()
+		time.Sleep(2 * time.Minute)
+		s.fabric.SetFaults(sim.Faults{Loss: 0.3, Seed: 1})
+		time.Sleep(2 * time.Minute) // The first losses cannot be told from a hang.
+		early := s.opened()
+		time.Sleep(10 * time.Minute)
+		assert.Equal(s, early, s.opened(), "%v", s.collectors[0].Board().Opened)
+		hung := s.fabric.Node("node06")
+		hung.SetSilence(sim.Silent)
+		time.Sleep(2 * time.Minute)
+		assert.Contains(s, idsOf(s.open()), nodeID(finding.NodeSilent, hung))
 	})
 }
 

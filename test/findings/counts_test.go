@@ -148,7 +148,66 @@ func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 	}
 }
 
+func TestBlocksFromAHostsStartAreNoErrors(t *testing.T) {
+	run(t, "though the host forgets its loss of the link", sim.Small, func(s *site) {
+		s.forgetful = true
+		port := s.fabric.Port("node05:1")
+		port.SetFEC(sim.RSFEC)
+		s.collect("hold = 15m")
+		time.Sleep(snapshot.BlocksInterval + time.Minute)
+		port.Node.Reboot()
+		port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks, 50)
+		port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 50)
+		time.Sleep(2 * snapshot.BlocksInterval)
+		s.expect()
+	})
+}
+
+// shareSmall starts three collectors at leaf1, and returns the ports of the other leaves' hosts.
+func (s *site) shareSmall() (hosts []*sim.Port) {
+	s.forgetful = true
+	s.share(s.fabric.Origin(), s.fabric.Port("node02:1"), s.fabric.Port("node03:1"))
+	time.Sleep(3 * sweep)
+	for i := 5; i <= 12; i++ {
+		hosts = append(hosts, s.fabric.Port(fmt.Sprintf("node%02d:1", i)))
+	}
+	return hosts
+}
+
 func TestOneCollectorJudgesASharedCable(t *testing.T) {
+	run(t, "flaps, and the brief losses that follow", sim.Small, func(s *site) {
+		hosts := s.shareSmall()
+		var want []string
+		for _, host := range hosts {
+			want = append(want, linkID(finding.LinkFlapping, host))
+		}
+		for range 8 {
+			for _, host := range hosts {
+				bounce(host, 1)
+			}
+			time.Sleep(promptly)
+		}
+		s.expect(want...)
+		for _, host := range hosts {
+			host.Pull()
+		}
+		time.Sleep(2 * promptly)
+		s.expect(want...)
+	})
+	run(t, "errors at the switch while the host hangs", sim.Small, func(s *site) {
+		hosts := s.shareSmall()
+		var want []string
+		for _, host := range hosts {
+			host.Node.SetSilence(sim.Silent)
+			want = append(want, nodeID(finding.NodeSilent, host.Node), linkID(finding.LinkErrors, host))
+		}
+		time.Sleep(15 * time.Minute)
+		for _, host := range hosts {
+			host.Peer().Add(mad.SymbolErrors, 500)
+		}
+		time.Sleep(promptly)
+		s.expect(want...)
+	})
 	run(t, "errors at either end, or both", fatTree(60), func(s *site) {
 		s.forgetful = true
 		s.share(s.fabric.Origin(), s.fabric.Port("node2:1"), s.fabric.Port("node50:1"))
@@ -224,6 +283,34 @@ func TestASwitchThatRestartsBetweenSweepsIsFound(t *testing.T) {
 		f := s.expect(nodeID(finding.SwitchDown, leaf) + "/restarted")[0]
 		assert.Equal(s, "Switch leaf3 has restarted.", f.Text)
 		time.Sleep(11 * time.Minute)
+		s.expect()
+	})
+	run(t, "with the hosts of its rack", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.collect()
+		for _, name := range []string{"leaf3", "node09", "node10", "node11", "node12"} {
+			s.fabric.Node(name).Reboot()
+		}
+		time.Sleep(promptly)
+		s.expect(nodeID(finding.SwitchDown, s.fabric.Node("leaf3")) + "/restarted")
+	})
+	run(t, "with its neighbour, among several collectors", sim.Small, func(s *site) {
+		s.shareSmall()
+		leaf, spine := s.fabric.Node("leaf3"), s.fabric.Node("spine2")
+		leaf.Reboot()
+		spine.Reboot()
+		time.Sleep(promptly)
+		s.expect(nodeID(finding.SwitchDown, leaf)+"/restarted", nodeID(finding.SwitchDown, spine)+"/restarted")
+	})
+	run(t, "but not in a clear of the whole fabric and two loose cables", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.collect()
+		for _, port := range s.fabric.LinkedPorts() {
+			port.Clear(mad.AllCounters)
+		}
+		bounce(s.fabric.Port("leaf2:1"), 1)
+		bounce(s.fabric.Port("leaf2:2"), 1)
+		time.Sleep(promptly)
 		s.expect()
 	})
 }

@@ -108,9 +108,15 @@ func (r *reading) retrainedSince(before *reading) bool {
 		before.Read == 0 && r.port.Changed >= before.at.Unix()
 }
 
+// changedSince asks both ends, since a node that restarts forgets its own loss of the link.
+func (r *reading) changedSince(at time.Time) bool {
+	return r.port.Changed >= at.Unix() || r.far != nil && r.far.Changed >= at.Unix()
+}
+
 // restartedSince tells a node's start from another tool's clear, where the far end of its link can.
+// A Foreign port's own collector may clear it at every sweep.
 func (r *reading) restartedSince(before *reading) bool {
-	return r.Cleared && (!r.farIsRead || r.retrainedSince(before))
+	return r.Cleared && !r.port.Foreign && (!r.farIsRead || r.retrainedSince(before))
 }
 
 // slotsRead yields this collector's ports, and the far ends that it reads of cables which it shares with another.
@@ -124,9 +130,13 @@ func slotsRead(sweep *snapshot.Sweep) iter.Seq[int32] {
 	}
 }
 
-// judges leaves a cable that two collectors share to one of them.
+// judges leaves a cable that two collectors share to one of them. While discovery
+// cannot find the end that would judge it, that is the collector of the other.
 func (l *look) judges(r *reading) bool {
-	return r.port.Foreign || r.far == nil || !r.far.Foreign || l.excludes(r.far.Node) || r.port.JudgesLink()
+	if r.port.Foreign {
+		return r.far != nil && r.far.Present
+	}
+	return r.far == nil || !r.far.Foreign || l.excludes(r.far.Node) || r.port.JudgesLink()
 }
 
 // follow takes in the newest sweep, even one that is still under way.
@@ -148,15 +158,12 @@ func (c *counts) follow(l *look) {
 		if full := now.Saturated & watchedCounters; full != 0 && now.port.Present && !now.port.Down() && !now.port.Foreign {
 			c.full.add(func() finding.End { return l.end(now.port.Node, now.port.Number) }, full)
 		}
-		if !l.judges(&now) {
-			continue
-		}
 		before = reading{}
 		if c.sweep != nil && sweep.Ports.Holds(slot, c.sweep.Ports) {
 			before.take(c.sweep, c.optional, slot)
 		}
 		for symptom := range finding.NumSymptoms {
-			if c.passes(l, symptom, &before, &now) && l.Ports.Holds(slot, sweep.Ports) {
+			if c.passes(l, symptom, &before, &now) && l.judges(&now) && l.Ports.Holds(slot, sweep.Ports) {
 				kind := finding.Symptoms[symptom].Kind
 				c.passed[kind] = append(c.passed[kind], slot)
 			}
@@ -177,7 +184,7 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 	switch {
 	case !known || total == 0:
 		return false
-	case from != before.at && now.port.Changed >= from.Unix(): // The link has retrained since the last turn.
+	case from != before.at && now.changedSince(from): // The link has retrained since the last turn.
 		return false
 	case !wasKnown:
 		return c.passesAsOld(l, key, total, now)
@@ -203,6 +210,12 @@ func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) 
 	}
 	c.tallies[key] = &tally{excess: span{count: unseen}, overAt: l.Now, old: true}
 	return true
+}
+
+// flapsTooOften reports whether a port's own count of losses is above its threshold.
+func (c *counts) flapsTooOften(p *snapshot.Port) bool {
+	t := c.tallies[tallyKey{p.Place(), finding.Flaps}]
+	return t != nil && !t.overAt.IsZero()
 }
 
 func (c *counts) isMany(symptom finding.Symptom, count uint64) bool {

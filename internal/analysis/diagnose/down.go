@@ -41,7 +41,7 @@ func sightDeadLinks(l *look) {
 // sightDeadLink is given the switch that has left the fabric with the link, or 0.
 func (l *look) sightDeadLink(p *snapshot.Port, lost mad.GUID) {
 	id, patience := linkID(finding.LinkDown, p), time.Duration(0)
-	if l.tracker.open[linkID(finding.LinkFlapping, p)] != nil { // That finding stands for each brief loss.
+	if l.isFlapping(p) { // That finding stands for each brief loss.
 		patience = activation
 	}
 	l.sight(finding.LinkDown, id, patience, func() finding.Finding {
@@ -61,6 +61,12 @@ func (l *look) sightDeadLink(p *snapshot.Port, lost mad.GUID) {
 		}
 		return f
 	})
+}
+
+// isFlapping goes by this end alone where that finding is another collector's to raise.
+func (l *look) isFlapping(p *snapshot.Port) bool {
+	return l.tracker.open[linkID(finding.LinkFlapping, p)] != nil ||
+		!p.JudgesLink() && !l.Config.Share.Owns(p.Peer.GUID) && l.tracker.counts.flapsTooOften(p)
 }
 
 func (l *look) sightInactiveLink(p *snapshot.Port) {

@@ -3,6 +3,7 @@ package diagnose
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
@@ -68,12 +69,12 @@ func (l *look) managerEnd(guid mad.GUID) finding.End {
 	return finding.End{GUID: guid}
 }
 
-func (l *look) sightManager(what string, describe func() finding.Finding) {
-	l.sight(finding.SubnetManager, fmt.Sprintf("%s/%s", finding.SubnetManager, what), 0, describe)
+func (l *look) sightManager(what string, patience time.Duration, describe func() finding.Finding) {
+	l.sight(finding.SubnetManager, fmt.Sprintf("%s/%s", finding.SubnetManager, what), patience, describe)
 }
 
 func (l *look) sightMissingManager() {
-	l.sightManager("missing", func() finding.Finding {
+	l.sightManager("missing", l.outlastLosses(0), func() finding.Finding {
 		f := finding.Finding{
 			Severity: finding.Critical, Text: "No subnet manager answers.",
 			Evidence: []finding.Figure{figure("lid", int(l.Manager.LID), "no reply comes from its LID, %d", l.Manager.LID)},
@@ -91,7 +92,7 @@ func (l *look) sightMissingManager() {
 }
 
 func (l *look) sightRivals(masters []snapshot.ListedManager) {
-	l.sightManager("rivals", func() finding.Finding {
+	l.sightManager("rivals", 0, func() finding.Finding {
 		f := finding.Finding{
 			Severity: finding.Critical, Text: fmt.Sprintf("%d subnet managers each claim to be the master.", len(masters)),
 			Advice: "Stop all but one. They do not yield to each other if their SM_Keys differ.",
@@ -105,7 +106,7 @@ func (l *look) sightRivals(masters []snapshot.ListedManager) {
 }
 
 func (l *look) sightNewMaster(before, now mad.GUID) {
-	l.sightManager("changed", func() finding.Finding {
+	l.sightManager("changed", 0, func() finding.Finding {
 		ends := []finding.End{l.managerEnd(now), l.managerEnd(before)}
 		return finding.Finding{
 			Severity: finding.Warning, Seen: l.Now, Ends: ends, Text: fmt.Sprintf("The master subnet manager has moved from %v to %v.", ends[1], ends[0]),
@@ -116,7 +117,7 @@ func (l *look) sightNewMaster(before, now mad.GUID) {
 }
 
 func (l *look) sightNewStandby(sm snapshot.ListedManager) {
-	l.sightManager("new/"+sm.GUID.String(), func() finding.Finding {
+	l.sightManager("new/"+sm.GUID.String(), 0, func() finding.Finding {
 		end := l.managerEnd(sm.GUID)
 		return finding.Finding{
 			Severity: finding.Warning, Seen: l.Now, Ends: []finding.End{end}, Text: fmt.Sprintf("A further subnet manager has started, on %v.", end),

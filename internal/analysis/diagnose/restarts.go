@@ -55,19 +55,28 @@ func (r *restarts) follow(l *look, before, now *snapshot.Sweep) {
 }
 
 // linksLost counts a node's neighbours that have lost their link to it between two sweeps,
-// and reports whether that is all of those that both sweeps have read.
+// and reports whether that is all of those that both sweeps have read. One whose counters
+// have fallen too, as in a rack without power, cannot tell. It then takes a loss that
+// the node itself has forgotten.
 func (l *look) linksLost(node mad.GUID, before, now *snapshot.Sweep) (lost int, all bool) {
+	flapped := func(slot int32) bool {
+		return now.Ports.Holds(slot, before.Ports) && now.Ports.At(slot).Flaps != before.Ports.At(slot).Flaps
+	}
+	forgotten, unsure := false, false
 	for p := range l.portsOf(node) {
 		slot := p.PeerSlot
-		if !now.Ports.Holds(slot, before.Ports) || before.Status(slot).Read == 0 || now.Status(slot).Read == 0 || before.Ports.At(slot).Down() {
-			continue
-		}
-		if now.Ports.At(slot).Flaps == before.Ports.At(slot).Flaps {
+		switch {
+		case !now.Ports.Holds(slot, before.Ports) || before.Status(slot).Read == 0 || now.Status(slot).Read == 0 || before.Ports.At(slot).Down():
+		case flapped(slot):
+			lost++
+			forgotten = forgotten || !flapped(now.Ports.At(slot).PeerSlot)
+		case now.Status(slot).Cleared:
+			unsure = true
+		default:
 			return lost, false
 		}
-		lost++
 	}
-	return lost, true
+	return lost, !unsure || forgotten
 }
 
 func (l *look) sightRestartedSwitches() {

@@ -16,16 +16,54 @@ const secondTry = 400 * time.Millisecond
 // keyVerdict is how long it takes to find that a node which was never seen only lacks its M_Key.
 const keyVerdict = 5 * time.Second
 
+// On a fabric that has lost every try of a query within lossMemory, a silence must last for manyTries.
+const lossMemory, manyTries = 10 * time.Minute, time.Minute
+
+// silences learns from the nodes that answer at the second try that the fabric loses packets.
+type silences struct {
+	// suspects holds the slots of the ports whose silence was not yet a finding at the last look.
+	suspects   []int32
+	ports      *snapshot.Ports
+	lossyUntil time.Time
+}
+
+// noteAnswers passes over a node whose link has changed, since that explains its silence.
+func (s *silences) noteAnswers(l *look) {
+	for _, slot := range s.suspects {
+		if !l.Ports.Holds(slot, s.ports) {
+			continue
+		}
+		p := l.Ports.At(slot)
+		if far := l.Ports.At(p.PeerSlot); !p.Silent && far != nil && far.Changed < l.Now.Add(-manyTries).Unix() {
+			s.lossyUntil = l.Now.Add(lossMemory)
+		}
+	}
+	s.suspects, s.ports = nil, l.Ports
+}
+
+// outlastLosses returns how long a silence must last to be a finding.
+func (l *look) outlastLosses(usual time.Duration) time.Duration {
+	if l.Now.Before(l.tracker.silences.lossyUntil) {
+		return manyTries
+	}
+	return usual
+}
+
 // sightSilentNodes takes only those whose link is shown to be up from the other
 // end. The rest are silent for the sake of another fault.
 func sightSilentNodes(l *look) {
-	for _, p := range l.ports() {
+	silences := &l.tracker.silences
+	silences.noteAnswers(l)
+	for slot, p := range l.ports() {
 		if !p.Silent {
 			continue
 		}
 		far := l.Ports.At(p.PeerSlot)
 		if far != nil && far.Present && !far.Silent && isActive(far) && (far.IsSwitch() || far.Place() == l.topology.Origin.Place()) {
 			l.sightSilentNode(l.end(p.Node, p.Number), l.end(far.Node, far.Number), secondTry)
+			if l.sighted[finding.IDOf(finding.NodeSilent, fabric.Place{Node: p.Node.GUID})] == nil {
+				silences.suspects = append(silences.suspects, slot)
+			}
 		}
 	}
 	for _, gap := range l.topology.Gaps {
@@ -60,7 +98,7 @@ func (l *look) sightSilentNode(silent, neighbour finding.End, patience time.Dura
 	if silent.GUID == 0 {
 		place = neighbour.Place()
 	}
-	l.sight(finding.NodeSilent, finding.IDOf(finding.NodeSilent, place), patience, func() finding.Finding {
+	l.sight(finding.NodeSilent, finding.IDOf(finding.NodeSilent, place), l.outlastLosses(patience), func() finding.Finding {
 		f := finding.Finding{
 			Severity: finding.Warning, Ends: []finding.End{silent, neighbour}, Text: fmt.Sprintf("%v does not answer, although its link is up.", silent.Node()),
 			Evidence: []finding.Figure{figure("state", int(mad.StateActive), "the link is up at %v", neighbour)},

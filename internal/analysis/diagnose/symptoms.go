@@ -79,6 +79,5 @@ func farEndFlapsToo(l *look, p *snapshot.Port) bool {
 	if status := sweep.Status(p.PeerSlot); status.Saturated.Has(mad.LinkDowned) {
 		return true
 	}
-	t := l.tracker.counts.tallies[tallyKey{far.Place(), finding.Flaps}]
-	return t != nil && !t.overAt.IsZero()
+	return l.tracker.counts.flapsTooOften(far)
 }

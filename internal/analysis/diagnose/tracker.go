@@ -52,6 +52,7 @@ type Tracker struct {
 	// waiting holds when each fault was first sighted that must last before it is a finding.
 	waiting    map[string]time.Time
 	counts     counts
+	silences   silences
 	cables     cables
 	managers   managers
 	congestion congestion
