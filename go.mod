@@ -4,6 +4,8 @@ go 1.26.0
 
 require (
 	github.com/google/renameio/v2 v2.0.2
+	github.com/grafana/grafana-foundation-sdk/go v0.0.22
+	github.com/klauspost/compress v1.20.1
 	github.com/mdlayher/netlink v1.11.2
 	github.com/performancecopilot/speed/v4 v4.0.0
 	github.com/prometheus/exporter-toolkit v0.21.0

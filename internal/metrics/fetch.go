@@ -17,7 +17,9 @@ import (
 type fetch struct {
 	*View
 	request *pmda.FetchRequest
-	result  *pmda.Result
+	// The values go to result or, for Prometheus, to sink.
+	result *pmda.Result
+	sink   func(instance int32, v value)
 	// reading gathers the local and configured ports, and what is needed of them.
 	reading                snapshot.Request
 	fabricNeeds            snapshot.Needs
@@ -33,22 +35,8 @@ type fetch struct {
 // Fetch adds the values of the requested metrics to result.
 func (v *View) Fetch(request *pmda.FetchRequest, result *pmda.Result) {
 	f := &fetch{View: v, request: request, result: result}
-	for _, id := range request.PMIDs {
-		if m, err := v.metric(id); err == nil && m.arm != nil {
-			m.arm(f)
-		}
-	}
-	f.reading.Client = snapshot.Client{Connection: request.Client.Slot, Context: request.Client.Context}
-	totals := 0
-	for _, swept := range v.swept {
-		if len(swept.wanted) > 0 && f.fabricNeeds.Update != 0 {
-			f.reading.Fabrics = append(f.reading.Fabrics, swept.request(f.fabricNeeds))
-			totals += len(swept.totals)
-		}
-	}
-	result.Reserve(totals)
-	v.source.Read(v.ctx, &f.reading)
-	f.readAt = time.Now()
+	result.Reserve(f.prepare())
+	f.read()
 	for _, id := range request.PMIDs {
 		if m, err := v.metric(id); err == nil {
 			result.Begin(id)
@@ -56,6 +44,28 @@ func (v *View) Fetch(request *pmda.FetchRequest, result *pmda.Result) {
 			m.emit(f)
 		}
 	}
+}
+
+// prepare arms the metrics, and returns how many totals of fabric ports they need.
+func (f *fetch) prepare() (totals int) {
+	for _, id := range f.request.PMIDs {
+		if m, err := f.metric(id); err == nil && m.arm != nil {
+			m.arm(f)
+		}
+	}
+	f.reading.Client = snapshot.Client{Connection: f.request.Client.Slot, Context: f.request.Client.Context}
+	for _, swept := range f.swept {
+		if len(swept.wanted) > 0 && f.fabricNeeds.Update != 0 {
+			f.reading.Fabrics = append(f.reading.Fabrics, swept.request(f.fabricNeeds))
+			totals += len(swept.totals)
+		}
+	}
+	return totals
+}
+
+func (f *fetch) read() {
+	f.source.Read(f.ctx, &f.reading)
+	f.readAt = time.Now()
 }
 
 func (f *fetch) selection(serial inDomSerial) *pmda.Selection {

@@ -103,7 +103,7 @@ func jobMetrics() []metric {
 			func(e *ledger.Entry) value { return number(uint64(e.OutRate)).when(e.Measured > 0) }),
 		row("stall.mean", 2, percentKind, "Percentage of the time that the ports of the job's nodes waited to send, on average"+newest,
 			func(e *ledger.Entry) value { return fraction(100 * e.Stall).when(e.Judged > 0) }),
-		row("stall.max", 3, percentKind, "The same for the port that waited longest"+newest,
+		row("stall.max", 3, percentKind, "Percentage of the time that the job's most stalled port waited to send"+newest,
 			func(e *ledger.Entry) value { return fraction(100 * e.WorstStall).when(e.Judged > 0) }),
 		row("findings", 4, gaugeKind, "Open findings on the job's nodes, and on the links among them\nMuted ones do not count. pmdaib health --job shows them.",
 			func(e *ledger.Entry) value { return number(e.Findings).when(e.FindingsKnown) }),

@@ -61,6 +61,10 @@ func (f *fetch) add(instance int32, v value) {
 	if !v.ok {
 		return
 	}
+	if f.sink != nil {
+		f.sink(instance, v)
+		return
+	}
 	switch f.valueType {
 	case speed.Uint64Type:
 		f.result.Uint64(instance, v.bits)

@@ -1,5 +1,6 @@
-# Alert rules for pmproxy's /metrics, which match the pmie rules. link and
-# instname can hold a node description, which any host can set: treat them as text.
+# Alert rules that match the pmie rules. They work with the agent's own /metrics
+# and with pmproxy's. Where the two name a series differently, the agent's comes first.
+# link and instname can hold a node description, which any host can set: treat them as text.
 groups:
   # A collector's findings. Their thresholds are in the agent's config.
   - name: infiniband-findings
@@ -11,7 +12,7 @@ groups:
           max by (id, kind, link) (
             infiniband_finding_severity{kind!~"blind|subnet_manager"} unless on (id) infiniband_finding_muted == 1
           )
-          or max by (id, kind, link, hostname, fabric) (
+          or max by (id, kind, link, instance, hostname, fabric) (
             infiniband_finding_severity{kind=~"blind|subnet_manager"} unless infiniband_finding_muted == 1
           )
 
@@ -86,26 +87,26 @@ groups:
         expr: infiniband:finding_severity:unmuted{kind="subnet_manager"}
         labels: *severity
         annotations:
-          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ $labels.hostname }}"
+          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandFabricUnreachable
         expr: infiniband:finding_severity:unmuted{id="blind/unreachable"}
         labels: *severity
         annotations:
-          summary: "The fabric cannot be reached from {{ $labels.fabric }} on {{ $labels.hostname }}"
+          summary: "The fabric cannot be reached from {{ $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandCounterSaturated
         expr: infiniband:finding_severity:unmuted{id="blind/saturated"}
         labels: *severity
         annotations:
-          summary: "Error counters are full behind {{ $labels.fabric }} on {{ $labels.hostname }}"
+          summary: "Error counters are full behind {{ $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
       # InfiniBandStaleSweep stands for blind/stale, and fires even if the findings have stalled too.
       - alert: InfiniBandBlind
         expr: infiniband:finding_severity:unmuted{kind="blind", id!~"blind/(unreachable|saturated|stale)"}
         labels: *severity
         annotations:
-          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ $labels.hostname }}"
+          summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
   # These are for local and configured ports, and for what makes no finding.
   - name: infiniband
@@ -115,75 +116,93 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "Link down at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Link down at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandLinkFlapping
-        expr: increase(infiniband_port_flaps[10m]) > 2.5
+        expr: >-
+          increase(infiniband_port_flaps_total[10m]) > 2.5
+          or increase(infiniband_port_flaps[10m]) > 2.5
         labels: {severity: warning}
         annotations:
-          summary: "Link flapping at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Link flapping at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandLinkDegraded
         expr: infiniband_port_degraded == 1
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "Link degraded at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Link degraded at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandSymbolErrors
-        expr: rate(infiniband_port_total_errors_symbol[5m]) * 60 > 10
+        expr: >-
+          rate(infiniband_port_errors_symbol_total[5m]) * 60 > 10
+          or rate(infiniband_port_total_errors_symbol[5m]) * 60 > 10
         labels: {severity: warning}
         annotations:
-          summary: "Symbol errors rising at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Symbol errors rising at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandReceiveErrors
-        expr: rate(infiniband_port_in_errors_local[5m]) * 60 > 1
+        expr: >-
+          rate(infiniband_port_in_errors_local_total[5m]) * 60 > 1
+          or rate(infiniband_port_in_errors_local[5m]) * 60 > 1
         labels: {severity: warning}
         annotations:
-          summary: "Damaged packets arriving at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Damaged packets arriving at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandUncorrectableFEC
-        expr: rate(infiniband_port_fec_uncorrectable[5m]) > 0
+        expr: >-
+          rate(infiniband_port_fec_uncorrectable_total[5m]) > 0
+          or rate(infiniband_port_fec_uncorrectable[5m]) > 0
         labels: {severity: warning}
         annotations:
-          summary: "Uncorrectable FEC blocks at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Uncorrectable FEC blocks at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandCongestion
-        expr: rate(infiniband_port_out_wait[5m]) * infiniband_port_out_tick > 0.2
+        expr: >-
+          rate(infiniband_port_out_wait_total[5m]) * infiniband_port_out_tick_seconds > 0.2
+          or rate(infiniband_port_out_wait[5m]) * infiniband_port_out_tick > 0.2
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "Congestion at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Congestion at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandDiscards
-        expr: rate(infiniband_port_out_errors_drop[5m]) * 60 > 10
+        expr: >-
+          rate(infiniband_port_out_errors_drop_total[5m]) * 60 > 10
+          or rate(infiniband_port_out_errors_drop[5m]) * 60 > 10
         labels: {severity: warning}
         annotations:
-          summary: "Packets discarded at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Packets discarded at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandCounterSaturated
         expr: infiniband_port_saturated > 0
         for: 10m
         labels: {severity: info}
         annotations:
-          summary: "A counter is full at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "A counter is full at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandTopologyChange
-        expr: infiniband_fabric_diff_count{kind=~"node_added|node_changed|cable_added"} > 0
+        expr: >-
+          infiniband_fabric_differences{kind=~"node_added|node_changed|cable_added"} > 0
+          or infiniband_fabric_diff_count{kind=~"node_added|node_changed|cable_added"} > 0
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The fabric differs from its baseline: {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "The fabric differs from its baseline: {{ with $labels.instname }}{{ . }}{{ else }}{{ $labels.fabric }}/{{ $labels.kind }}{{ end }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandStaleSweep
-        expr: infiniband_fabric_sweep_age > 3 * infiniband_fabric_sweep_interval + 60
+        expr: >-
+          infiniband_fabric_sweep_age_seconds > 3 * infiniband_fabric_sweep_interval_seconds + 60
+          or infiniband_fabric_sweep_age > 3 * infiniband_fabric_sweep_interval + 60
         labels: {severity: critical}
         annotations:
-          summary: "Sweeps have stopped at {{ $labels.instname }} on {{ $labels.hostname }}"
+          summary: "Sweeps have stopped at {{ or $labels.instname $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
       - alert: InfiniBandAgentGone
-        expr: last_over_time(infiniband_agent_mads_sent[1d]) unless infiniband_agent_mads_sent
+        expr: >-
+          (last_over_time(infiniband_agent_config_problems[1d]) unless infiniband_agent_config_problems)
+          or (last_over_time(infiniband_agent_mads_sent[1d]) unless infiniband_agent_mads_sent)
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The InfiniBand agent on {{ $labels.hostname }} no longer reports"
+          summary: "The InfiniBand agent on {{ or $labels.hostname $labels.instance }} no longer reports"

@@ -112,7 +112,9 @@ func faults() []fault {
 			may:   []string{"fabric.link_down", "fabric.node_silent"},
 		},
 		{
-			name: "missing name map", plant: func(s *site, _ *sim.Fabric) { s.Reload(collectorConfig, "node_name_map = "+s.Path("missing.map")) },
+			name: "missing name map", plant: func(s *site, _ *sim.Fabric) {
+				s.Reload(collectorConfig, s.webSetting(), "node_name_map = "+s.Path("missing.map"))
+			},
 			fires: map[string]string{"fabric.blind": "missing.map"},
 		},
 	}
@@ -129,21 +131,32 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 			}
 			p := startCollector(t, f, fault.config).startPmie()
 			p.awaitFalse("host.symbol_errors", "host.link_flapping", "host.congestion")
-			prometheus := startPrometheus(p.site)
-			p.await("two scrapes", func() bool { return strings.Contains(prometheus.query("rate(infiniband_port_flaps[1m])"), "=>") })
+			servers := p.startPrometheuses()
+			for _, server := range servers {
+				p.await("two scrapes of "+server.name, func() bool {
+					return strings.Contains(server.query(`rate({__name__=~"infiniband_port_flaps(_total)?"}[1m])`), "=>")
+				})
+				require.NotContains(t, server.query("ALERTS"), "=>", server.name)
+			}
 			require.Empty(t, p.messages())
-			require.NotContains(t, prometheus.query("ALERTS"), "=>")
 
 			fault.plant(p.site, f)
 			for rule, instance := range fault.fires {
 				p.awaitNamed(rule, instance, 1)
-				p.await("Prometheus's alert for "+rule, func() bool { return len(prometheus.fired(rule)) > 0 })
+				for _, server := range servers {
+					p.await(server.name+"'s alert for "+rule, func() bool { return len(server.fired(rule)) > 0 })
+				}
 			}
 			p.awaitSamples(2)
 			for rule, instance := range fault.fires {
 				assert.Len(t, p.named(rule, ""), 1, rule)
-				if alerts := prometheus.fired(rule); assert.Len(t, alerts, 1, rule) && strings.Contains(instance, " port ") {
-					assert.Contains(t, alerts[0], strings.TrimSpace(instance))
+				for _, server := range servers {
+					if alerts := server.fired(rule); assert.Len(t, alerts, 1, "%s by %s", rule, server.name) && strings.Contains(instance, " port ") {
+						// The agent's own page gives a cable one name, whichever end is at fault.
+						for end := range strings.SplitSeq(strings.TrimSpace(instance), " - ") {
+							assert.Contains(t, alerts[0], end, server.name)
+						}
+					}
 				}
 			}
 			assert.Subset(t, slices.AppendSeq(fault.may, maps.Keys(fault.fires)), slices.Collect(maps.Keys(p.messages())))
@@ -154,18 +167,23 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
 	t.Parallel()
 	p := startCollector(t, healthyFabric(), "").startPmie("modify infiniband.fabric.stale_sweep grace 2")
-	prometheus := startPrometheus(p.site)
+	servers := p.startPrometheuses()
+	awaitAlerts := func(rule string) {
+		for _, server := range servers {
+			p.await(server.name+"'s alert for "+rule, func() bool { return len(server.fired(rule)) == 1 })
+		}
+	}
 	p.awaitFalse("fabric.stale_sweep", "host.agent_stopped")
 	p.removeAdapter()
 	p.awaitNamed("fabric.stale_sweep", localPort, 1)
-	p.await("Prometheus's alert for stale sweeps", func() bool { return len(prometheus.fired("fabric.stale_sweep")) == 1 })
+	awaitAlerts("fabric.stale_sweep")
 	assert.Empty(t, p.named("host.agent_stopped", ""))
 
 	// pmcd starts a dead agent again at once, which must fail for it to stay stopped.
 	p.write("agent.sh", "exit 1\n")
 	p.KillAgent()
 	p.awaitNamed("host.agent_stopped", "infiniband", 1)
-	p.await("Prometheus's alert for the agent", func() bool { return len(prometheus.fired("host.agent_stopped")) == 1 })
+	awaitAlerts("host.agent_stopped")
 }
 
 func TestEveryRuleHasAFault(t *testing.T) {

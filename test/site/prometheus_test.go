@@ -22,7 +22,11 @@ import (
 	"pmdaib/mad"
 )
 
-var seriesName = regexp.MustCompile(`infiniband_\w+`)
+// proxiedSeries returns the names in the rules, less those that they use only for the agent's own page.
+func (s *site) proxiedSeries() []string {
+	names := regexp.MustCompile(`infiniband_\w+`).FindAllString(read(s.t, s.Path("etc/prometheus/infiniband-rules.yml")), -1)
+	return slices.DeleteFunc(names, regexp.MustCompile(`_(total|seconds|differences|config_problems)$`).MatchString)
+}
 
 func get(t *testing.T, url string) string {
 	t.Helper()
@@ -40,29 +44,45 @@ func get(t *testing.T, url string) string {
 // prometheus runs on the first of the sites that it scrapes.
 type prometheus struct {
 	*site
-	address string
+	name, address string
 }
 
+// exporter is one of the two pages that Prometheus can scrape.
+type exporter struct {
+	name, scrapeFile string
+	address          func(*site) string
+}
+
+var (
+	pmproxy = exporter{"pmproxy", "infiniband-scrape.yml", (*site).StartProxy}
+	ownPage = exporter{"web", "infiniband-web-scrape.yml", func(s *site) string { return s.web }}
+)
+
 // startPrometheus uses the shipped files, with minutes cut down to seconds.
-func startPrometheus(sites ...*site) prometheus {
+func (e exporter) startPrometheus(sites ...*site) prometheus {
 	s := sites[0]
 	s.t.Helper()
 	var targets []string
 	for _, each := range sites {
-		targets = append(targets, strconv.Quote(each.StartProxy()))
+		targets = append(targets, strconv.Quote(e.address(each)))
 	}
-	rules := strings.NewReplacer("[5m]", "[10s]", "[10m]", "[20s]", "_interval + 60", "_interval + 2").Replace(read(s.t, s.Path("etc/prometheus/infiniband-rules.yml")))
-	s.write("etc/prometheus/quick-rules.yml", regexp.MustCompile(`for: \d+m`).ReplaceAllString(rules, "for: 1s"))
+	rules := strings.NewReplacer("[5m]", "[10s]", "[10m]", "[20s]", " + 60", " + 2").Replace(read(s.t, s.Path("etc/prometheus/infiniband-rules.yml")))
+	s.write("etc/prometheus/"+e.name+"-rules.yml", regexp.MustCompile(`for: \d+m`).ReplaceAllString(rules, "for: 1s"))
 	config := strings.NewReplacer(
-		`"localhost:44322"`, strings.Join(targets, ", "), "infiniband-rules.yml", "quick-rules.yml",
-		"scrape_interval: 1m", "scrape_interval: 2s", "scrape_timeout: 50s", "scrape_timeout: 2s",
-	).Replace(read(s.t, s.Path("etc/prometheus/infiniband-scrape.yml")))
+		"infiniband-rules.yml", e.name+"-rules.yml", "scrape_interval: 1m", "scrape_interval: 2s", "scrape_timeout: 50s", "scrape_timeout: 2s",
+	).Replace(read(s.t, s.Path("etc/prometheus/"+e.scrapeFile)))
+	config = regexp.MustCompile(`"localhost:\d+"`).ReplaceAllString(config, strings.Join(targets, ", "))
 	require.NotContains(s.t, config, "localhost")
 	port := pcptest.FreePort(s.t)
-	s.background("prometheus", "--web.listen-address=127.0.0.1:"+port, "--storage.tsdb.path="+s.Path("tsdb"),
-		"--config.file="+s.write("etc/prometheus/test.yml", config+"global: {evaluation_interval: 1s}\n"))
+	s.background("prometheus", "--web.listen-address=127.0.0.1:"+port, "--storage.tsdb.path="+s.Path("tsdb-"+e.name),
+		"--config.file="+s.write("etc/prometheus/"+e.name+".yml", config+"global: {evaluation_interval: 1s}\n"))
 	pcptest.AwaitListener(s.t, port)
-	return prometheus{s, "http://127.0.0.1:" + port}
+	return prometheus{s, e.name, "http://127.0.0.1:" + port}
+}
+
+// startPrometheuses starts one for each exporter, so that neither can raise the other's alerts.
+func (s *site) startPrometheuses() []prometheus {
+	return []prometheus{pmproxy.startPrometheus(s), ownPage.startPrometheus(s)}
 }
 
 func (p prometheus) query(expression string) string {
@@ -103,7 +123,7 @@ func TestPrometheusRulesPassTheirUnitTests(t *testing.T) {
 	t.Parallel()
 	testenv.Slow(t)
 	dir := filepath.Join(testenv.Root(), "pcp/prometheus")
-	for _, args := range [][]string{{"check", "config", "infiniband-scrape.yml"}, {"test", "rules", "testdata/rules_test.yml"}} {
+	for _, args := range [][]string{{"check", "config", pmproxy.scrapeFile, ownPage.scrapeFile}, {"test", "rules", "testdata/rules_test.yml"}} {
 		cmd := exec.CommandContext(t.Context(), testenv.Tool(t, "promtool"), args...)
 		cmd.Dir = dir
 		output, err := cmd.CombinedOutput()
@@ -124,7 +144,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	s.awaitOpen("link_errors", 1)
 	page := get(t, "http://"+s.StartProxy()+"/metrics?names=infiniband")
 
-	for _, name := range seriesName.FindAllString(read(t, s.Path("etc/prometheus/infiniband-rules.yml")), -1) {
+	for _, name := range s.proxiedSeries() {
 		assert.True(t, strings.Contains(page, "\n"+name+"{"), "no series %s", name)
 	}
 	check := s.command("promtool", "check", "metrics")
@@ -140,7 +160,7 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 	t.Parallel()
 	f := healthyFabric()
 	shares := startShares(t, f)
-	central := startPrometheus(shares...)
+	central := pmproxy.startPrometheus(shares...)
 	query := central.query
 
 	central.await("two scrapes of both", func() bool {
@@ -183,7 +203,7 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 	assert.Equal(t, 2, strings.Count(query("count_over_time(ALERTS[1h])"), "=>"), "every alert that there has been")
 
 	scraped := query(`count by (__name__) ({job="infiniband"})`)
-	for _, name := range seriesName.FindAllString(read(t, central.Path("etc/prometheus/infiniband-rules.yml")), -1) {
+	for _, name := range central.proxiedSeries() {
 		assert.Contains(t, scraped, name+" ")
 	}
 

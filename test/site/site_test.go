@@ -36,6 +36,8 @@ type site struct {
 	*pcptest.PMCD
 	t   testing.TB
 	env []string
+	// web is the address of the agent's own server.
+	web string
 	// removeAdapter takes the simulator away from the agent.
 	removeAdapter func()
 }
@@ -48,9 +50,9 @@ func healthyFabric() *sim.Fabric {
 	return f
 }
 
-func startSite(t testing.TB, f *sim.Fabric, config string) *site {
+func startSite(t testing.TB, f *sim.Fabric, config string, agentEnv ...string) *site {
 	t.Helper()
-	s := &site{PMCD: pcptest.New(t), t: t}
+	s := &site{PMCD: pcptest.New(t), t: t, web: "127.0.0.1:" + pcptest.FreePort(t)}
 	s.env = []string{
 		"PCP_SYSCONF_DIR=" + s.Path("etc"), "HOME=" + s.Path("tmp"), "XDG_RUNTIME_DIR=" + s.Path("desktop"),
 		"PATH=/usr/bin:" + os.Getenv("PATH"), // pmrep needs the system's Python
@@ -64,15 +66,19 @@ func startSite(t testing.TB, f *sim.Fabric, config string) *site {
 	require.NoError(t, err)
 	s.removeAdapter = sync.OnceFunc(func() { assert.NoError(t, server.Close()) })
 	t.Cleanup(s.removeAdapter)
-	s.Configure(config)
-	s.Start(pcptest.Simulated(t, ibtest.Socket(t, socket)))
+	s.Configure(config, s.webSetting())
+	agent := pcptest.Simulated(t, ibtest.Socket(t, socket))
+	agent.Env = append(agent.Env, agentEnv...)
+	s.Start(agent)
 	return s
 }
 
+func (s *site) webSetting() string { return "web = " + s.web }
+
 // startCollector returns once two sweeps have given every port a utilisation.
-func startCollector(t testing.TB, f *sim.Fabric, extraConfig string) *site {
+func startCollector(t testing.TB, f *sim.Fabric, extraConfig string, agentEnv ...string) *site {
 	t.Helper()
-	s := startSite(t, f, collectorConfig+extraConfig)
+	s := startSite(t, f, collectorConfig+extraConfig, agentEnv...)
 	const metric = "infiniband.fabric.port.utilisation"
 	s.await("two sweeps", func() bool { return len(s.Info(metric)[metric]) > 0 })
 	return s

@@ -48,5 +48,8 @@ func (a *Agent) serveWeb(ctx context.Context, cfg *config.Config) error {
 	}
 	a.options.Log.Info("serving the web", zap.Stringer("address", server.Addr()))
 	routes := http.NewServeMux()
+	scrapes := newScraper(a, cfg.Sweep)
+	defer scrapes.followHost(ctx)()
+	routes.Handle("/metrics", scrapes)
 	return server.Serve(ctx, routes, a.options.Log)
 }
