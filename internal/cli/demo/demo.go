@@ -47,6 +47,7 @@ type stage struct {
 	out     io.Writer
 	self    string // this program
 	socket  string // the simulator's
+	web     string // the agent's address, if the demo is kept
 	fabric  *sim.Fabric
 	planted sim.Planted
 	pmcd    *pmcd.Server
@@ -124,7 +125,16 @@ func (s *stage) startFabric() (server *ibsim.Server, err error) {
 }
 
 func (s *stage) startAgent(ctx context.Context) error {
-	if err := os.WriteFile(s.configPath(), []byte(agentConfig), 0o600); err != nil {
+	config := agentConfig
+	if s.Keep {
+		port, err := pmcd.FreePort()
+		if err != nil {
+			return err
+		}
+		s.web = fmt.Sprintf("127.0.0.1:%d", port)
+		config += "web = " + s.web + "\n"
+	}
+	if err := os.WriteFile(s.configPath(), []byte(config), 0o600); err != nil {
 		return err
 	}
 	return s.pmcd.Start(ctx, pmcd.Agent{

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"fmt"
 	"io"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -128,6 +129,13 @@ func TestKeptDemoAnswersItsOwnSuggestions(t *testing.T) {
 		assert.NoError(t, err, "%s%s", line, answer)
 		assert.NotEmpty(t, answer, line)
 	}
+	response, err := http.Get(regexp.MustCompile(`http://127.0.0.1:\d+/metrics`).FindString(output))
+	require.NoError(t, err, output)
+	defer response.Body.Close()
+	page, err := io.ReadAll(response.Body)
+	require.NoError(t, err)
+	assert.Regexp(t, `\ninfiniband_finding_severity\{.*kind="link_errors"`, string(page))
+
 	require.NoError(t, s.Process.Signal(os.Interrupt))
 	require.NoError(t, s.Wait())
 	assert.Len(t, s.leftovers(), 1, "the page")

@@ -52,14 +52,19 @@ The fabric has %d nodes and %d cables from QDR to HDR, with three planted troubl
 		return nil
 	}
 	fmt.Fprintf(s.out, `
-The simulation runs until you press Ctrl-C. In another terminal, try:
+The simulation runs until you press Ctrl-C.
+
+  The live page    http://%[5]s/
+  For Prometheus   http://%[5]s/metrics
+
+In another terminal, try:
 
   pminfo -h %[1]s -t infiniband
   pmval -h %[1]s -t 1 infiniband.port.in.bytes
   PCP_RUN_DIR=%[2]s %[3]s query -o groupInfo
   %[3]s discover --ibsim %[4]s
   %[3]s perfquery --ibsim %[4]s -x
-`, s.pmcd.Address(), s.pmcd.Path("run"), s.self, s.socket)
+`, s.pmcd.Address(), s.pmcd.Path("run"), s.self, s.socket, s.web)
 	<-ctx.Done()
 	return nil
 }
