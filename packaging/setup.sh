@@ -46,7 +46,7 @@ link_companions() {
 		needed=$(sed -n 's/^# Needs PCP \([0-9.]*[0-9]\).*/\1/p' "$file")
 		printf '%s\n' "${needed:-0}" "$PCP_VERSION" | sort -CV || continue
 		case $file in
-		pcp/pmrep/* | pcp/prometheus/*) link=$PCP_SYSCONF_DIR/${file#pcp/} ;;
+		pcp/pmrep/* | pcp/prometheus/* | pcp/grafana/*) link=$PCP_SYSCONF_DIR/${file#pcp/} ;;
 		*) link=$PCP_VAR_DIR/config/${file#pcp/} ;;
 		esac
 		if [ -e "$link" ] || [ -L "$link" ]; then
@@ -60,5 +60,5 @@ link_companions() {
 # unlink_companions deletes every such link, an older version's included.
 unlink_companions() {
 	find "$PCP_SYSCONF_DIR" "$PCP_VAR_DIR/config" -lname '*/pmdas/infiniband/pcp/*' -delete
-	rmdir "$PCP_VAR_DIR"/config/*/infiniband "$PCP_SYSCONF_DIR/prometheus" 2>/dev/null || :
+	rmdir "$PCP_VAR_DIR"/config/*/infiniband "$PCP_SYSCONF_DIR/prometheus" "$PCP_SYSCONF_DIR/grafana" 2>/dev/null || :
 }

@@ -58,6 +58,7 @@ var importRules = []importRule{
 	{why: "only the agent itself joins reading to serving", from: "internal/serve", except: "internal/serve/pcp", never: "internal/read internal/metrics"},
 	{why: "serving knows nothing of the command line", from: "internal/serve", never: afterServe},
 	{why: "the agent runs without the simulator", from: "internal/daemon", never: "internal/sim internal/cli"},
+	{why: "Grafana's SDK only writes the dashboards", from: "cmd", never: "github.com/grafana"},
 	{
 		why: "tests' helpers stay out of the product", from: "cmd internal mad pmda umad", except: "internal/testutil",
 		never: "internal/testutil testing github.com/stretchr/testify",
