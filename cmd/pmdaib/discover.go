@@ -3,11 +3,9 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"pmdaib/internal/cli/discover"
 	"pmdaib/internal/config"
@@ -135,9 +133,6 @@ func (d *discoverFlags) run(command *cobra.Command, args []string) error {
 		return exitError{discoverMisused, err}
 	}
 	discovery := discover.Command{Options: d.options, Dial: d.attach.dial, Out: command.OutOrStdout(), Warn: warner(command)}
-	if term.IsTerminal(int(os.Stderr.Fd())) {
-		discovery.Progress = os.Stderr
-	}
 	differs, err := discovery.Run(command.Context())
 	switch {
 	case err != nil:

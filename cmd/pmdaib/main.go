@@ -6,12 +6,16 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"os/signal"
 	"path/filepath"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
+
+	"pmdaib/internal/progress"
 )
 
 // exitError ends the program with a given status. A nil cause prints nothing.
@@ -43,11 +47,21 @@ func warner(command *cobra.Command) func(message string) {
 	return func(message string) { command.PrintErrf("%s: warning: %s\n", command.CommandPath(), message) }
 }
 
+func isTerminal(w io.Writer) bool {
+	file, isFile := w.(*os.File)
+	return isFile && term.IsTerminal(int(file.Fd()))
+}
+
 func newRootCommand() *cobra.Command {
 	root := newDaemonCommand()
 	root.Version = programVersion()
 	root.SilenceErrors = true
 	root.SilenceUsage = true
+	root.PersistentPreRun = func(command *cobra.Command, _ []string) {
+		if stderr := command.ErrOrStderr(); isTerminal(stderr) {
+			command.SetContext(progress.To(command.Context(), stderr))
+		}
+	}
 	root.AddCommand(
 		newCablesCommand(),
 		newCheckCommand(),

@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/config"
+	"pmdaib/internal/progress"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -186,6 +187,7 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 		return cables.Direct(ctx, conn, cfg, words)
 	}
 	_, local := conn.Subnet.Address()
+	defer progress.Begin(ctx, "asking the subnet administrator").End()
 	result, err = prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
 	return result, "the subnet administrator via " + conn.String(), err
 }

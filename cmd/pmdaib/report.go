@@ -4,10 +4,8 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"pmdaib/internal/cli/report"
 )
@@ -38,7 +36,7 @@ topology changes. The page is self-contained and makes no requests.`,
 }
 
 func (r *reportFlags) run(ctx context.Context, stdout io.Writer) error {
-	if file, ok := stdout.(*os.File); ok && r.output == "" && term.IsTerminal(int(file.Fd())) {
+	if r.output == "" && isTerminal(stdout) {
 		return errors.New("the page is no use on a terminal; give -o FILE, or redirect it")
 	}
 	ctx, cancel := r.limit(ctx)

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 
+	"pmdaib/internal/progress"
 	"pmdaib/mad"
 )
 
@@ -27,9 +28,6 @@ type Options struct {
 	// LocalPort is the GUID of the client's port. It marks the origin in the SA's
 	// tables, which cannot be used without it.
 	LocalPort mad.GUID
-	// Progress is told how many nodes are known, as that grows. It runs in the
-	// client's callbacks, so it must not block or use the client.
-	Progress func(nodes int)
 }
 
 // errNoSMPs marks the failure of the very first SMP, to the local port.
@@ -74,6 +72,7 @@ type explorer struct {
 	*builder
 	options Options
 	batch   *mad.Batch
+	found   *progress.Step
 	history history
 	memory  *memory // nil unless rediscovering
 	trials  map[mad.GUID]*trial
@@ -88,6 +87,8 @@ func newExplorer(client *mad.Client, options Options) *explorer {
 }
 
 func (e *explorer) run(ctx context.Context) (*Topology, error) {
+	e.found = progress.Count(ctx, "discovering", 0, "nodes")
+	defer e.found.End()
 	e.batch.Go(mad.DirectedGet("", mad.AttrNodeInfo, 0), func(reply *mad.Reply, err error) {
 		switch {
 		case err == nil:
@@ -180,9 +181,7 @@ func (e *explorer) meet(route mad.Route, info *mad.NodeInfo) *Node {
 		return nil
 	}
 	node.Route = route
-	if e.options.Progress != nil {
-		e.options.Progress(len(e.topology.Nodes))
-	}
+	e.found.Add(1)
 	whole := &node.Ports[0] // stands for the node in a gap
 	if !node.IsSwitch() {
 		whole = &node.Ports[info.LocalPort()]

@@ -119,11 +119,10 @@ func TestDiscoverIrregularFabricsThroughFaults(t *testing.T) {
 		require.NoError(t, err)
 		onSubnet(t, simulated, func(t *testing.T, s *subnet) {
 			s.SetFaults(sim.Faults{Loss: 0.02, Duplicate: 0.05, Reorder: 0.2, Seed: seed})
-			var progress int
-			topology := s.discover(fabric.Options{Progress: func(nodes int) { progress = nodes }})
+			topology := s.discover(fabric.Options{})
 			s.SetFaults(sim.Faults{})
 			assert.Empty(t, gaps(topology))
-			assert.Equal(t, 80, progress)
+			assert.Len(t, topology.Nodes, 80)
 			assert.Equal(t, len(s.LinkedPorts()), countPorts(topology))
 			s.requireTruth(topology)
 		})

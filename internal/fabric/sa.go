@@ -8,6 +8,7 @@ import (
 	"iter"
 	"slices"
 
+	"pmdaib/internal/progress"
 	"pmdaib/mad"
 )
 
@@ -27,6 +28,7 @@ type saReader struct {
 var errTablesDisagree = errors.New("the SA's tables disagree")
 
 func discoverFromSA(ctx context.Context, client *mad.Client, options Options) (*Topology, error) {
+	defer progress.Begin(ctx, "asking the subnet administrator").End()
 	topology, err := readSA(ctx, client, options.LocalPort)
 	if errors.Is(err, errTablesDisagree) {
 		topology, err = readSA(ctx, client, options.LocalPort)

@@ -38,10 +38,11 @@ type core struct {
 }
 
 // newCore returns a core that clears nothing, with each hiwat at half of its counter's range.
-func newCore() *core {
+// It takes only the values of ctx, and is ended by close.
+func newCore(ctx context.Context) *core {
 	c := &core{started: time.Now().Add(-time.Nanosecond), unsaved: pace.NewSignal(), claims: map[*Collector]*fabric.Topology{}}
 	c.visits.New = func() any { return &visit{} }
-	c.ctx, c.stop = context.WithCancel(context.Background())
+	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for counter, field := range mad.PortCounters.Fields {
 		c.work.Hiwat[counter] = 1 << (field.Width - 1)
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -82,7 +83,7 @@ type Monitor struct {
 // NewMonitor starts a monitor.
 func NewMonitor(options Options, cfg *config.Config) *Monitor {
 	m := &Monitor{
-		core: newCore(), options: options, turn: pace.NewTurn(), rescan: pace.NewSignal(),
+		core: newCore(context.Background()), options: options, turn: pace.NewTurn(), rescan: pace.NewSignal(),
 		uplinks: map[config.Via]*uplink{}, unpolled: map[portID]*port{}, links: options.State.HostLinks(options.Log),
 	}
 	m.Apply(cfg)

@@ -19,7 +19,7 @@ type Probe struct {
 
 // NewProbe returns a probe that sends through an uplink.
 func NewProbe(uplink *attach.Conn) *Probe {
-	p := newPoller(newCore(), zap.NewNop())
+	p := newPoller(newCore(context.Background()), zap.NewNop())
 	p.noBackground = true
 	p.attach(uplink)
 	return &Probe{p}

@@ -10,6 +10,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/progress"
 	"pmdaib/internal/read/diagnostics"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -48,7 +49,8 @@ func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config
 	cfg, via, log := *settings, config.Via{Device: uplink.Device, Port: uplink.Port}, zap.NewNop()
 	cfg.Fabrics, cfg.Share, cfg.Diagnostics = []config.Via{via}, config.Share{Index: 1, Count: 1}, 0
 	options := &Options{FabricPorts: store.NewNumbers("", log), EveryPort: true, Swept: func(time.Duration) {}, Log: log}
-	p := newPoller(newCore(), log)
+	defer progress.Begin(ctx, "reading the counters").End()
+	p := newPoller(newCore(ctx), log)
 	var c *Collector
 	p.locked(func() {
 		p.interval = cfg.Sweep

@@ -59,8 +59,6 @@ type Command struct {
 	Dial func() (*attach.Conn, error)
 	Out  io.Writer
 	Warn func(message string)
-	// Progress, if set, is a terminal on which to count the nodes as they are found.
-	Progress io.Writer
 }
 
 // Run reports whether the comparison found a difference or, if there is no
@@ -139,11 +137,6 @@ func (c *Command) currentTopology(ctx context.Context, before *fabric.Topology) 
 	}
 	defer conn.Close()
 	options := fabric.Options{Previous: before, EveryPort: c.Full || c.CachePath != "", UseSA: c.UseSA, LocalPort: conn.GUID}
-	if c.Progress != nil {
-		var stop func()
-		options.Progress, stop = showProgress(c.Progress)
-		defer stop()
-	}
 	whySA = "the local port takes no SMPs"
 	if conn.Keyring().VariesByPort(mad.ClassSMP) {
 		whySA = "each port has its own M_Key, which cannot be chosen before the port is known"

@@ -7,6 +7,7 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/progress"
 	"pmdaib/mad"
 )
 
@@ -77,6 +78,7 @@ func (d *Directory) load(ctx context.Context) error {
 		}
 		d.entries = append(d.entries, entry{fabric.Address{Node: node.GUID, Name: names.Of(node), LID: lid, Port: port}, node.Description, portGUID})
 	}
+	defer progress.Begin(ctx, "looking up the name").End()
 	table, saErr := d.Client.Do(ctx, mad.SAGetTable(mad.AttrNodeRecord, 0, nil))
 	switch {
 	case saErr == nil:

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/progress"
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
@@ -28,6 +29,7 @@ type Client struct {
 
 // Dial connects to a "unix" or "tcp" address, with TLS unless security is nil.
 func Dial(ctx context.Context, network, address string, security *tls.Config) (*Client, error) {
+	defer progress.Begin(ctx, "connecting to the collector").End()
 	dial := new(net.Dialer).DialContext
 	if security != nil {
 		dial = (&tls.Dialer{Config: security}).DialContext
@@ -88,6 +90,7 @@ func paRequest(method mad.Method, attribute mad.Attribute, payload []byte) *fram
 }
 
 func (c *Client) exchange(ctx context.Context, request *frame) (*frame, error) {
+	defer progress.Begin(ctx, "waiting for the collector").End()
 	defer context.AfterFunc(ctx, func() { c.conn.Close() })()
 	c.tid++
 	request.TID, request.Modifier = c.tid, c.fabric
