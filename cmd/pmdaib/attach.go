@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"os"
@@ -27,10 +28,13 @@ type attachFlags struct {
 	mKeyFile  string
 	keyFiles  config.PortKeyFiles
 	pkeyIndex uint16
+	// nameMap is empty for the site's.
+	nameMap string
 
 	// smpsInFlight is for a subcommand to bind to a flag of its own.
 	smpsInFlight int
 
+	// flags holds these alone.
 	flags *pflag.FlagSet
 }
 
@@ -44,8 +48,8 @@ func (a *attachFlags) addLong(flags *pflag.FlagSet) {
 	a.define(flags, func(string) string { return "" })
 }
 
-func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) string) {
-	a.flags = flags
+func (a *attachFlags) define(to *pflag.FlagSet, short func(letter string) string) {
+	flags := newFlagGroup()
 	flags.StringVarP(&a.device, "Ca", short("C"), "", "send from this `device` (default: the first with an active InfiniBand port)")
 	flags.Uint8VarP(&a.port, "Port", short("P"), 0, "send from the port with this `number`")
 	flags.Uint32VarP(&a.timeoutMS, "timeout", short("t"), 0, "give up on a query after so many `milliseconds` (default 1000)")
@@ -56,11 +60,30 @@ func (a *attachFlags) define(flags *pflag.FlagSet, short func(letter string) str
 	}
 	flags.Uint16Var(&a.pkeyIndex, "pkey-idx", 0, "P_Key `index` to use (default: that of the management P_Key)")
 	flags.StringVar(&a.ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
+	flags.StringVar(&a.nameMap, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
+	a.flags = flags
+	to.AddFlagSet(flags)
 }
 
-// addNameMapFlag defines --node-name-map, which is left empty for the site's map.
-func addNameMapFlag(flags *pflag.FlagSet, path *string) {
-	flags.StringVar(path, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
+// withNames returns the settings, which it changes to take the name map of the flags.
+func (a *attachFlags) withNames(settings *config.Config) *config.Config {
+	settings.NodeNameMap = cmp.Or(a.nameMap, settings.NodeNameMap)
+	return settings
+}
+
+// readFabric lends the port to some work. That can take minutes on a large fabric,
+// and each query has its own timeout, so it has no default limit.
+func readFabric[T any](ctx context.Context, a *attachFlags, work func(context.Context, *attach.Conn) (T, error)) (result T, err error) {
+	conn, err := a.dial()
+	if err != nil {
+		return result, err
+	}
+	defer conn.Close()
+	result, err = work(ctx, conn)
+	if err != nil && ctx.Err() != nil {
+		err = context.Cause(ctx)
+	}
+	return result, err
 }
 
 // dial opens the port that the flags choose.

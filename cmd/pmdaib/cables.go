@@ -1,9 +1,7 @@
 package main
 
 import (
-	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -11,15 +9,14 @@ import (
 
 	"pmdaib/internal/cli/cables"
 	"pmdaib/internal/config"
-	"pmdaib/internal/text/hostlist"
+	"pmdaib/internal/device/attach"
 )
 
 type cablesFlags struct {
 	collectorFlags
 	attach attachFlags
 
-	nodes             []string
-	nameMap           string
+	nodes             nodesFlag
 	json, csv, direct bool
 }
 
@@ -40,31 +37,25 @@ sent to the fabric. Otherwise the cables are read now. That takes NVIDIA's devic
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringArrayVar(&c.nodes, "nodes", nil, "only the cables of these hosts (a Slurm `hostlist`)")
+	c.nodes.addTo(flags, "only the cables of these hosts")
 	flags.BoolVar(&c.json, "json", false, "print JSON")
 	flags.BoolVar(&c.csv, "csv", false, "print CSV, with a line for each end")
 	flags.BoolVar(&c.direct, "direct", false, "read the fabric now, even if there is a collector")
-	addNameMapFlag(flags, &c.nameMap)
-	c.addTo(flags)
-	c.attach.addLong(flags)
+	c.addTo(command)
+	c.attach.add(flags)
 	command.MarkFlagsMutuallyExclusive("json", "csv")
 	return command
 }
 
 func (c *cablesFlags) run(command *cobra.Command, words []string) error {
-	for _, list := range c.nodes {
-		terms := hostlist.Split(list)
-		if len(terms) == 0 {
-			return errors.New("--nodes names no host")
-		}
-		words = append(words, terms...)
+	nodes, err := c.nodes.words()
+	if err != nil {
+		return err
 	}
 	if _, err := config.ParseTargets(words); err != nil {
 		return err
 	}
-	ctx, cancel := c.limit(command.Context())
-	defer cancel()
-	inventory, err := c.gather(ctx, command, words)
+	inventory, err := c.gather(command, append(words, nodes...))
 	if err != nil {
 		return err
 	}
@@ -81,8 +72,8 @@ func (c *cablesFlags) run(command *cobra.Command, words []string) error {
 	return err
 }
 
-func (c *cablesFlags) gather(ctx context.Context, command *cobra.Command, words []string) (*cables.Inventory, error) {
-	ofCollector, ofFabric := []string{"ipAddr", "hostName", "fabric"}, []string{"direct", "ibsim", "Ca", "Port", "node-name-map"}
+func (c *cablesFlags) gather(command *cobra.Command, words []string) (*cables.Inventory, error) {
+	ctx, ofCollector, ofFabric := command.Context(), namesOf(c.collectorFlags.flags), append(namesOf(c.attach.flags), "direct")
 	var collectorErr error
 	switch changed := command.Flags().Changed; {
 	case slices.ContainsFunc(ofCollector, changed):
@@ -98,17 +89,14 @@ func (c *cablesFlags) gather(ctx context.Context, command *cobra.Command, words 
 		}
 		collectorErr = err
 	}
-	uplink, err := c.attach.dial()
+	inventory, err := readFabric(ctx, &c.attach, func(ctx context.Context, uplink *attach.Conn) (*cables.Inventory, error) {
+		collectorErr = nil // It is worth telling only if the port cannot be opened either.
+		return cables.Direct(ctx, uplink, c.attach.withNames(config.Default()), words)
+	})
 	if err != nil && collectorErr != nil {
 		return nil, fmt.Errorf("%w\nand from the collector: %w", err, collectorErr)
 	}
-	if err != nil {
-		return nil, err
-	}
-	defer uplink.Close()
-	cfg := config.Default()
-	cfg.NodeNameMap = cmp.Or(c.nameMap, cfg.NodeNameMap)
-	return cables.Direct(ctx, uplink, cfg, words)
+	return inventory, err
 }
 
 func (c *cablesFlags) askCollectors(ctx context.Context, words []string) (*cables.Inventory, error) {
@@ -116,5 +104,7 @@ func (c *cablesFlags) askCollectors(ctx context.Context, words []string) (*cable
 	if err != nil {
 		return nil, err
 	}
+	ctx, cancel := c.limit(ctx)
+	defer cancel()
 	return cables.Gather(ctx, collectors, words)
 }

@@ -8,17 +8,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"pmdaib/internal/cli/discover"
-	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/mad"
 )
 
-// Exit statuses of discover. The last two are ibnetdiscover's.
-const (
-	discoverDiffers = 1
-	discoverMisused = 2
-	discoverFailed  = 255
-)
+// discoverDiffers is the exit status that --exit-code asks for.
+const discoverDiffers = 1
 
 type discoverFlags struct {
 	options discover.Options
@@ -47,7 +42,7 @@ or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
   pmdaib discover --plan cabling.csv --exit-code`,
 		RunE: d.run,
 	}
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{discoverMisused, err} })
+	setStatuses(command, statusDiagsMisused, statusDiagsFailed)
 
 	flags := command.Flags()
 	flags.SortFlags = false
@@ -60,7 +55,6 @@ or the .ibnetdiscover or .db_csv file of ibdiagnet.`,
 	flags.BoolVar(&d.options.JSON, "json", false, "print the topology, the differences or the mismatches as JSON")
 	flags.BoolVar(&d.options.Graphviz, "graphviz", false, "print the topology as a Graphviz graph")
 	flags.BoolVar(&d.options.Slurm, "slurm", false, "print the topology as Slurm's topology.conf")
-	flags.StringVar(&d.options.NamesPath, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
 	flags.StringVar(&d.options.CachePath, "cache", "", "also save the topology to a `file`, in ibnetdiscover's binary form")
 	flags.StringVar(&d.options.LoadPath, "load-cache", "", "take the topology from a saved `file`, not from the fabric")
 	flags.StringVar(&d.options.DiffPath, "diff", "", "print what has changed since a saved `file`")
@@ -123,22 +117,19 @@ func (d *discoverFlags) check(command *cobra.Command, args []string) (err error)
 	if len(args) == 1 {
 		d.options.OutputPath = args[0]
 	}
-	d.options.NodeTypes = d.listedTypes()
+	d.options.NodeTypes, d.options.NamesPath = d.listedTypes(), d.attach.nameMap
 	d.options.Checks, err = fabric.ParseChecks(d.checkList)
 	return err
 }
 
 func (d *discoverFlags) run(command *cobra.Command, args []string) error {
 	if err := d.check(command, args); err != nil {
-		return exitError{discoverMisused, err}
+		return exitError{statusDiagsMisused, err}
 	}
 	discovery := discover.Command{Options: d.options, Dial: d.attach.dial, Out: command.OutOrStdout(), Warn: warner(command)}
 	differs, err := discovery.Run(command.Context())
-	switch {
-	case err != nil:
-		return exitError{discoverFailed, err}
-	case differs && d.exitCode:
+	if err == nil && differs && d.exitCode {
 		return exitError{status: discoverDiffers}
 	}
-	return nil
+	return err
 }

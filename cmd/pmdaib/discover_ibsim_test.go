@@ -166,7 +166,7 @@ func TestDiscoverNamesASilentSwitch(t *testing.T) {
 func TestDiscoverRefusesTheTablesThatIbsimCuts(t *testing.T) {
 	sim, _ := startMixed(t, mixedTopology())
 	result := sim.Pmdaib("discover", "--sa")
-	assert.Equal(t, discoverFailed, result.Status)
+	assert.Equal(t, statusDiagsFailed, result.Status)
 	assert.Contains(t, result.Stderr, "the table is incomplete")
 	assert.Empty(t, result.Stdout)
 }

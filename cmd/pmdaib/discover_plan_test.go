@@ -30,7 +30,7 @@ func TestDiscoverWritesAPlanAndChecksIt(t *testing.T) {
 
 	require.NoError(t, os.WriteFile(path, []byte(swapped+"0x0002c9030000a100,200,other,1\n"), 0o600))
 	output, exit = discoverOffline(t, append(args, "--json")...)
-	assert.Equal(t, discoverFailed, exit.status)
+	assert.Equal(t, statusDiagsFailed, exit.status)
 	var parsed struct{ Mismatches []plan.Mismatch }
 	require.NoError(t, json.Unmarshal([]byte(output), &parsed))
 	assert.Len(t, parsed.Mismatches, 1)
@@ -45,6 +45,6 @@ func TestDiscoverRefusesPlanFlagsThatDoNotGoTogether(t *testing.T) {
 		{"--plan", "a", "--diff", "b"}, {"--plan", "a", "-p"}, {"--plan", "a", "b"}, {"--plan", ""}, {"--write-plan", ""}, {"--write-plan", "-", "--json"},
 	} {
 		_, exit := discoverOffline(t, append(args, "--load-cache", mixedTopology())...)
-		assert.Equal(t, discoverMisused, exit.status, args)
+		assert.Equal(t, statusDiagsMisused, exit.status, args)
 	}
 }

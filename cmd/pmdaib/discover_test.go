@@ -83,7 +83,7 @@ func TestDiscoverRefusesMisuse(t *testing.T) {
 		"unknown flag":        {"--bogus"},
 	} {
 		_, exit := discoverOffline(t, args...)
-		assert.Equal(t, discoverMisused, exit.status, args)
+		assert.Equal(t, statusDiagsMisused, exit.status, args)
 		assert.ErrorContains(t, exit.cause, want)
 	}
 }
@@ -96,7 +96,7 @@ func TestDiscoverKeepsGoodFilesWhenItsInputIsBad(t *testing.T) {
 
 	broken := editedTopology(t, `Rt	2 "R-0002c9030000b100"`, `Rt	2 "R-00`)
 	_, exit = discoverOffline(t, "--load-cache", broken, "--cache", cache, report)
-	assert.Equal(t, discoverFailed, exit.status)
+	assert.Equal(t, statusDiagsFailed, exit.status)
 	assert.Regexp(t, `edited\.topo:\d+: `, exit.Error())
 
 	output, exit := discoverOffline(t, "--diff", cache, "--load-cache", report, "--diffcheck", "port,lid,nodedesc", "--exit-code")

@@ -1,13 +1,12 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"time"
 
-	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"pmdaib/internal/cli/health"
 	"pmdaib/internal/cli/health/local"
 	"pmdaib/internal/finding"
 )
@@ -27,27 +26,8 @@ func (l *localFlags) addTo(flags *pflag.FlagSet) {
 	flags.StringVar(&l.options.StateFolder, "state", "", "with --local, remember earlier checks in this `folder` (default: "+local.RootStateFolder+" for root)")
 }
 
-// run gives every failure of its own the status Unknown, since 1 and 2 drain a node.
-func (l *localFlags) run(command *cobra.Command, attach *attachFlags, json bool) error {
-	options, err := l.complete(command, attach)
-	if err != nil {
-		return exitError{status: int(finding.Unknown), cause: err}
-	}
-	report, write := local.Check(command.Context(), options), local.WriteText
-	if json {
-		write = health.WriteJSON
-	}
-	if err := write(command.OutOrStdout(), report); err != nil {
-		return exitError{status: int(finding.Unknown), cause: err}
-	}
-	if report.Verdict == finding.Healthy {
-		return nil
-	}
-	return exitError{status: int(report.Verdict)}
-}
-
-func (l *localFlags) complete(command *cobra.Command, attach *attachFlags) (options local.Options, err error) {
-	options = l.options
+func (l *localFlags) check(ctx context.Context, attach *attachFlags, configPath string) (_ *finding.Report, err error) {
+	options := l.options
 	options.Ibsim, options.Device, options.Port = attach.ibsim, attach.device, attach.port
 	options.KeyFiles, options.Timeout = attach.keyFiles, time.Duration(attach.timeoutMS)*time.Millisecond
 	if attach.flags.Changed("pkey-idx") {
@@ -56,14 +36,13 @@ func (l *localFlags) complete(command *cobra.Command, attach *attachFlags) (opti
 	if l.rate != "" {
 		options.Gbps, err = local.ParseRate(l.rate)
 		if err != nil {
-			return options, fmt.Errorf("--rate: %w", err)
+			return nil, fmt.Errorf("--rate: %w", err)
 		}
 	}
 	options.MKey, err = attach.key(0)
 	if err != nil {
-		return options, err
+		return nil, err
 	}
-	options.ConfigPath, err = command.Flags().GetString("config")
-	options.Agent = local.FindAgent(options.Ibsim)
-	return options, err
+	options.ConfigPath, options.Agent = configPath, local.FindAgent(options.Ibsim)
+	return local.Check(ctx, options), nil
 }

@@ -8,11 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"pmdaib/internal/cli/health"
 	"pmdaib/internal/cli/jobs"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/text/hostlist"
-	"pmdaib/internal/text/safetext"
 )
 
 // recentJobs is how far back the list goes, unless jobs or a period are named.
@@ -20,9 +18,10 @@ const recentJobs = 24 * time.Hour
 
 type jobsFlags struct {
 	collectorFlags
-	user, since, until string
-	nodes              []string
-	json, csv, all     bool
+	user           string
+	nodes          nodesFlag
+	period         periodFlags
+	json, csv, all bool
 }
 
 func newJobsCommand() *cobra.Command {
@@ -42,33 +41,32 @@ hostlist. Its config needs the line "jobs = slurm".`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&j.user, "user", "u", "", "only the jobs of the user with this `name`")
-	flags.StringArrayVar(&j.nodes, "nodes", nil, "only the jobs that had any of these hosts (a Slurm `hostlist`)")
-	flags.StringVar(&j.since, "since", "", "the jobs that ran since this `time`")
-	flags.StringVar(&j.until, "until", "", "and up to this `time`")
+	j.nodes.addTo(flags, "only the jobs that had any of these hosts")
+	j.period.addTo(flags, "the jobs that ran")
 	flags.BoolVar(&j.all, "all", false, fmt.Sprintf("show more than the newest %d jobs, as JSON and CSV do", jobs.MostShown))
 	flags.BoolVar(&j.json, "json", false, "print JSON")
 	flags.BoolVar(&j.csv, "csv", false, "print CSV")
-	j.addTo(flags)
+	j.addTo(command)
 	_ = flags.MarkHidden("fabric") // The flag exists, and is refused.
 	command.MarkFlagsMutuallyExclusive("json", "csv")
 	return command
 }
 
 func (j *jobsFlags) question(ids []string) (question jobs.Question, err error) {
-	question = jobs.Question{IDs: hostlist.Split(strings.Join(ids, ",")), User: j.user, Nodes: strings.Join(j.nodes, ",")}
-	hosts, err := hostlist.Expand(question.Nodes)
+	nodes, err := j.nodes.words()
+	question = jobs.Question{IDs: hostlist.Split(strings.Join(ids, ",")), User: j.user, Nodes: strings.Join(nodes, ",")}
 	switch {
 	case err != nil:
-		return question, fmt.Errorf("--nodes: %w", err)
-	case len(j.nodes) > 0 && len(hosts) == 0:
-		return question, errors.New("--nodes names no host")
+		return question, err
+	case strings.ContainsAny(question.Nodes, `*?:"'`): // It would match no job, and say nothing.
+		return question, errors.New("--nodes: a job has only the names of its hosts, so give a hostlist without patterns, selectors or ports")
 	case len(ids) > 0 && len(question.IDs) == 0:
 		return question, errors.New("the ID of a job is empty")
 	}
 	if !j.json && !j.csv && !j.all {
 		question.Most = jobs.MostShown
 	}
-	question.Since, question.Until, err = health.ParsePeriod(j.since, j.until, time.Now())
+	question.Since, question.Until, err = j.period.parse()
 	if question.Since.IsZero() && len(ids) == 0 {
 		question.Since = time.Now().Add(-recentJobs)
 	}
@@ -97,7 +95,7 @@ func (j *jobsFlags) run(command *cobra.Command, ids []string) error {
 		return list.WriteText(command.OutOrStdout(), time.Now())
 	}
 	for _, note := range list.Notes {
-		warner(command)(safetext.Terminal(note))
+		warner(command)(note)
 	}
 	if j.csv {
 		return rows.WriteCSV(command.OutOrStdout(), list.Rows())

@@ -4,7 +4,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -16,16 +15,8 @@ import (
 	"golang.org/x/term"
 
 	"pmdaib/internal/progress"
+	"pmdaib/internal/text/safetext"
 )
-
-// exitError ends the program with a given status. A nil cause prints nothing.
-type exitError struct {
-	status int
-	cause  error
-}
-
-func (e exitError) Error() string { return fmt.Sprint(e.cause) }
-func (e exitError) Unwrap() error { return e.cause }
 
 // noArguments refuses a stray word. cobra's own check calls every such word an
 // unknown command, and suggests none.
@@ -44,7 +35,9 @@ func noArguments(command *cobra.Command, args []string) error {
 
 // warner returns a function that prints a warning under the command's name.
 func warner(command *cobra.Command) func(message string) {
-	return func(message string) { command.PrintErrf("%s: warning: %s\n", command.CommandPath(), message) }
+	return func(message string) {
+		command.PrintErrf("%s: warning: %s\n", command.CommandPath(), safetext.Terminal(message))
+	}
 }
 
 func isTerminal(w io.Writer) bool {
@@ -93,11 +86,7 @@ func run() int {
 		root.SetArgs(append([]string{"perfquery"}, os.Args[1:]...))
 	}
 	command, err := root.ExecuteContextC(ctx)
-	if err == nil {
-		return 0
-	}
-	exit := exitError{status: 1, cause: err}
-	errors.As(err, &exit)
+	exit := exitOf(err)
 	if exit.cause != nil {
 		fmt.Fprintf(os.Stderr, "%s: %v\n", command.CommandPath(), exit.cause)
 	}

@@ -2,18 +2,16 @@ package main
 
 import (
 	"errors"
-	"fmt"
 
 	"github.com/spf13/cobra"
 
 	"pmdaib/internal/cli/mute"
-	"pmdaib/internal/config"
 )
 
 type muteFlags struct {
 	collectorFlags
 	request    mute.Request
-	length     string
+	nodes      nodesFlag
 	list, json bool
 }
 
@@ -34,29 +32,30 @@ can change the mutes.`,
 	}
 	flags := command.Flags()
 	flags.SortFlags = false
-	flags.StringVar(&m.length, "for", "", "end the mute after this `time`, such as 2h or 3d")
+	m.nodes.addTo(flags, "take these hosts as targets too")
+	durationVar(flags, &m.request.For, "for", "end the mute after this `time`, such as 2h or 3d")
 	flags.StringVar(&m.request.Reason, "reason", "", "say why in this `text`")
 	flags.BoolVar(&m.request.End, "end", false, "end the mutes with these numbers or targets")
 	flags.BoolVar(&m.list, "list", false, "list the mutes, as with no arguments")
 	flags.BoolVar(&m.json, "json", false, "print JSON")
-	m.addTo(flags)
+	m.addTo(command)
 	return command
 }
 
-func (m *muteFlags) run(command *cobra.Command, targets []string) (err error) {
+func (m *muteFlags) run(command *cobra.Command, targets []string) error {
+	nodes, err := m.nodes.words()
+	if err != nil {
+		return err
+	}
+	targets = append(targets, nodes...)
 	m.request.Targets = targets
 	switch makes := len(targets) > 0 && !m.request.End; {
 	case m.list && len(targets) > 0:
 		return errors.New("--list takes no targets")
-	case len(targets) == 0 && (m.request.End || m.length != "" || m.request.Reason != ""):
+	case len(targets) == 0 && (m.request.End || m.request.For != 0 || m.request.Reason != ""):
 		return errors.New("name at least one target")
-	case makes && (m.length == "" || m.request.Reason == ""):
+	case makes && (m.request.For == 0 || m.request.Reason == ""):
 		return errors.New("a mute needs --for and --reason")
-	case makes:
-		m.request.For, err = config.ParseDuration(m.length)
-		if err != nil {
-			return fmt.Errorf("--for %.64q: want a number and a unit, such as 30m, 2h or 3d", m.length)
-		}
 	}
 	ctx, cancel := m.limit(command.Context())
 	defer cancel()

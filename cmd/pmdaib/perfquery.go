@@ -19,12 +19,6 @@ import (
 	"pmdaib/mad"
 )
 
-// The exit statuses of infiniband-diags.
-const (
-	perfqueryBadUsage = 2
-	perfqueryFailed   = 255
-)
-
 var perfqueryReports = [...]struct {
 	report                 perfquery.Report
 	name, shorthand, usage string
@@ -51,7 +45,6 @@ type perfqueryCommand struct {
 	query       perfquery.Query
 	byGUID      bool
 	sm, extMask string
-	namesPath   string
 }
 
 func newPerfqueryCommand() *cobra.Command {
@@ -71,7 +64,7 @@ PORTS is a number, a range or a list of either. MASK narrows -r and -R.`,
 		RunE:    p.run,
 	}
 	p.define(command.Flags())
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return exitError{perfqueryBadUsage, err} })
+	setStatuses(command, statusDiagsMisused, statusDiagsFailed)
 	return command
 }
 
@@ -89,7 +82,6 @@ func (p *perfqueryCommand) define(flags *pflag.FlagSet) {
 	flags.BoolVarP(&p.byGUID, "Guid", "G", false, "name the node by a port GUID")
 	flags.BoolFuncP("Lid", "L", "name the node by a LID or a name (the default)", func(string) error { p.byGUID = false; return nil })
 	flags.StringVarP(&p.sm, "sm_port", "s", "", "look the GUID up at the subnet manager with this `LID` or name")
-	addNameMapFlag(flags, &p.namesPath)
 	p.attach.add(flags)
 	flags.BoolP("errors", "e", false, "accepted for scripts; the cause of a failure is always shown")
 	flags.BoolP("version", "V", false, "show the version")
@@ -104,8 +96,7 @@ func (p *perfqueryCommand) define(flags *pflag.FlagSet) {
 // allowAbbreviations accepts the start of a long flag if no other flag starts
 // so, as getopt_long does.
 func allowAbbreviations(flags *pflag.FlagSet) {
-	var names []string
-	flags.VisitAll(func(flag *pflag.Flag) { names = append(names, flag.Name) })
+	names := namesOf(flags)
 	flags.SetNormalizeFunc(func(_ *pflag.FlagSet, typed string) pflag.NormalizedName {
 		begins := func(name string) bool { return strings.HasPrefix(name, typed) }
 		if first := slices.IndexFunc(names, begins); first >= 0 && !slices.ContainsFunc(names[first+1:], begins) {
@@ -150,12 +141,9 @@ func (p *perfqueryCommand) check(flags *pflag.FlagSet, args []string) error {
 
 func (p *perfqueryCommand) run(command *cobra.Command, args []string) error {
 	if err := p.check(command.Flags(), args); err != nil {
-		return exitError{perfqueryBadUsage, err}
+		return exitError{statusDiagsMisused, err}
 	}
 	err := p.execute(command, args)
-	if err == nil {
-		return nil
-	}
 	if failure, ok := errors.AsType[*perfquery.Failure](err); ok && !p.query.JSON {
 		program := command.Name()
 		if filepath.Base(os.Args[0]) == program { // the real tool repeats the path that started it
@@ -163,7 +151,7 @@ func (p *perfqueryCommand) run(command *cobra.Command, args []string) error {
 		}
 		fmt.Fprintf(command.OutOrStdout(), "%s: iberror: failed: %s\n", program, safetext.Terminal(failure.Summary))
 	}
-	return exitError{perfqueryFailed, err}
+	return err
 }
 
 func (p *perfqueryCommand) execute(command *cobra.Command, args []string) error {
@@ -182,7 +170,7 @@ func (p *perfqueryCommand) execute(command *cobra.Command, args []string) error 
 	}
 	defer conn.Close()
 
-	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Find: lookup.OnFabric(conn.Client, p.namesPath), Address: func() (mad.LID, sa.GID) {
+	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Find: lookup.OnFabric(conn.Client, p.attach.nameMap), Address: func() (mad.LID, sa.GID) {
 		lid, gid := conn.Subnet.Address()
 		return lid, sa.NewGID(gid.Prefix, gid.GUID)
 	}}

@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/config"
+	"pmdaib/internal/device/attach"
 	"pmdaib/internal/progress"
 	"pmdaib/internal/serve/fe"
 )
@@ -25,11 +26,10 @@ import (
 type queryFlags struct {
 	collectorFlags
 	output, embeddedFE          string
-	namesPath                   string
 	asInfiniBand, json, verbose bool
 	attach                      attachFlags
-	// options holds the flags that belong to output types, and port those that choose a local port.
-	options, port *pflag.FlagSet
+	// options holds the flags that belong to output types.
+	options *pflag.FlagSet
 }
 
 // answer is the result of either kind of query.
@@ -62,22 +62,19 @@ func newQueryCommand() *cobra.Command {
 	flags.StringVarP(&q.output, "output", "o", "", "the output `type`")
 	flags.BoolVar(&q.json, "json", false, "print JSON")
 	flags.BoolVarP(&q.verbose, "verbose", "v", false, "say who was asked and how long the answer took")
-	q.addTo(flags)
+	q.addTo(command)
 	flags.BoolVarP(&q.asInfiniBand, "IB", "I", false, "ask a Fabric Executive in InfiniBand's format; without -a or -h, send a subnet query through this host's collector")
 	flags.StringVarP(&q.embeddedFE, "feEsm", "E", "", "refused: a Fabric Executive inside a switch needs an obsolete cipher")
 	flags.Lookup("feEsm").NoOptDefVal = "yes"
 
-	q.options, q.port = typeOptions(), pflag.NewFlagSet("", pflag.ContinueOnError)
-	q.attach.addLong(q.port)
-	addNameMapFlag(q.port, &q.namesPath)
+	q.options = typeOptions()
 	flags.AddFlagSet(q.options)
-	flags.AddFlagSet(q.port)
+	q.attach.addLong(flags)
 	return command
 }
 
 func typeOptions() *pflag.FlagSet {
-	flags := pflag.NewFlagSet("", pflag.ContinueOnError)
-	flags.SortFlags = false
+	flags := newFlagGroup()
 	for _, option := range query.Options() {
 		if option.Name == query.UserCounters {
 			flags.BoolP(option.Name, option.Shorthand, false, option.Usage)
@@ -122,11 +119,8 @@ func (q *queryFlags) run(command *cobra.Command) error {
 	if q.embeddedFE != "" {
 		return errors.New("-E is not supported: a Fabric Executive inside a switch offers only an obsolete TLS cipher")
 	}
-	ctx, cancel := q.limit(command.Context())
-	defer cancel()
-
 	began := time.Now()
-	result, asked, err := q.ask(ctx)
+	result, asked, err := q.ask(command.Context())
 	if q.verbose && asked != "" {
 		fmt.Fprintf(command.ErrOrStderr(), "asked %s for %s in %v\n", asked, q.output, time.Since(began).Round(time.Microsecond))
 	}
@@ -157,15 +151,15 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 		if err != nil {
 			return nil, "", err
 		}
-		return q.askCollector(ctx, func(client *fe.Client) (answer, error) { return prepared.Run(ctx, client) })
+		return q.askCollector(ctx, func(ctx context.Context, client *fe.Client) (answer, error) { return prepared.Run(ctx, client) })
 	case q.output == "":
 		return nil, "", errors.New("give an output type, such as -o focusPorts; --help lists them")
 	case !sa.IsType(q.output):
 		return nil, "", fmt.Errorf("there is no output type %q; --help lists them", q.output)
 	}
 
-	if q.asInfiniBand || q.target.Host != "" || q.hostName != "" || q.target.Fabric != "" {
-		return q.askCollector(ctx, func(client *fe.Client) (answer, error) {
+	if q.asInfiniBand || q.isRemote() || q.target.Fabric != "" {
+		return q.askCollector(ctx, func(ctx context.Context, client *fe.Client) (answer, error) {
 			return sa.AskServer(ctx, client, q.output, changedFlags(q.options), q.asInfiniBand)
 		})
 	}
@@ -173,37 +167,35 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 	if err != nil {
 		return nil, "", err
 	}
-	conn, err := q.attach.dial()
-	if err != nil {
-		return nil, "", err
-	}
-	defer conn.Close()
-	if err := prepared.LookUpName(ctx, lookup.OnFabric(conn.Client, q.namesPath)); err != nil {
-		return nil, "", err
-	}
-	prepared.Cables = func(ctx context.Context, words []string) (*cables.Inventory, error) {
-		cfg := config.Default()
-		cfg.NodeNameMap = cmp.Or(q.namesPath, cfg.NodeNameMap)
-		return cables.Direct(ctx, conn, cfg, words)
-	}
-	_, local := conn.Subnet.Address()
-	defer progress.Begin(ctx, "asking the subnet administrator").End()
-	result, err = prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
-	return result, "the subnet administrator via " + conn.String(), err
+	result, err = readFabric(ctx, &q.attach, func(ctx context.Context, conn *attach.Conn) (answer, error) {
+		defer progress.Begin(ctx, "asking the subnet administrator").End()
+		if err := prepared.LookUpName(ctx, lookup.OnFabric(conn.Client, q.attach.nameMap)); err != nil {
+			return nil, err
+		}
+		prepared.Cables = func(ctx context.Context, words []string) (*cables.Inventory, error) {
+			return cables.Direct(ctx, conn, q.attach.withNames(config.Default()), words)
+		}
+		asked = "the subnet administrator via " + conn.String()
+		_, local := conn.Subnet.Address()
+		return prepared.Run(ctx, conn, sa.NewGID(local.Prefix, local.GUID))
+	})
+	return result, asked, err
 }
 
-func (q *queryFlags) askCollector(ctx context.Context, run func(*fe.Client) (answer, error)) (answer, string, error) {
-	for name := range changedFlags(q.port) {
+func (q *queryFlags) askCollector(ctx context.Context, run func(context.Context, *fe.Client) (answer, error)) (answer, string, error) {
+	for name := range changedFlags(q.attach.flags) {
 		// --ibsim is let through, so that one set of flags serves a whole simulated session.
 		if name != "ibsim" {
 			return nil, "", fmt.Errorf("--%s applies only to subnet queries from a local port; a collector uses its own", name)
 		}
 	}
+	ctx, cancel := q.limit(ctx)
+	defer cancel()
 	client, err := q.dial(ctx)
 	if err != nil {
 		return nil, "", err
 	}
 	defer client.Close()
-	result, err := run(client)
+	result, err := run(ctx, client)
 	return result, cmp.Or(q.target.Host, q.target.Socket), err
 }

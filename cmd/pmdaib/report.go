@@ -31,7 +31,7 @@ topology changes. The page is self-contained and makes no requests.`,
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.StringVarP(&r.output, "output", "o", "", "replace this `file` with the page (default: standard output)")
-	r.addTo(flags)
+	r.addTo(command)
 	return command
 }
 

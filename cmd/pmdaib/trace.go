@@ -1,13 +1,14 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
 
 	"pmdaib/internal/cli/trace"
+	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/finding"
 )
 
 // traceBroken is the exit status for a dead end or a loop.
@@ -15,9 +16,8 @@ const traceBroken = 1
 
 type traceFlags struct {
 	collectorFlags
-	attach    attachFlags
-	namesPath string
-	json      bool
+	attach attachFlags
+	json   bool
 }
 
 func newTraceCommand() *cobra.Command {
@@ -35,14 +35,13 @@ there is no telling.`,
 		Example: `  pmdaib trace gpu003 oss1
   pmdaib trace 'gpu003 mlx5_2' oss1:2 --json
   pmdaib trace 17 0x0002c90300a1b2c3`,
-		RunE: func(command *cobra.Command, args []string) error { return couldNotTell(t.run(command, args)) },
+		RunE: t.run,
 	}
-	command.SetFlagErrorFunc(func(_ *cobra.Command, err error) error { return couldNotTell(err) })
+	setStatuses(command, statusCouldNotTell, statusCouldNotTell)
 	flags := command.Flags()
 	flags.SortFlags = false
 	flags.BoolVar(&t.json, "json", false, "print JSON")
-	addNameMapFlag(flags, &t.namesPath)
-	t.addTo(flags)
+	t.addTo(command)
 	t.attach.add(flags)
 	return command
 }
@@ -53,23 +52,20 @@ func (t *traceFlags) run(command *cobra.Command, args []string) error {
 	}
 	// A host without PCP has no collector of its own, which is no reason to fail.
 	targets, err := t.targets()
-	if err != nil && (t.target.Host != "" || t.hostName != "") {
+	if err != nil && t.isRemote() {
 		return err
 	}
 	if err != nil {
 		targets = nil
 	}
-	conn, err := t.attach.dial()
+	route, err := readFabric(command.Context(), &t.attach, func(ctx context.Context, conn *attach.Conn) (*trace.Route, error) {
+		return trace.Follow(ctx, conn, t.attach.nameMap, args[0], args[1])
+	})
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
 	ctx, cancel := t.limit(command.Context())
 	defer cancel()
-	route, err := trace.Follow(ctx, conn, t.namesPath, args[0], args[1])
-	if err != nil {
-		return err
-	}
 	route.AskCollectors(ctx, targets)
 	write := route.WriteText
 	if t.json {
@@ -79,7 +75,7 @@ func (t *traceFlags) run(command *cobra.Command, args []string) error {
 	case err != nil || route.Outcome == fabric.Arrives:
 		return err
 	case route.Outcome == fabric.Untraced:
-		return exitError{status: int(finding.Unknown)}
+		return exitError{status: statusCouldNotTell}
 	}
 	return exitError{status: traceBroken}
 }

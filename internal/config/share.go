@@ -8,7 +8,8 @@ import (
 	"pmdaib/mad"
 )
 
-const maxShares = 1024
+// MaxShares is the most collectors that can share a fabric.
+const MaxShares = 1024
 
 // Share is one collector's part of a fabric: number Index, counted from 1, of
 // Count. The zero value is the whole fabric.
@@ -46,8 +47,8 @@ func parseShare(text string) (Share, error) {
 	k, n, _ := strings.Cut(text, "/")
 	index, indexErr := strconv.Atoi(strings.TrimSpace(k))
 	count, countErr := strconv.Atoi(strings.TrimSpace(n))
-	if indexErr != nil || countErr != nil || index < 1 || index > count || count > maxShares {
-		return Share{}, fmt.Errorf("%.64q: want K/N, with K from 1 to N and N at most %d", text, maxShares)
+	if indexErr != nil || countErr != nil || index < 1 || index > count || count > MaxShares {
+		return Share{}, fmt.Errorf("%.64q: want K/N, with K from 1 to N and N at most %d", text, MaxShares)
 	}
 	return Share{Index: index, Count: count}, nil
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/finding"
@@ -167,10 +168,10 @@ func jobScope(j *job.Job, question served.Question) string {
 
 func period(question served.Question) (text string) {
 	if question.Since.Unix() > 0 {
-		text = " since " + question.Since.Local().Format(timeLayout)
+		text = " since " + rows.Time(question.Since).String()
 	}
 	if !question.Until.IsZero() {
-		text += " until " + question.Until.Local().Format(timeLayout)
+		text += " until " + rows.Time(question.Until).String()
 	}
 	return text
 }

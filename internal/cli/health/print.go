@@ -3,11 +3,11 @@ package health
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"strings"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/text/safetext"
 )
@@ -16,8 +16,7 @@ const (
 	// MostShown is how many findings of one kind the text gives in full, unless all are asked for.
 	MostShown = 20
 	// mostNamed is how many of the nodes behind a fault it names.
-	mostNamed  = 40
-	timeLayout = "2006-01-02 15:04:05 MST"
+	mostNamed = 40
 )
 
 // WriteJSON prints a report as one object.
@@ -25,15 +24,13 @@ func WriteJSON(w io.Writer, report *finding.Report) error {
 	if report.Findings == nil {
 		report.Findings = []*finding.Finding{}
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(report)
+	return rows.WriteObject(w, report)
 }
 
 // WriteText prints the verdict and then the findings, as plain lines that can be pasted in a ticket.
 func WriteText(w io.Writer, report *finding.Report, all bool) error {
 	out := bufio.NewWriter(w)
-	line(out, "%s: %s in %s, at %s", strings.ToUpper(report.Verdict.String()), tally(report), report.Scope, report.At.Local().Format(timeLayout))
+	line(out, "%s: %s in %s, at %s", strings.ToUpper(report.Verdict.String()), tally(report), report.Scope, rows.Time(report.At))
 	WriteDetails(out, report, all)
 	return out.Flush()
 }
@@ -109,10 +106,10 @@ func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report)
 	line(out, "")
 	line(out, "%s %s: %s", strings.ToUpper(standing(f.Class())), f.Kind, f.Text)
 	field := func(name, format string, args ...any) { line(out, "  %-9s "+format, append([]any{name}, args...)...) }
-	since := f.Since.Local().Format(timeLayout)
+	since := rows.Time(f.Since)
 	switch {
 	case !f.Open():
-		field("when", "%s to %s (%s)", since, f.Until.Local().Format(timeLayout), finding.Span(f.Until.Sub(f.Since)))
+		field("when", "%s to %s (%s)", since, rows.Time(*f.Until), finding.Span(f.Until.Sub(f.Since)))
 	case report.At.After(f.Since):
 		field("since", "%s (%s ago)", since, finding.Span(report.At.Sub(f.Since)))
 	}

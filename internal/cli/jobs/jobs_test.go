@@ -65,7 +65,7 @@ func TestTheTextSaysWhatIsAmissWithTheTotals(t *testing.T) {
 	var out strings.Builder
 	require.NoError(t, (&List{Jobs: []*job.Record{whole, doubtful}}).WriteText(&out, start))
 	lines := strings.Split(out.String(), "\n")
-	assert.Regexp(t, `^4242 +ada +ended +2027-01-02 03:00:00 +1m40s +gpu\[1-4\] +1.0 MB +12 B +12.5% +=train +-$`, lines[1])
+	assert.Regexp(t, `^4242 +ada +ended +2027-01-02 03:00:00 \S+ +1m40s +gpu\[1-4\] +1.0 MB +12 B +12.5% +=train +-$`, lines[1])
 	assert.Regexp(t, `ending .* 2.5 TB +0 B +- +=train +shared gpu1; unseen gpu4; counted 75.0%; end estimated$`, lines[2])
 	assert.Len(t, lines, 5+len(remarks))
 }

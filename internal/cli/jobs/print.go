@@ -49,8 +49,8 @@ func (l *List) Rows() iter.Seq[rows.Row] {
 			row.Add("name", rows.Text(r.Name))
 			row.Add("partition", rows.Text(r.Partition))
 			row.Add("state", rows.Text(state(r)))
-			row.Add("start", rows.Text(r.Start.Local().Format(time.RFC3339)))
-			row.Add("end", rows.Text(r.End.Local().Format(time.RFC3339)).When(!r.Running()))
+			row.Add("start", rows.Time(r.Start))
+			row.Add("end", rows.Time(r.End).When(!r.Running()))
 			row.Add("end_estimated", rows.Bool(r.Vanished))
 			row.Add("nodes", rows.Text(r.Nodes))
 			row.Add("in_bytes", rows.Number(r.InBytes).When(r.Counted > 0))
@@ -87,7 +87,7 @@ func (l *List) WriteText(w io.Writer, now time.Time) error {
 			end = now
 		}
 		table.Add(
-			rows.Text(r.ID), rows.Text(r.User), rows.Text(state(r)), rows.Text(r.Start.Local().Format(time.DateTime)),
+			rows.Text(r.ID), rows.Text(r.User), rows.Text(state(r)), rows.Time(r.Start),
 			rows.Text(finding.Span(max(0, end.Sub(r.Start)).Truncate(time.Second))), rows.Text(shorten(r.Nodes)),
 			size(r.InBytes).When(r.Counted > 0), size(r.OutBytes).When(r.Counted > 0), stall(r), rows.Text(shorten(r.Name)),
 			rows.Text(strings.Join(said, "; ")).When(len(said) > 0),

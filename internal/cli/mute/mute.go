@@ -31,7 +31,7 @@ func Run(ctx context.Context, collector *fe.Client, request Request, asJSON bool
 		if !asJSON {
 			targets = rows.Text(strings.Join(m.Targets, ", "))
 		}
-		table.Add(rows.Number(m.Number), targets, rows.Text(m.Since.Local().Format(time.RFC3339)), rows.Text(m.Until.Local().Format(time.RFC3339)), rows.Text(m.Reason))
+		table.Add(rows.Number(m.Number), targets, rows.Time(m.Since), rows.Time(m.Until), rows.Text(m.Reason))
 	}
 	if asJSON {
 		return document.WriteJSON(out)

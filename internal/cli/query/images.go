@@ -16,7 +16,7 @@ func (s *session) setImage(id fe.ImageID) {
 		return
 	}
 	start := time.Unix(int64(id.Time), 0)
-	s.Set("time", rows.Text(start.Format(time.RFC3339)))
+	s.Set("time", rows.Time(start))
 	// A collector that has lost its fabric still answers from its last image.
 	if age := time.Since(start); s.Image == (fe.ImageID{}) && age > time.Minute {
 		s.Note("The newest image is %v old.", age.Round(time.Second))

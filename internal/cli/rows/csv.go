@@ -41,7 +41,7 @@ func (v Value) csvCell() string {
 	switch v.kind {
 	case absentKind, noneKind:
 		return ""
-	case numberKind, percentKind:
+	case numberKind, percentKind, timeKind:
 		return v.text
 	}
 	text := v.String()

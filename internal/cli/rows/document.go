@@ -2,7 +2,6 @@ package rows
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -98,7 +97,5 @@ func (d *Document) WriteJSON(w io.Writer) error {
 	if len(d.notes) > 0 {
 		whole.Add("notes", List(d.notes, Text))
 	}
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(whole)
+	return WriteObject(w, whole)
 }

@@ -13,6 +13,13 @@ func WriteJSON(w io.Writer, rows iter.Seq[Row]) error {
 	})
 }
 
+// WriteObject prints an answer that is one object, indented.
+func WriteObject[T any](w io.Writer, answer T) error {
+	encoder := json.NewEncoder(w)
+	encoder.SetIndent("", "  ")
+	return encoder.Encode(answer)
+}
+
 // MarshalJSON returns an object whose members keep the row's order, as those of a map would not.
 func (r Row) MarshalJSON() ([]byte, error) { return appendValue(nil, new(Object(r))), nil }
 
@@ -22,7 +29,7 @@ func appendValue(out []byte, v *Value) []byte {
 		return append(out, "null"...)
 	case textKind:
 		return appendString(out, v.text)
-	case hexKind:
+	case hexKind, timeKind:
 		return appendPlain(out, v.text)
 	case listKind:
 		return append(appendParts(append(out, '['), v), ']')

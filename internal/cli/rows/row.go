@@ -49,6 +49,7 @@ const (
 	numberKind
 	percentKind
 	boolKind
+	timeKind
 	listKind
 	objectKind
 )
@@ -132,6 +133,8 @@ func (v Value) String() string {
 		return "-"
 	case percentKind:
 		return v.text + "%"
+	case timeKind:
+		return v.timeText()
 	case boolKind:
 		if v.text == "true" {
 			return "yes"

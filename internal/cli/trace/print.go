@@ -2,7 +2,6 @@ package trace
 
 import (
 	"bufio"
-	"encoding/json"
 	"fmt"
 	"io"
 	"slices"
@@ -14,11 +13,7 @@ import (
 )
 
 // WriteJSON prints the route as one object.
-func (r *Route) WriteJSON(w io.Writer) error {
-	encoder := json.NewEncoder(w)
-	encoder.SetIndent("", "  ")
-	return encoder.Encode(r)
-}
+func (r *Route) WriteJSON(w io.Writer) error { return rows.WriteObject(w, r) }
 
 // WriteText prints a line for each link, then how the route ends, and then each finding once.
 func (r *Route) WriteText(w io.Writer) error {

@@ -35,6 +35,9 @@ func Dial(ctx context.Context, network, address string, security *tls.Config) (*
 		dial = (&tls.Dialer{Config: security}).DialContext
 	}
 	conn, err := dial(ctx, network, address)
+	if err != nil && ctx.Err() != nil {
+		return nil, fmt.Errorf("no answer from %s: %w", address, context.Cause(ctx))
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -1,4 +1,5 @@
-package health
+// Package period reads the times that --since and --until give.
+package period
 
 import (
 	"errors"
@@ -7,18 +8,19 @@ import (
 	"strings"
 	"time"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/config"
 )
 
 var (
-	dateLayouts  = []string{time.RFC3339, timeLayout, "2006-01-02 15:04:05", "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", "2006-01-02"}
+	dateLayouts  = []string{time.RFC3339, "2006-01-02 15:04:05", "2006-01-02T15:04:05", "2006-01-02 15:04", "2006-01-02T15:04", "2006-01-02"}
 	clockLayouts = []string{"15:04:05", "15:04"}
 )
 
-// ParsePeriod reads --since and --until, of which either may be "". Without
+// Parse reads --since and --until, of which either may be "". Without
 // both, since is zero. A time of day is its last occurrence, but for --until it
 // is the first after --since.
-func ParsePeriod(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
+func Parse(sinceText, untilText string, now time.Time) (since, until time.Time, err error) {
 	if sinceText != "" {
 		since, err = parseTime(sinceText, now, now)
 	}
@@ -56,6 +58,13 @@ func parseTime(text string, now, latest time.Time) (time.Time, error) {
 	}
 	if seconds, err := strconv.ParseUint(strings.TrimPrefix(text, "@"), 10, 34); err == nil && len(text) >= len("1000000000") {
 		return time.Unix(int64(seconds), 0), nil
+	}
+	if at, err := time.ParseInLocation(rows.TimeLayout, text, now.Location()); err == nil {
+		// Package time takes the clock of any zone that it does not know for that of UTC.
+		if zone, _ := at.Zone(); at.Location() != now.Location() && zone != "UTC" && zone != "GMT" {
+			return time.Time{}, fmt.Errorf("%.64q: %s is not this host's time zone; give its offset, as in 2027-01-02T02:10:00+01:00", text, zone)
+		}
+		return at, nil
 	}
 	for _, layout := range dateLayouts {
 		if at, err := time.ParseInLocation(layout, text, now.Location()); err == nil {

@@ -1,4 +1,4 @@
-package health
+package period
 
 import (
 	"testing"
@@ -22,10 +22,11 @@ func TestPeriods(t *testing.T) {
 		{"2026-12-29t02:10", "2026-12-30"}: {"12-29 02:10:00", "12-30 00:00:00"},
 		{"2026-12-29T01:10:00Z", "1h"}:     {"12-29 02:10:00", "01-02 01:30:00"},
 		{"2026-12-29 02:10:00 CET", ""}:    {"12-29 02:10:00", ""},
+		{"2026-12-29 01:10:00 UTC", ""}:    {"12-29 02:10:00", ""},
 		{"@1798761600", ""}:                {"01-01 01:00:00", ""},
 		{"", "02:00"}:                      {"01-01 01:00:00", "01-02 02:00:00"},
 	} {
-		since, until, err := ParsePeriod(given[0], given[1], now)
+		since, until, err := Parse(given[0], given[1], now)
 		require.NoError(t, err, given)
 		var got [2]string
 		for i, at := range []time.Time{since, until} {
@@ -37,8 +38,9 @@ func TestPeriods(t *testing.T) {
 	}
 	for given, cause := range map[[2]string]string{
 		{"10", ""}: "want a time back", {"1h", "soon"}: "want a time back", {"1h", "2h"}: "before --since", {"2028-01-01", ""}: "in the future",
+		{"2026-12-29 02:10:00 PST", ""}: "not this host's time zone", {"2026-12-29 02:10:00 +03", ""}: "not this host's time zone",
 	} {
-		_, _, err := ParsePeriod(given[0], given[1], now)
+		_, _, err := Parse(given[0], given[1], now)
 		assert.ErrorContains(t, err, cause, given)
 	}
 }
