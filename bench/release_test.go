@@ -11,9 +11,10 @@ import (
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
-const firstRelease = "7bfa94a"
+const firstRelease = testenv.FirstRelease
 
 // release is a build of the agent.
 type release struct{ name, program string }

@@ -76,6 +76,9 @@ const (
 	SeleneLinkedPorts = 25704
 )
 
+// FirstRelease is its commit, from which tests build it.
+const FirstRelease = "7bfa94a"
+
 // Patience is how long a test waits for another process on a loaded machine,
 // and Tick is how often it looks.
 const (
