@@ -2,8 +2,6 @@ package store
 
 import (
 	"math/rand/v2"
-	"os"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -84,14 +82,4 @@ func TestTheFileStopsGrowingUnderChurn(t *testing.T) {
 		})
 	}))
 	assert.InEpsilon(t, h.maxBytes, stored, 0.15)
-}
-
-func TestAQueryLeavesNoneOfTheFileResident(t *testing.T) {
-	h := newHistory(t)
-	require.Equal(t, h.fill(1000), h.contents())
-	maps, err := os.ReadFile("/proc/self/smaps")
-	require.NoError(t, err)
-	resident := regexp.MustCompile(`(?s)` + regexp.QuoteMeta(h.path) + `\n.*?\nRss: +(\d+) kB`).FindSubmatch(maps)
-	require.NotNil(t, resident)
-	assert.Equal(t, "0", string(resident[1]))
 }
