@@ -44,10 +44,10 @@ test-pcp7: ## run the tests that use PCP against Debian sid's PCP 7 (uses sudo)
 	scripts/test-pcp7.sh
 
 bench: deps ## time pmdaib beside its peers
-	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 60m -v
+	go test ./bench -run '^$$' -bench . -benchtime 1x -timeout 90m -v
 
-soak: deps ## run the agent for 20 minutes on a changing fabric
-	PMDAIB_SOAK=20m go test ./test/soak -run Soak -timeout 40m
+soak: deps ## run the agent on a changing fabric, for 20 minutes and for a simulated month
+	PMDAIB_SOAK=20m go test ./test/soak ./test/findings -count 1 -run Soak -timeout 60m
 
 demo: pmdaib ## show live rates from a simulated fabric; installs PCP if missing
 	scripts/deps.sh demo

@@ -30,6 +30,8 @@ type planted struct {
 type planter struct {
 	*site
 	random *rand.Rand
+	// within is how soon a fault must be a finding.
+	within time.Duration
 	taken  map[*sim.Port]bool
 	// removed holds the switches that pass no SMPs.
 	removed        map[*sim.Node]bool
@@ -225,11 +227,11 @@ func (p *planter) round(counts map[string]int) {
 			events = append(events, fault.id)
 		}
 	}
-	time.Sleep(promptly)
+	time.Sleep(p.within)
 	open := p.expect(all...)
 	for _, fault := range faults {
 		f := open[slices.IndexFunc(open, func(f *finding.Finding) bool { return f.ID == fault.id })]
-		require.LessOrEqual(p, f.Changes[0].At.Sub(fault.at), promptly, f.ID)
+		require.LessOrEqual(p, f.Changes[0].At.Sub(fault.at), p.within, f.ID)
 	}
 	time.Sleep(time.Duration(p.random.Int64N(int64(20 * time.Second))))
 	p.expect(all...)
@@ -264,7 +266,7 @@ func TestEachFaultGivesOneFinding(t *testing.T) {
 					s.collect()
 				}
 				s.expect()
-				p := &planter{site: s, random: rand.New(rand.NewPCG(seed, uint64(len(shape))))}
+				p := &planter{site: s, within: promptly, random: rand.New(rand.NewPCG(seed, uint64(len(shape))))}
 				for range rounds {
 					p.round(counts)
 				}

@@ -22,7 +22,7 @@ import (
 
 const (
 	steps = 300
-	// Every fourth seed has a fabric too large to be read on the spot.
+	// Every fourth seed has a fabric too large to be read on the spot, and every odd one has all that is optional read too.
 	fewNodes, manyNodes = 60, 700
 )
 
@@ -123,7 +123,11 @@ func newSoak(t *testing.T, seed uint64) *soak {
 			s.configured = append(s.configured, p)
 		}
 	}
-	s.agent = s.machine.Start(append(s.machine.PortLines(s.configured...), s.machine.FabricLine(0))...)
+	lines := append(s.machine.PortLines(s.configured...), s.machine.FabricLine(0))
+	if seed%2 == 1 {
+		lines = append(lines, "diagnostics = 1m", "fabric_lanes = on")
+	}
+	s.agent = s.machine.Start(lines...)
 	return s
 }
 
