@@ -2,8 +2,6 @@ package bench
 
 import (
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -17,9 +15,9 @@ import (
 	"pmdaib/internal/testutil/pcptest"
 )
 
-// BenchmarkInterfaces times everything that a user can call, on random meshes of
-// mixed hardware that nothing has been tuned to. The larger has ten times the
-// ports of the smaller, which has about as many nodes as Selene.
+// BenchmarkInterfaces times all that a user can call, with everything on, on random
+// meshes of mixed hardware that nothing has been tuned to. The largest has ten times
+// the ports of the second, which has about as many nodes as Selene.
 func BenchmarkInterfaces(b *testing.B) {
 	for _, nodes := range []int{50, 4800, sim.MaxNodes} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
@@ -27,16 +25,18 @@ func BenchmarkInterfaces(b *testing.B) {
 			require.NoError(b, err)
 			simulated.SetVariedLoad(0.3, 7)
 			simulated.SetRoundTrip(yardstick)
-			timeInterfaces(b, ibtest.Serve(b, simulated), len(simulated.LinkedPorts()))
+			timeInterfaces(b, simulated)
 		})
 		runtime.GC()
 	}
 }
 
-func timeInterfaces(b *testing.B, fabric ibtest.Fabric, ports int) {
+func timeInterfaces(b *testing.B, simulated *sim.Fabric) {
+	fabric, ports, jobs := ibtest.Serve(b, simulated), len(simulated.LinkedPorts()), fillWithJobs(simulated)
 	ibtest.Binary(b)
 	start := time.Now()
-	pmcd := startOurs(b, fabric, fabricLine)
+	collector := startEverything(b, fabric, jobs)
+	pmcd := collector.PMCD
 	require.Eventually(b, func() bool { return fabricValue(b, pmcd, "infiniband.fabric.sweep.count") > 0 }, longestWait, 20*time.Millisecond)
 	startUp := time.Since(start)
 	require.Eventually(b, func() bool { return fabricValue(b, pmcd, "infiniband.fabric.sweep.count") > 2 }, longestWait, time.Second)
@@ -68,6 +68,8 @@ func timeInterfaces(b *testing.B, fabric ibtest.Fabric, ports int) {
 		{"8-counters", eightCounters(port)},
 		{"link", []string{port + "state", port + "rate", port + "degraded", port + "utilisation", port + "peer"}},
 		{"scores", []string{port + "score"}},
+		{"findings-and-jobs", []string{"infiniband.finding", "infiniband.job"}},
+		{"cables", []string{port + "cable"}},
 		{"summary", []string{"infiniband.fabric.links", "infiniband.fabric.diff", "infiniband.fabric.group", "infiniband.fabric.top"}},
 	} {
 		timed("fetch/"+family.name, func(b *testing.B) {
@@ -84,25 +86,30 @@ func timeInterfaces(b *testing.B, fabric ibtest.Fabric, ports int) {
 	timed("labels", func(b *testing.B) { require.NoError(b, pmcd.Command("pminfo", "-l", port+"up").Run()) })
 	timed("pmlogger", func(*testing.B) { pmcd.Record(1, 10*time.Millisecond, eightCounters(port)...) })
 	address := pmcd.StartProxy()
-	timed("pmproxy", func(b *testing.B) {
-		response, err := http.Get("http://" + address + "/metrics?names=" + port + "in.packets")
-		require.NoError(b, err)
-		defer response.Body.Close()
-		size, err := io.Copy(io.Discard, response.Body)
-		require.NoError(b, err)
-		require.Greater(b, size, int64(50*ports))
-	})
-	timeSubcommands(b, fabric, pmcd, timed)
+	for _, page := range [][2]string{
+		{"pmproxy", "http://" + address + "/metrics?names=" + port + "in.packets"}, {"metrics", collector.url + "/metrics"}, {"page", collector.url + "/data"},
+	} {
+		timed(page[0], func(b *testing.B) { require.Greater(b, download(b, page[1]), int64(10*ports)) })
+	}
+	hosts := simulated.Hosts()
+	timeSubcommands(b, fabric, pmcd, timed, hosts[1].Node.Name(), hosts[len(hosts)-1].Node.Name())
 	b.Run("peak", func(b *testing.B) { report(b, map[string]float64{"MB": peakMegabytes(pmcd)}) })
 
 	// Last, since asking for lanes adds them to the sweeps that follow.
 	timed("fetch/lanes", func(b *testing.B) { fetchOnce(b, pmcd, port+"fec") })
 }
 
-func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, timed func(string, func(*testing.B))) {
+func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, timed func(string, func(*testing.B)), from, to string) {
 	cache := filepath.Join(b.TempDir(), "cache")
 	for _, command := range [][]string{
 		{"query", "query", "-o", "focusPorts", "-g", "All", "-c", "utilhigh", "-r", "20"},
+		{"health", "health"},
+		{"health-since", "health", "--since", "1h"},
+		{"health-job", "health", "--job", "1"},
+		{"health-local", "health", "--local", "--ibsim", fabric.Name},
+		{"jobs", "jobs"},
+		{"cables", "cables", "--csv"},
+		{"trace", "trace", from, to, "--ibsim", fabric.Name},
 		{"report", "report"},
 		{"check", "check", "-c", writeConfig(b, fabricLine), "--ibsim", fabric.Name},
 		{"perfquery", "perfquery", "--ibsim", fabric.Name},
@@ -113,7 +120,9 @@ func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, tim
 		timed(command[0], func(b *testing.B) {
 			run := pmcd.Server.Command(b.Context(), ibtest.Binary(b), command[1:]...)
 			run.Stderr = os.Stderr
-			require.NoError(b, run.Run())
+			if err := run.Run(); command[1] != "health" || run.ProcessState.ExitCode() > 2 { // Up to that, its status is a verdict.
+				require.NoError(b, err)
+			}
 		})
 	}
 }

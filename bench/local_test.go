@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
 )
@@ -44,18 +45,35 @@ func BenchmarkLocalPort(b *testing.B) {
 			})
 		})
 	}
+}
 
-	b.Run("idle", func(b *testing.B) {
-		const idle = time.Minute
-		relay.SetRoundTrip(yardstick)
+// BenchmarkComputeNode measures an agent with no config, beside the first release.
+func BenchmarkComputeNode(b *testing.B) {
+	const idle, traffic = time.Minute, "infiniband.port.in.bytes"
+	simulated := sim.Small()
+	simulated.SetRoundTrip(yardstick)
+	served, figures := ibtest.Serve(b, simulated), map[string]float64{}
+	for _, r := range releases(b) {
+		pmcd := r.start(b, served, "")
+		figures[r.name+"-start-ms"] = milliseconds(medianOf(15, func() time.Duration {
+			pmcd.Stop()
+			start := time.Now()
+			pmcd.Restart()
+			for values := 0; values == 0; {
+				require.Less(b, time.Since(start), longestWait)
+				_, values = fetchOnce(b, pmcd, traffic)
+			}
+			return time.Since(start)
+		}))
 		time.Sleep(2 * time.Second)
-		cpuBefore, runsBefore := scheduled(b, ours.AgentPID())
+		cpuBefore, runsBefore := scheduled(b, pmcd.AgentPID())
 		time.Sleep(idle)
-		cpu, runs := scheduled(b, ours.AgentPID())
-		report(b, map[string]float64{
-			"%-of-a-core": 100 * float64(cpu-cpuBefore) / float64(idle), "thread-wakeups/min": float64(runs - runsBefore),
-		})
-	})
+		cpu, runs := scheduled(b, pmcd.AgentPID())
+		figures[r.name+"-%-of-a-core"], figures[r.name+"-wakeups/min"] = 100*float64(cpu-cpuBefore)/float64(idle), float64(runs-runsBefore)
+		figures[r.name+"-private-MB"] = privateMegabytes(pmcd)
+		pmcd.Stop()
+	}
+	report(b, figures)
 }
 
 // scheduled returns how long, and how many times, a process's threads have run.
