@@ -2,7 +2,10 @@ package read
 
 import (
 	"context"
+	"slices"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/pace"
@@ -11,19 +14,43 @@ import (
 	"pmdaib/mad"
 )
 
-// adapterShare is the part of [HoldLimit] that a fetch waits for the registers of local adapters.
-const adapterShare = 500 * time.Millisecond
+const (
+	// adapterShare is the part of [HoldLimit] that a fetch waits for the registers of
+	// local adapters. It leaves most of slowShare to those whose it is.
+	adapterShare = 300 * time.Millisecond
+	// adapterAge is for how long a reading of an adapter may be served again. A
+	// module, which hangs on a slow bus, is not read again until then.
+	adapterAge = 5 * time.Second
+	// The other registers hold counters, and so are read for each fetch, up to these limits.
+	adapterReadsPerSecond, adapterReadsAtOnce = 2, 10
+)
 
 // registers is what a poller has learnt by vendor MADs, for its collector and about its own adapter.
 type registers struct {
 	diagnostics.Reader
-	// fetching is held while the adapter is read, which may outlast the fetch.
-	fetching pace.Turn
+	allowance *rate.Limiter
+	// fetching says that the adapter is being read, which may outlast the fetch.
+	fetching bool
+	// module is the last reading of that, and others the last of all else.
+	module, others adapterReading
+}
+
+type adapterReading struct {
+	device *snapshot.Device
+	at     time.Time
+}
+
+// recent returns nil once the reading is too old to serve.
+func (r adapterReading) recent() *snapshot.Device {
+	if time.Since(r.at) >= adapterAge {
+		return nil
+	}
+	return r.device
 }
 
 func (p *poller) ownRegisters() *registers {
 	if p.registers == nil {
-		p.registers = &registers{fetching: pace.NewTurn()}
+		p.registers = &registers{allowance: rate.NewLimiter(adapterReadsPerSecond, adapterReadsAtOnce)}
 	}
 	return p.registers
 }
@@ -41,42 +68,67 @@ func (m *Monitor) readAdapters(ctx context.Context, request *snapshot.AdapterReq
 		}
 	}
 	m.source.Read()
-	type result struct {
-		instance int32
-		device   *snapshot.Device
-	}
-	results, started := make(chan result, len(ports)), 0
+	reachable := map[*hostPort]*registers{}
+	var underWay []pace.Signal
 	m.locked(func() {
 		for _, p := range ports {
-			u, instance := m.uplinks[p.Via], p.Instance
-			target, r := u.targetAt(p, request), u.ownRegisters()
-			if target == nil || len(r.fetching) > 0 {
+			u := m.uplinks[p.Via]
+			target, r := u.targetAt(p), u.ownRegisters()
+			if target == nil {
+				r.module, r.others = adapterReading{}, adapterReading{}
 				continue
 			}
-			r.fetching.Lock()
-			started++
-			m.start(func() {
-				m.unlocked(func() {
-					device := r.Visit(m.ctx, target)
-					r.fetching.Unlock()
-					results <- result{instance, device}
-				})
-			})
+			reachable[p] = r
+			withModule := request.Modules && r.module.recent() == nil
+			if !r.fetching && (r.allowance.Allow() || withModule) {
+				underWay = append(underWay, m.startAdapter(r, target, withModule))
+			}
 		}
 	})
-	request.Readings = map[int32]*snapshot.Device{}
-	for range started {
-		select {
-		case r := <-results:
-			request.Readings[r.instance] = r.device
-		case <-ctx.Done():
-			return
-		}
+	for _, done := range underWay {
+		done.Wait(ctx, time.Time{})
 	}
+	request.Readings = map[int32]*snapshot.Device{}
+	m.locked(func() {
+		for p, r := range reachable {
+			request.Readings[p.Instance] = r.reading(p.Number)
+		}
+	})
+}
+
+// startAdapter reads the module last and apart, so that a slow one costs only its own values.
+func (m *Monitor) startAdapter(r *registers, target *diagnostics.Target, withModule bool) (done pace.Signal) {
+	read := func(parts diagnostics.Parts) (reading adapterReading) {
+		target.Parts = parts
+		m.unlocked(func() { reading = adapterReading{r.Peek(m.ctx, target), time.Now()} })
+		return reading
+	}
+	r.fetching, done = true, pace.NewSignal()
+	m.start(func() {
+		r.others = read(diagnostics.Everything &^ diagnostics.Cables)
+		if withModule {
+			r.module = read(diagnostics.Cables)
+		}
+		r.fetching = false
+		done.Send()
+	})
+	return done
+}
+
+// reading joins the module to the rest.
+func (r *registers) reading(number uint8) *snapshot.Device {
+	others, withModule := r.others.recent(), r.module.recent().Port(number)
+	if others.Port(number) == nil || withModule == nil {
+		return others
+	}
+	device, port := *others, *others.Port(number)
+	port.Module, device.Ports = withModule.Module, slices.Clone(device.Ports)
+	device.Ports[number] = &port
+	return &device
 }
 
 // targetAt returns nil unless the port has a LID of its own now. After a fall, its last one may be another's.
-func (u *uplink) targetAt(p *hostPort, request *snapshot.AdapterRequest) *diagnostics.Target {
+func (u *uplink) targetAt(p *hostPort) *diagnostics.Target {
 	vendor, _ := p.Local.Device.VendorID.Get()
 	state, _ := p.Local.State.Get()
 	lid, _ := p.Local.LID.Get()
@@ -86,18 +138,9 @@ func (u *uplink) targetAt(p *hostPort, request *snapshot.AdapterRequest) *diagno
 	}
 	node := &fabric.Node{GUID: p.GUID, Type: mad.NodeCA, VendorID: vendor}
 	target := &diagnostics.Target{Client: u.uplink.Client, LID: lid, PortGUID: p.GUID, Node: node, Ports: []diagnostics.Port{{Number: p.Number, Link: link}}}
-	if request.Modules {
-		target.Parts |= diagnostics.Cables
-	}
-	if request.Links {
-		target.Parts |= diagnostics.BER | diagnostics.Margins | diagnostics.Reasons
-	}
-	if request.Health {
-		target.Parts |= diagnostics.Health
-	}
-	// A collector serves the same readings, and takes turns at the device.
+	// It takes turns at the device with a collector, which knows that by its node GUID.
 	if c := u.collector; c != nil && c.diagnostics != nil && c.topology != nil && c.topology.Origin.GUID == p.GUID && !c.topology.Origin.Node.IsSwitch() {
-		target.Node, target.Parts = c.topology.Origin.Node, diagnostics.Everything
+		target.Node = c.topology.Origin.Node
 	}
 	return target
 }

@@ -53,8 +53,7 @@ func (a Access) String() string {
 type Device struct {
 	At     time.Time
 	Access Access
-	// DeviceID names the chip, and PSID the board that a firmware image is built for.
-	DeviceID              uint16
+	// PSID names the board that a firmware image is built for.
 	PSID                  string
 	Firmware              Firmware
 	Uptime                Maybe[time.Duration] // as of At

@@ -17,6 +17,7 @@ type AdapterRequest struct {
 	// Wants is asked about each local port.
 	Wants func(*HostPort) bool
 	// Links is the bit errors, the margins and the reason for the last fall.
+	// Each helps to choose the ports, but only a module goes unread unless it is asked for.
 	Modules, Links, Health bool
 	// Readings is filled in, by the port's instance.
 	Readings map[int32]*Device

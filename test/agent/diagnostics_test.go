@@ -49,11 +49,13 @@ func TestAHostReadsItsOwnAdapterOnlyWhenAsked(t *testing.T) {
 	assert.Zero(t, f.Node("leaf1").VendorStats())
 
 	f.Origin().SetCable(sim.Cable{Kind: sim.Copper})
+	a = startAgent(t, fabric) // The first would serve its reading of the module for a few seconds more.
 	a.expect(local, map[string]string{"port.cable.type": "passive copper", "port.module.temperature": none})
 	assert.Empty(t, a.fetch("port.module.rx_power")["port.module.rx_power"])
 
 	f.Origin().Node.SetModuleDelay(1500 * time.Millisecond)
-	a.expect(local, map[string]string{"port.cable.type": none, "port.state": "Active", "port.total.errors.symbol": "0"})
+	a = startAgent(t, fabric)
+	a.expect(local, map[string]string{"port.cable.type": none, "port.ber.symbol": "0", "port.state": "Active", "port.total.errors.symbol": "0"})
 	stats := f.Origin().Node.VendorStats()
 	assert.Zero(t, stats.Overlapping+stats.Harmful)
 }

@@ -2,16 +2,20 @@ package findings
 
 import (
 	"fmt"
+	"maps"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/readtest"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
@@ -424,6 +428,143 @@ func TestANewTransceiverClearsWhatTheOtherHasReceived(t *testing.T) {
 		far.SetCable(sim.Cable{Kind: sim.CMIS, Serial: "NEW"})
 		far.Flap(mad.DownUnplugged)
 		time.Sleep(2 * reading)
+		s.expect()
+	})
+}
+
+// shareCables starts three collectors that read diagnostics.
+func (s *site) shareCables() {
+	s.forgetful = true
+	s.fabric.SetLoad(0)
+	for i, at := range []*sim.Port{s.fabric.Origin(), s.fabric.Port("node2:1"), s.fabric.Port("node20:1")} {
+		s.collectors = append(s.collectors, &collector{machine: readtest.NewMachine(s, at)})
+		s.start(s.collectors[i], fmt.Sprintf("share = %d/3", i+1), "diagnostics = 5m", "sweep = 1m")
+	}
+}
+
+func TestOneCollectorJudgesTheLightAndBitErrorsOfASharedCable(t *testing.T) {
+	testenv.Slow(t)
+	for name, isSpoilt := range map[string]func(*sim.Port) bool{
+		"one end":       func(p *sim.Port) bool { return p.Node.GUID < p.Peer().Node.GUID },
+		"the other end": func(p *sim.Port) bool { return p.Node.GUID > p.Peer().Node.GUID },
+		"both":          func(*sim.Port) bool { return true },
+	} {
+		run(t, name, fatTree(44), func(s *site) {
+			s.shareCables()
+			time.Sleep(time.Minute)
+			want := map[string]bool{}
+			for _, port := range s.fabric.LinkedPorts() {
+				kind := finding.BER
+				if cable, _ := port.Cable(); cable.Kind == sim.AOC {
+					kind = finding.Optics
+				}
+				if isSpoilt(port) {
+					port.SetBER(sim.BER{Symbol: 1e-10})
+					if kind == finding.Optics {
+						port.DimLane(1, 12, 0)
+					}
+					want[linkID(kind, port)] = true
+				}
+			}
+			time.Sleep(2 * reading)
+			for _, f := range s.expect(slices.Collect(maps.Keys(want))...) {
+				assert.Equal(s, name == "both", strings.Contains(wordsOf(f, "likelier_end"), "both directions"), f.Evidence)
+				assert.NotEmpty(s, f.Ends[0].Serial)
+				assert.NotEmpty(s, f.Ends[1].Serial)
+			}
+			for _, node := range s.fabric.Nodes() {
+				assert.Zero(s, node.VendorStats().Harmful)
+			}
+		})
+	}
+}
+
+func TestOneCollectorTellsOfAHotSwitchAndItsModules(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "", fatTree(44), func(s *site) {
+		var want []string
+		heat := func(celsius float64) {
+			want = nil
+			for _, port := range s.fabric.LinkedPorts() {
+				if cable, _ := port.Cable(); cable.Kind == sim.AOC {
+					port.SetModuleTemperature(85)
+					port.Node.SetTemperature(celsius)
+					want = append(want, nodeID(finding.SwitchHealth, port.Node))
+				}
+			}
+			slices.Sort(want)
+		}
+		heat(sim.ChipLimit - 5)
+		s.shareCables()
+		time.Sleep(reading)
+		s.expect(slices.Compact(want)...)
+		heat(sim.ChipLimit - 11) // It has yet to cool enough.
+		time.Sleep(2 * reading)
+		s.expect(slices.Compact(want)...)
+	})
+}
+
+func TestFirmwareIsComparedAcrossShares(t *testing.T) {
+	testenv.Slow(t)
+	for name, isOdd := range map[string]func(mad.GUID) bool{
+		"each share has one version": config.Share{Index: 3, Count: 3}.Owns,
+		"each share has two":         func(guid mad.GUID) bool { return guid>>8%4 == 0 },
+	} {
+		run(t, name, fatTree(44), func(s *site) {
+			usual, odd := s.fabric.Origin().Node.Firmware(), map[mad.GUID]*sim.Node{}
+			for _, node := range s.fabric.Nodes() {
+				if node.Firmware() == usual && isOdd(node.GUID) {
+					node.SetFirmware(sim.Firmware{Major: usual.Major, Minor: usual.Minor - 1})
+					odd[node.GUID] = node
+				}
+			}
+			s.shareCables()
+			time.Sleep(reading)
+			require.Len(s, s.open(), 1, describe(s.open()))
+			assert.Len(s, s.open()[0].Ends, len(odd))
+			for _, end := range s.open()[0].Ends {
+				require.Contains(s, odd, end.GUID)
+				odd[end.GUID].SetFirmware(usual)
+			}
+			time.Sleep(reading)
+			s.expect()
+		})
+	}
+}
+
+func TestADeviceThatWasNeverReachedKeepsNoFindingOfFirmwareOpen(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "", fatTree(44), func(s *site) {
+		first, odd := config.Share{Index: 1, Count: 3}, s.fabric.Node("node3")
+		usual := odd.Firmware()
+		odd.SetFirmware(sim.Firmware{Major: usual.Major, Minor: usual.Minor - 1})
+		for _, node := range s.fabric.Nodes() {
+			if node.Type == mad.NodeSwitch && !first.Owns(node.GUID) {
+				node.SetPMKey(5)
+			}
+		}
+		s.collect("share = 1/3", "sweep = 1m")
+		time.Sleep(time.Minute)
+		c := s.collectors[0]
+		c.Apply(c.machine.Config(c.machine.FabricLine(0), "share = 1/3", "sweep = 1m", "diagnostics = 5m"))
+		time.Sleep(reading)
+		isOfFirmware := func(f *finding.Finding) bool { return f.Kind == finding.SwitchHealth }
+		assert.True(s, slices.ContainsFunc(s.open(), isOfFirmware))
+		odd.SetFirmware(usual)
+		time.Sleep(reading)
+		assert.False(s, slices.ContainsFunc(s.open(), isOfFirmware))
+	})
+}
+
+func TestExcludingANodeEndsTheFindingsOfItsModules(t *testing.T) {
+	run(t, "", optical, func(s *site) {
+		port := s.fabric.Port("b:1")
+		port.SetModuleTemperature(85)
+		s.watchCables()
+		time.Sleep(reading)
+		s.expect(linkID(finding.Optics, port))
+		s.collect("diagnostics = 5m", "sweep = 1m", "exclude_nodes = name:b")
+		time.Sleep(reading)
 		s.expect()
 	})
 }

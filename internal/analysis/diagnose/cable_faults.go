@@ -60,7 +60,7 @@ func sightCableFaults(kind finding.Kind) func(*look) {
 	return func(l *look) {
 		for end := range l.tracker.cables.faulty {
 			p := l.portAt(end.Place)
-			if l.Config.Diagnostics == 0 || p == nil || p.Foreign || !end.had(kind) || l.isOutdated(end.last, p) {
+			if l.Config.Diagnostics == 0 || p == nil || !l.JudgesCable(p) || !end.had(kind) || l.isOutdated(end.last, p) {
 				continue
 			}
 			l.sight(kind, linkID(kind, p), 0, func() finding.Finding { return l.describeCable(kind, p) })
@@ -68,18 +68,19 @@ func sightCableFaults(kind finding.Kind) func(*look) {
 	}
 }
 
-// endsOf returns what is in a link's ports. Either may be nil.
-func (l *look) endsOf(p *snapshot.Port) [2]*cableEnd {
-	seated := l.tracker.cables.seated
-	if p.Peer == nil {
-		return [2]*cableEnd{seated[p.Place()]}
+// seatedAt returns what is in a link's ports. Either may be nil, as it is at a node that is no longer read.
+func (l *look) seatedAt(ends link) (seated [2]*cableEnd) {
+	for side, end := range ends {
+		if !l.Config.ExcludeNodes.Match(end.Role, end.Name, end.GUID) {
+			seated[side] = l.tracker.cables.seated[end.Place()]
+		}
 	}
-	return [2]*cableEnd{seated[p.Place()], seated[p.PeerPlace()]}
+	return seated
 }
 
 // hasFault reports whether an end of a link had a fault of a kind when it was last read.
 func (l *look) hasFault(kind finding.Kind, p *snapshot.Port) bool {
-	ends := l.endsOf(p)
+	ends := l.seatedAt(l.linkAt(p))
 	return l.Config.Diagnostics > 0 && slices.ContainsFunc(ends[:], func(end *cableEnd) bool { return end != nil && end.had(kind) })
 }
 
@@ -102,26 +103,24 @@ func (l *look) dropEffects() {
 	}
 }
 
-// cableMayBeFaulty holds until a reading shows the cable mended or gone, or the loss of its link is accepted.
+// cableMayBeFaulty holds until a reading shows the cable mended or gone, the loss of its link is
+// accepted, or another collector judges it.
 func cableMayBeFaulty(l *look, f *finding.Finding) bool {
 	return slices.ContainsFunc(f.Ends, func(end finding.End) bool {
 		p := l.portAt(end.Place())
-		return p != nil && !p.Foreign && p.Expected && linkID(f.Kind, p) == f.ID && l.hasFault(f.Kind, p)
+		return p != nil && !p.Foreign && p.Expected && (l.JudgesCable(p) || !isActive(p)) && linkID(f.Kind, p) == f.ID && l.hasFault(f.Kind, p)
 	})
 }
 
 func (l *look) describeCable(kind finding.Kind, p *snapshot.Port) finding.Finding {
 	ends := l.linkAt(p)
-	var (
-		faults []seatedFault
-		seated [2]*cableEnd
-	)
-	for side, end := range ends {
-		seated[side] = l.tracker.cables.seated[end.Place()]
-		if seated[side] == nil {
+	seated := l.seatedAt(ends)
+	var faults []seatedFault
+	for side, end := range seated {
+		if end == nil {
 			continue
 		}
-		for _, fault := range seated[side].faults {
+		for _, fault := range end.faults {
 			faults = append(faults, seatedFault{fault, side})
 		}
 	}

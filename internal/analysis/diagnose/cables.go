@@ -29,6 +29,8 @@ type cables struct {
 	faulty map[*cableEnd]bool
 	// arrivals holds the reading of each device that is waiting or was last taken in.
 	arrivals map[mad.GUID]arrival
+	// hotElsewhere holds the hot devices of other shares, whose findings this tracker does not have.
+	hotElsewhere map[mad.GUID]bool
 }
 
 // An arrival waits for the next sweep, which shows whether a link went down around the time
@@ -80,7 +82,10 @@ func (t *Tracker) CableRecords(now time.Time) (records []finding.CableRecord) {
 }
 
 func newCables() cables {
-	return cables{byID: map[string][]*cableEnd{}, seated: map[fabric.Place]*cableEnd{}, faulty: map[*cableEnd]bool{}, arrivals: map[mad.GUID]arrival{}}
+	return cables{
+		byID: map[string][]*cableEnd{}, seated: map[fabric.Place]*cableEnd{}, faulty: map[*cableEnd]bool{}, arrivals: map[mad.GUID]arrival{},
+		hotElsewhere: map[mad.GUID]bool{},
+	}
 }
 
 // follow takes in the readings that a sweep has followed.
@@ -101,7 +106,7 @@ func (c *cables) follow(l *look) {
 		next.taken = true
 		c.arrivals[guid] = next
 		for p := range l.portsOf(guid) {
-			if reading := next.device.Port(p.Number); reading != nil && !p.Foreign {
+			if reading := next.device.Port(p.Number); reading != nil && (!p.Foreign || l.JudgesCable(p)) {
 				c.take(l, p, next.device, reading)
 			}
 		}

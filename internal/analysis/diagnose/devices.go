@@ -42,10 +42,13 @@ func sightDeviceHealth(l *look) {
 		if node == nil {
 			continue
 		}
-		if l.overheats(guid, device) || len(failedFans(device)) > 0 {
+		switch hot := l.overheats(guid, device); {
+		case !l.Config.Share.Owns(guid):
+			l.tracker.cables.hotElsewhere[guid] = hot
+		case hot || len(failedFans(device)) > 0:
 			l.sight(finding.SwitchHealth, deviceID(guid), 0, func() finding.Finding { return l.describeCooling(node, device) })
 		}
-		if !hasVersion(device) {
+		if !hasVersion(device) || !l.ComparesFirmware() {
 			continue
 		}
 		if models[device.PSID] == nil {
@@ -69,9 +72,9 @@ func deviceMayBeUnwell(l *look, f *finding.Finding) bool {
 	return l.Config.Diagnostics > 0 && slices.ContainsFunc(f.Ends, func(end finding.End) bool {
 		present, device := l.topology.Node(end.GUID) != nil, l.Diagnostics[end.GUID]
 		if f.ID != deviceID(end.GUID) { // The versions can be compared only once the others have been read too.
-			return present && (!hasVersion(device) || l.lacksReadings())
+			return present && l.ComparesFirmware() && (!hasVersion(device) || l.lacksReadings())
 		}
-		return present && (device == nil || len(device.Sensors)+len(device.Fans) == 0)
+		return present && l.Config.Share.Owns(end.GUID) && (device == nil || len(device.Sensors)+len(device.Fans) == 0)
 	})
 }
 
@@ -87,16 +90,22 @@ func (l *look) lacksReadings() bool {
 			return true
 		}
 	}
+	for p := range l.OthersDevices() {
+		if l.Diagnostics[p.Node.GUID] == nil {
+			return true
+		}
+	}
 	return false
 }
 
 func (l *look) hotSensors(guid mad.GUID, device *snapshot.Device) (hot []snapshot.Sensor) {
+	wasHot := l.tracker.open[deviceID(guid)] != nil || l.tracker.cables.hotElsewhere[guid]
 	for _, sensor := range device.Sensors {
 		from := sensor.Limit.Value
 		if sensor.Number == snapshot.ChipSensor {
 			from -= chipHeadroom
 		}
-		if sensor.Limit.Known && sensor.Temperature > from-cooled && (sensor.Temperature >= from || l.tracker.open[deviceID(guid)] != nil) {
+		if sensor.Limit.Known && sensor.Temperature > from-cooled && (sensor.Temperature >= from || wasHot) {
 			hot = append(hot, sensor)
 		}
 	}
@@ -198,7 +207,7 @@ func Unwatched(f *snapshot.Fabric) string {
 		return "Optics, bit error ratios and switch health are not being watched. Set `diagnostics = 5m` for that, or run `pmdaib cables`."
 	}
 	counts, seen := map[string]int{}, map[mad.GUID]bool{}
-	for _, slot := range f.Ports.Listed {
+	for _, slot := range f.Diagnosed() {
 		p := f.Ports.At(slot)
 		if !isToBeRead(p) || seen[p.Node.GUID] {
 			continue

@@ -49,7 +49,8 @@ type Target struct {
 	PortGUID mad.GUID
 	Node     *fabric.Node
 	Parts    Parts
-	Ports    []Port
+	// Without Ports, only the firmware is read.
+	Ports []Port
 	// IsThere, if set, reports whether the LID is still the device's. No vendor MAD says who has answered it.
 	IsThere func() bool
 	// Record, if set, is shown each reply. It must be quick, and keep nothing that it is given.
@@ -116,6 +117,22 @@ func (r *Reader) Visit(ctx context.Context, target *Target) *snapshot.Device {
 	d := r.deviceOf(target.Node.GUID)
 	d.turn.Lock()
 	defer d.turn.Unlock()
+	found := r.visit(ctx, d, target)
+	if found == nil {
+		return nil
+	}
+	return r.store(d, *found, target.Parts)
+}
+
+// Peek is [Reader.Visit] for one asker alone. It returns only what it has read, and leaves the snapshot as it is.
+func (r *Reader) Peek(ctx context.Context, target *Target) *snapshot.Device {
+	d := r.deviceOf(target.Node.GUID)
+	d.turn.Lock()
+	defer d.turn.Unlock()
+	return r.visit(ctx, d, target)
+}
+
+func (r *Reader) visit(ctx context.Context, d *device, target *Target) *snapshot.Device {
 	v := &visit{Target: target, device: d}
 	access := r.read(ctx, v)
 	if v.silent && d.answered {
@@ -138,14 +155,21 @@ func (r *Reader) Visit(ctx context.Context, target *Target) *snapshot.Device {
 	if access != snapshot.Readable {
 		v.ports = nil
 	}
-	if access < snapshot.NoRegisters {
-		v.found = snapshot.Device{}
+	if access < snapshot.NoRegisters || v.found.At.IsZero() {
+		v.found = snapshot.Device{At: time.Now()}
 	}
-	v.found.Access, v.found.DeviceID = access, target.Node.DeviceID
-	for i := range v.ports {
-		d.carry(&v.ports[i])
+	v.found.Access = access
+	for _, port := range v.ports {
+		d.carry(&port)
+		v.found.Ports = withPort(v.found.Ports, int(port.number), port.PortDiagnostics)
 	}
-	return r.store(d, v.found, v.Parts, v.ports)
+	return new(v.found)
+}
+
+func withPort(ports []*snapshot.PortDiagnostics, number int, port *snapshot.PortDiagnostics) []*snapshot.PortDiagnostics {
+	ports = append(ports, make([]*snapshot.PortDiagnostics, max(0, number+1-len(ports)))...)
+	ports[number] = port
+	return ports
 }
 
 // read holds the device and its model to their rests and trials.
@@ -160,7 +184,7 @@ func (r *Reader) read(ctx context.Context, v *visit) snapshot.Access {
 		return r.trialOf(kind).admit(v, func() { v.converse(ctx, work) })
 	}
 	admitted := step(model{deviceID: v.Node.DeviceID}, v.readGeneralInfo)
-	if admitted && v.hasRegisters {
+	if admitted && v.hasRegisters && len(v.Ports) > 0 {
 		admitted = step(model{v.Node.DeviceID, v.found.Firmware, true}, v.readRegisters)
 	}
 	switch {
@@ -177,26 +201,25 @@ func (r *Reader) read(ctx context.Context, v *visit) snapshot.Access {
 }
 
 // store puts a visit's readings in place of those before. A device that is not readable loses all of them.
-func (r *Reader) store(d *device, next snapshot.Device, parts Parts, ports []portReading) *snapshot.Device {
+func (r *Reader) store(d *device, next snapshot.Device, parts Parts) *snapshot.Device {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if next.At.IsZero() {
-		next.At = time.Now()
-	}
-	if last := d.latest; last != nil {
+	if last, fresh := d.latest, next.Ports; last != nil {
 		next.Ports = slices.Clone(last.Ports)
 		if next.Access != snapshot.Readable {
 			keepOnlyCables(next.Ports, next.At)
 		} else if parts&Health == 0 {
 			next.Serial, next.Part, next.Product, next.Sensors, next.Fans = last.Serial, last.Part, last.Product, last.Sensors, last.Fans
 		}
-	}
-	for _, port := range ports {
-		if last := next.Port(port.number); last != nil && port.LastCable == nil {
-			port.LastCable = last.LastCable
+		for number, port := range fresh {
+			if port == nil {
+				continue
+			}
+			if before := last.Port(uint8(number)); before != nil && port.LastCable == nil {
+				port.LastCable = before.LastCable
+			}
+			next.Ports = withPort(next.Ports, number, port)
 		}
-		next.Ports = append(next.Ports, make([]*snapshot.PortDiagnostics, max(0, int(port.number)+1-len(next.Ports)))...)
-		next.Ports[port.number] = port.PortDiagnostics
 	}
 	d.latest = &next
 	r.changes++

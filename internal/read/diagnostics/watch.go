@@ -38,11 +38,26 @@ type Fabric interface {
 
 // step is one visit of a pass.
 type step struct {
-	node   mad.GUID
+	node mad.GUID
+	// slots is empty for a device of another share, of which only the firmware is read, by way of the port named here.
 	slots  []int32
+	byWay  *snapshot.Port
 	health bool
 	// when is its place in the pass, from 0 to 1.
 	when float64
+}
+
+// stepKey is the same for the steps that stand for each other in different passes.
+type stepKey struct {
+	node mad.GUID
+	slot int32
+}
+
+func (s *step) key() stepKey {
+	if len(s.slots) == 0 {
+		return stepKey{s.node, snapshot.NoSlot}
+	}
+	return stepKey{s.node, s.slots[0]}
 }
 
 // watch is one run of [Reader.Watch].
@@ -52,7 +67,7 @@ type watch struct {
 	fabric   Fabric
 	interval time.Duration
 	visits   errgroup.Group
-	// open holds the first slot of each step that is under way, so that a slow device does not pile them up.
+	// open holds the key of each step that is under way, so that a slow device does not pile them up.
 	open sync.Map
 
 	nextLook, nextPublication, eagerUntil time.Time
@@ -77,7 +92,7 @@ func (w *watch) pass(first bool) bool {
 	from := w.fabric.Snapshot()
 	var steps []step
 	if readable(from) {
-		steps = plan(from.Ports, from.Ports.Listed)
+		steps = plan(from.Ports, from.Diagnosed(), slices.Collect(from.OthersDevices())...)
 	}
 	if len(steps) == 0 {
 		w.seen, w.changed = nil, nil
@@ -109,8 +124,9 @@ func (w *watch) pass(first bool) bool {
 
 func readable(f *snapshot.Fabric) bool { return f.Reachable && f.Discovery.Topology != nil }
 
-// plan divides some ports into visits. Those to one switch lie far apart.
-func plan(ports *snapshot.Ports, slots []int32) (steps []step) {
+// plan divides some ports into visits, and adds one for each other device that
+// has none of them. Those to one switch lie far apart.
+func plan(ports *snapshot.Ports, slots []int32, others ...*fabric.Port) (steps []step) {
 	byNode := map[mad.GUID][]int32{}
 	for _, slot := range slots {
 		port := ports.At(slot)
@@ -122,7 +138,13 @@ func plan(ports *snapshot.Ports, slots []int32) (steps []step) {
 	for i, node := range slices.Sorted(maps.Keys(byNode)) {
 		parts := slices.Collect(slices.Chunk(byNode[node], portsPerVisit))
 		for n, part := range parts {
-			steps = append(steps, step{node, part, n == 0, (float64(n) + float64(i)/float64(len(byNode))) / float64(len(parts))})
+			steps = append(steps, step{node: node, slots: part, health: n == 0, when: (float64(n) + float64(i)/float64(len(byNode))) / float64(len(parts))})
+		}
+	}
+	for i, port := range others {
+		if byNode[port.Node.GUID] == nil {
+			way := &snapshot.Port{Node: &snapshot.Node{GUID: port.Node.GUID, Role: port.Node.Role()}, GUID: port.GUID, LID: port.LID, Foreign: true}
+			steps = append(steps, step{node: port.Node.GUID, byWay: way, when: float64(i) / float64(len(others))})
 		}
 	}
 	slices.SortStableFunc(steps, func(a, b step) int { return cmp.Compare(a.when, b.when) })
@@ -131,14 +153,14 @@ func plan(ports *snapshot.Ports, slots []int32) (steps []step) {
 
 // start begins a visit, or reports false if the last one like it has not ended.
 func (w *watch) start(s step, eager bool) bool {
-	if _, isOpen := w.open.LoadOrStore(s.slots[0], true); isOpen {
+	if _, isOpen := w.open.LoadOrStore(s.key(), true); isOpen {
 		return false
 	}
 	if eager {
 		w.eagerUntil = time.Now().Add(publishEvery)
 	}
 	w.visits.Go(func() error {
-		defer w.open.Delete(s.slots[0])
+		defer w.open.Delete(s.key())
 		w.visit(s)
 		return nil
 	})
@@ -154,7 +176,10 @@ func (w *watch) visit(s step) {
 	if readable(now) {
 		target.Node = now.Discovery.Topology.Node(s.node)
 	}
-	reached := false
+	if !now.Config.Share.Owns(s.node) { // No finding needs them.
+		target.Parts &^= Margins
+	}
+	reached := s.byWay != nil && target.Node != nil && w.fabric.Aim(s.byWay, target)
 	for _, slot := range s.slots {
 		if port := now.Ports.At(slot); port != nil && port.Node.GUID == s.node && target.Node != nil {
 			target.Ports = append(target.Ports, Port{port.Number, port.Link})
@@ -187,10 +212,12 @@ func (w *watch) idle(until time.Time) {
 
 // followChanges keeps the reason for a fall, or the serial number of a cable, from being that of the one before.
 func (w *watch) followChanges() {
-	ports := w.fabric.Snapshot().Ports
+	f := w.fabric.Snapshot()
+	ports := f.Ports
 	if w.seen != nil && w.seen != ports {
-		for _, slot := range ports.Listed {
-			if now, then := ports.At(slot), w.seen.At(slot); then == nil || hasChanged(then, now) {
+		for _, slot := range f.Diagnosed() {
+			// It is this collector's own end of a cable that shows a brief loss.
+			if p := ports.At(slot); hasChanged(w.seen.At(slot), p) || p.Foreign && hasChanged(w.seen.At(p.PeerSlot), ports.At(p.PeerSlot)) {
 				w.changed = append(w.changed, slot)
 			}
 		}
@@ -209,7 +236,7 @@ func (w *watch) followChanges() {
 }
 
 func hasChanged(then, now *snapshot.Port) bool {
-	return then.Flaps != now.Flaps || then.State != now.State || then.Link != now.Link || then.Silent != now.Silent ||
+	return then == nil || then.Flaps != now.Flaps || then.State != now.State || then.Link != now.Link || then.Silent != now.Silent ||
 		then.Cabled != now.Cabled || then.Present != now.Present || then.Place() != now.Place()
 }
 
@@ -231,27 +258,24 @@ func (r *Reader) isUnread(node mad.GUID) bool {
 	return d.latest == nil || d.latest.Access != snapshot.Readable
 }
 
-// lose takes away the readings of a device that is out of reach.
+// lose takes away the readings of a device that is out of reach. One that has none has still had its turn.
 func (r *Reader) lose(d *device) {
 	r.mu.Lock()
 	last := d.latest
 	r.mu.Unlock()
-	if last != nil && last.Access >= snapshot.NoRegisters {
-		r.store(d, snapshot.Device{Access: snapshot.Unanswered, DeviceID: last.DeviceID}, Everything, nil)
+	if last == nil || last.Access >= snapshot.NoRegisters {
+		r.store(d, snapshot.Device{At: time.Now(), Access: snapshot.Unanswered}, Everything)
 	}
 }
 
 // withdraw takes away all readings.
 func (r *Reader) withdraw() {
-	r.mu.Lock()
-	devices := slices.Collect(maps.Values(r.devices))
-	r.mu.Unlock()
-	for _, d := range devices {
-		r.lose(d)
+	for node := range r.Snapshot() {
+		r.lose(r.deviceOf(node))
 	}
 }
 
-// forgetAllBut drops the devices that have left the fabric for good.
+// forgetAllBut drops the devices that have left the fabric for good. One that only [Reader.Peek] has read stays.
 func (r *Reader) forgetAllBut(steps []step) {
 	listed := make(map[mad.GUID]bool, len(steps))
 	for _, step := range steps {
@@ -259,5 +283,5 @@ func (r *Reader) forgetAllBut(steps []step) {
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.devices, func(node mad.GUID, _ *device) bool { return !listed[node] })
+	maps.DeleteFunc(r.devices, func(node mad.GUID, d *device) bool { return !listed[node] && d.latest != nil })
 }

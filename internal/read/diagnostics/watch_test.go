@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/read"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
@@ -244,39 +243,5 @@ func TestAFaultyFabricGivesNoWrongValue(t *testing.T) {
 			}
 		}
 		assert.Greater(t, served, 15*20, "of 26 ports")
-	})
-}
-
-func TestAHostDoesNotWaitLongForItsAdapter(t *testing.T) {
-	onSmall(t, func(t *testing.T, f *sim.Fabric) {
-		agent, adapter := readtest.NewMachine(t, f.Origin()).Start(), f.Origin().Node
-		fetch := func() (reading *snapshot.PortDiagnostics, held time.Duration) {
-			start, request := time.Now(), &snapshot.AdapterRequest{Modules: true, Wants: func(*snapshot.HostPort) bool { return true }}
-			agent.Serve(func(s read.Session) { s.Read(t.Context(), &snapshot.Request{Adapters: request}) })
-			return request.Readings[0].Port(1), time.Since(start)
-		}
-		adapter.SetModuleDelay(200 * time.Millisecond)
-		reading, _ := fetch()
-		require.NotNil(t, reading.Module)
-		assert.Equal(t, sim.VendorStats{Received: 2, Registers: 1}, adapter.VendorStats(), "only what was asked for")
-
-		adapter.SetVSKey(1)
-		var waits []time.Duration
-		for range 4 {
-			reading, held := fetch()
-			assert.True(t, reading == nil || reading.Module == nil)
-			waits = append(waits, held)
-			time.Sleep(time.Second)
-		}
-		assert.Equal(t, []time.Duration{500 * time.Millisecond, 0, 0, 0}, waits)
-		time.Sleep(time.Minute)
-		fetch()
-		assert.Equal(t, 2*2, adapter.KeyViolations(), "at once, and at a second look")
-
-		f.Origin().Pull()
-		sent := adapter.VendorStats()
-		time.Sleep(11 * time.Minute)
-		fetch()
-		assert.Equal(t, sent, adapter.VendorStats(), "the LID of a port that is down may be another's")
 	})
 }
