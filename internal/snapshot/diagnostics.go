@@ -61,6 +61,8 @@ type Device struct {
 	// Sensors and Fans hold those that gave a reading, in order of number.
 	Sensors []Sensor
 	Fans    []Fan
+	// Partial says that the device was busy or silent when asked for some of them.
+	Partial bool
 	// Ports is indexed by port number, and may be short or hold nil.
 	Ports []*PortDiagnostics
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -566,5 +567,44 @@ func TestExcludingANodeEndsTheFindingsOfItsModules(t *testing.T) {
 		s.collect("diagnostics = 5m", "sweep = 1m", "exclude_nodes = name:b")
 		time.Sleep(reading)
 		s.expect()
+	})
+}
+
+// busyAt has a device answer that it is busy when asked for one register.
+type busyAt struct {
+	mad.Transport
+	register *atomic.Pointer[mad.Register]
+}
+
+func (b busyAt) Receive() ([]mad.Packet, error) {
+	packets, err := b.Transport.Receive()
+	for _, packet := range packets {
+		header, _ := mad.ParseHeader(packet.Data)
+		if busy := b.register.Load(); busy != nil && header.Attribute == mad.AttrRegister && header.Modifier == uint32(busy.ID) {
+			header.Status = mad.StatusBusy
+			header.Put(packet.Data)
+		}
+	}
+	return packets, err
+}
+
+func TestABusyDeviceMendsNothing(t *testing.T) {
+	run(t, "", optical, func(s *site) {
+		var busy atomic.Pointer[mad.Register]
+		machine := readtest.NewMachine(s, s.fabric.Origin())
+		machine.Transport = func(port *sim.Port) mad.Transport { return busyAt{port.Attach(), &busy} }
+		s.collectors, s.forgetful = []*collector{{machine: machine}}, true
+		dim := s.fabric.Port("a:2")
+		dim.SetCable(sim.Cable{Kind: sim.CMIS})
+		dim.DimLane(1, 14, 0)
+		dim.SetBER(sim.BER{})
+		s.fabric.Node("a").SetTemperature(sim.ChipLimit)
+		s.fabric.Node("b").SetFan(2, 0)
+		s.watchCables()
+		for _, register := range []*mad.Register{nil, mad.RegFan, mad.RegSensor, mad.RegLanes} {
+			busy.Store(register)
+			time.Sleep(reading)
+			s.expect(linkID(finding.Optics, dim), nodeID(finding.SwitchHealth, s.fabric.Node("a")), nodeID(finding.SwitchHealth, s.fabric.Node("b")))
+		}
 	})
 }

@@ -151,13 +151,18 @@ func (e *cableEnd) judgeErrors() (faults []fault) {
 	return append(faults, e.judgeRawTrend()...)
 }
 
-func (e *cableEnd) judgeRawTrend() []fault {
-	var best finding.CableDay
+// bestRawDay returns the last day with the lowest raw BER, or none.
+func (e *cableEnd) bestRawDay() (best finding.CableDay) {
 	for _, day := range e.Days {
 		if day.RawBER > 0 && (best.RawBER == 0 || day.RawBER <= best.RawBER) {
 			best = day
 		}
 	}
+	return best
+}
+
+func (e *cableEnd) judgeRawTrend() []fault {
+	best := e.bestRawDay()
 	worst, ease := e.worstRatio(func(s finding.BitSpan) float32 { return s.Raw }, 0), 1.0
 	if e.had(finding.BER) {
 		ease = rawMended

@@ -270,13 +270,27 @@ func (e *cableEnd) beginReading(at time.Time) {
 		if today.Bits > 0 {
 			today.RawBER = float32(max(today.RawErrors, 1) / today.Bits)
 		}
-		e.Days = slices.Concat(e.Days[max(0, len(e.Days)+1-finding.MaxCableDays):], []finding.CableDay{today.CableDay})
+		e.Days = append(e.Days, today.CableDay)
+		if len(e.Days) > finding.MaxCableDays {
+			e.dropDay()
+		}
 		*today = finding.OpenDay{}
 	}
 	if today.Readings == 0 {
 		today.Start = uint32(at.Unix())
 	}
 	today.Readings++
+}
+
+// dropDay forgets the oldest day that is the best in nothing. Otherwise a slow
+// decline would never show, and a finding would end with its fault still there.
+func (e *cableEnd) dropDay() {
+	best := []finding.CableDay{e.bestRawDay()}
+	for lane := range finding.CableLanes {
+		best = append(best, e.brightestDay(sending, lane), e.brightestDay(receiving, lane))
+	}
+	oldest := slices.IndexFunc(e.Days, func(day finding.CableDay) bool { return !slices.Contains(best, day) })
+	e.Days = slices.Delete(e.Days, max(0, oldest), max(0, oldest)+1)
 }
 
 func startOf(day finding.CableDay) time.Time { return time.Unix(int64(day.Start), 0) }

@@ -67,14 +67,14 @@ func hasVersion(device *snapshot.Device) bool {
 	return device != nil && device.PSID != "" && device.Firmware != snapshot.Firmware{}
 }
 
-// deviceMayBeUnwell holds while a device that the finding names has yet to be read, or gives no answer.
+// deviceMayBeUnwell holds while a device that the finding names has yet to be read, or leaves something unanswered.
 func deviceMayBeUnwell(l *look, f *finding.Finding) bool {
 	return l.Config.Diagnostics > 0 && slices.ContainsFunc(f.Ends, func(end finding.End) bool {
 		present, device := l.topology.Node(end.GUID) != nil, l.Diagnostics[end.GUID]
 		if f.ID != deviceID(end.GUID) { // The versions can be compared only once the others have been read too.
 			return present && l.ComparesFirmware() && (!hasVersion(device) || l.lacksReadings())
 		}
-		return present && l.Config.Share.Owns(end.GUID) && (device == nil || len(device.Sensors)+len(device.Fans) == 0)
+		return present && l.Config.Share.Owns(end.GUID) && (device == nil || device.Partial || len(device.Sensors)+len(device.Fans) == 0)
 	})
 }
 

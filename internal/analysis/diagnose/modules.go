@@ -93,7 +93,7 @@ var (
 
 // fall returns by how many dB a lane is below its best day, and that day. It is 0 if there is no telling.
 func (e *cableEnd) fall(way direction, lane int) (decibels float64, best finding.CableDay) {
-	var brightest, reference uint16
+	var brightest uint16
 	readings := e.recent.readings[:]
 	if e.had(finding.Optics) { // One is enough to show that a known fault is still there.
 		readings = readings[:1]
@@ -105,12 +105,18 @@ func (e *cableEnd) fall(way direction, lane int) (decibels float64, best finding
 		}
 		brightest = max(brightest, level)
 	}
+	best = e.brightestDay(way, lane)
+	return max(0, dBmOf(way.of(best.Received, best.Sent)[lane])-dBmOf(brightest)), best
+}
+
+// brightestDay returns the last of a lane's best days.
+func (e *cableEnd) brightestDay(way direction, lane int) (best finding.CableDay) {
 	for _, day := range e.Days {
-		if level := way.of(day.Received, day.Sent)[lane]; level >= reference {
-			reference, best = level, day
+		if way.of(day.Received, day.Sent)[lane] >= way.of(best.Received, best.Sent)[lane] {
+			best = day
 		}
 	}
-	return max(0, dBmOf(reference)-dBmOf(brightest)), best
+	return best
 }
 
 // measure is something that a module has limits for.

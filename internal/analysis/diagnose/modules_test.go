@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -95,6 +96,20 @@ func TestARecordStaysSmallAndIsForgottenInTheEnd(t *testing.T) {
 	assert.LessOrEqual(t, len(record.Spans), spansInVerdict+1)
 	assert.Empty(t, tracker.CableRecords(end.Seen.Add(shelfLife+time.Second)))
 	assert.Empty(t, tracker.cables.seated)
+}
+
+func TestADeclineOverMonthsIsHeldToTheBestDay(t *testing.T) {
+	const days = 100
+	end := &cableEnd{last: &snapshot.PortDiagnostics{Module: &snapshot.Module{}}}
+	for hour := range 24 * days {
+		gone := float64(hour) / (24 * days)
+		end.beginReading(time.Unix(1e9+int64(hour)*3600, 0))
+		end.addLight(new(light(math.Pow(0.5, gone), 1)), 1)
+		end.addErrors(finding.BitSpan{Seconds: 3600, Bits: 1e15, Raw: float32(1e7 * math.Pow(200, gone))})
+	}
+	assert.Len(t, end.findFalls(1), 1, "it has lost 3 dB, but less than 1 dB in any month")
+	assert.Len(t, end.judgeRawTrend(), 1)
+	assert.Len(t, end.Days, finding.MaxCableDays)
 }
 
 func TestASwitchThatReportsNoFanAtAllHasNoFailedOne(t *testing.T) {

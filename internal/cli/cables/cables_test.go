@@ -1,6 +1,8 @@
 package cables
 
 import (
+	"io"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -31,4 +33,10 @@ func TestTwoCollectorsEachGiveTheirEndOfACable(t *testing.T) {
 	require.NoError(t, err)
 	assert.False(t, one.IsWhole())
 	assert.Len(t, one.Notes(), 2)
+}
+
+func TestALineOfCSVMakesLittleGarbage(t *testing.T) {
+	const lines = 100
+	inventory := &Inventory{Cables: slices.Repeat([]diagnose.Cable{{Ends: make([]diagnose.CableEnd, 1)}}, lines)}
+	assert.Less(t, testing.AllocsPerRun(1, func() { require.NoError(t, inventory.WriteCSV(io.Discard)) }), 5.0*lines)
 }

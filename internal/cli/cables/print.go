@@ -28,21 +28,29 @@ func addLaneList(row *rows.Row, key string, values []float64) {
 	row.Add(key, rows.List(values, measured).When(len(values) > 0))
 }
 
-// addLaneColumns gives each lane a cell of its own, so that a spreadsheet has numbers.
-func addLaneColumns(row *rows.Row, key string, values []float64) {
-	for lane := range finding.CableLanes {
+// laneColumns gives each lane a cell of its own, so that a spreadsheet has numbers. It holds their keys.
+type laneColumns map[string][]string
+
+func (c laneColumns) add(row *rows.Row, key string, values []float64) {
+	for len(c[key]) < finding.CableLanes {
+		c[key] = append(c[key], fmt.Sprint(key, "_", len(c[key])))
+	}
+	for lane, column := range c[key] {
 		value := rows.None
 		if lane < len(values) {
 			value = measured(values[lane])
 		}
-		row.Add(fmt.Sprint(key, "_", lane), value)
+		row.Add(column, value)
 	}
 }
 
 // EndRow returns all that is known of an end.
-func EndRow(end *diagnose.CableEnd) rows.Row { return endRow(end, addLaneList) }
+func EndRow(end *diagnose.CableEnd) rows.Row {
+	const fields = 25
+	return appendEnd(make(rows.Row, 0, fields), end, addLaneList)
+}
 
-func endRow(end *diagnose.CableEnd, addLanes func(*rows.Row, string, []float64)) (row rows.Row) {
+func appendEnd(row rows.Row, end *diagnose.CableEnd, addLanes func(*rows.Row, string, []float64)) rows.Row {
 	row.Add("guid", rows.Hex(uint64(end.GUID), 16))
 	row.Add("port", rows.Number(end.Port))
 	row.Add("name", rows.Text(end.Name))
@@ -99,9 +107,10 @@ func (inventory *Inventory) WriteJSON(w io.Writer) error {
 // WriteCSV prints a line for each end. Those of one cable have the same number.
 func (inventory *Inventory) WriteCSV(w io.Writer) error {
 	return rows.WriteCSV(w, func(yield func(rows.Row) bool) {
+		row, addLanes := rows.Row{}, laneColumns{}.add
 		for i, cable := range inventory.Cables {
-			for _, end := range cable.Ends {
-				row := append(rows.Row{{Key: "cable", Value: rows.Number(i + 1)}}, endRow(&end, addLaneColumns)...)
+			for side := range cable.Ends {
+				row = appendEnd(append(row[:0], rows.Field{Key: "cable", Value: rows.Number(i + 1)}), &cable.Ends[side], addLanes)
 				row.Add("state", text(cable.State))
 				row.Add("rate", text(cable.Rate))
 				row.Add("findings", kinds(&cable))

@@ -43,11 +43,15 @@ func (p portVisit) readModule(into *snapshot.PortDiagnostics) {
 	if module.Medium == snapshot.PassiveCopper {
 		return
 	}
+	misses := p.misses
 	module.Temperature = page.gauge(mad.ModuleTemperature, func(raw uint64) float64 { return float64(int16(raw)) / 256 })
 	module.Voltage = page.gauge(mad.ModuleVoltage, func(raw uint64) float64 { return float64(raw) / 1e4 })
 	if module.Medium != snapshot.ActiveCopper {
 		rx, tx := p.lanesOf(page.form())
 		page.readLight(module, rx, tx)
+	}
+	if p.misses > misses { // With no light, or that of other lanes, a dim one would seem mended.
+		into.Module = nil
 	}
 }
 

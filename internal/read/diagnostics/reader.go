@@ -210,6 +210,7 @@ func (r *Reader) store(d *device, next snapshot.Device, parts Parts) *snapshot.D
 			keepOnlyCables(next.Ports, next.At)
 		} else if parts&Health == 0 {
 			next.Serial, next.Part, next.Product, next.Sensors, next.Fans = last.Serial, last.Part, last.Product, last.Sensors, last.Fans
+			next.Partial = last.Partial
 		}
 		for number, port := range fresh {
 			if port == nil {

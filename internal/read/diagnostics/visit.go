@@ -48,6 +48,8 @@ type visit struct {
 	// silent says that the device has stopped answering, and cutOff that the local port or the context has ended.
 	silent, cutOff bool
 	timeouts       int
+	// misses counts the registers that the device has, and has not given this time.
+	misses int
 
 	send  func(mad.Request) bool
 	reply *mad.Reply
@@ -115,6 +117,9 @@ func (v *visit) ask(register *mad.Register, request mad.Request) (data []byte, a
 	}
 	data, err := v.exchange(request)
 	status, refused := errors.AsType[mad.Status](err)
+	if status == mad.StatusBusy || offered.given && errors.Is(err, mad.ErrTimeout) {
+		v.misses++
+	}
 	switch {
 	case err == nil:
 		if !offered.given {
@@ -171,6 +176,7 @@ func (v *visit) readRegisters() {
 	}
 	if v.Parts&Health != 0 {
 		v.readHealth()
+		v.found.Partial = v.misses > 0
 	}
 	v.ports = make([]portReading, len(v.Ports))
 	for i, port := range v.Ports {
