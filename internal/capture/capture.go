@@ -111,14 +111,8 @@ func Read(name string, r io.Reader) ([]Device, error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		whole bytes.Buffer
-		file  File
-	)
-	for _, line := range text.Lines() {
-		whole.WriteString(line + "\n")
-	}
-	err = json.Unmarshal(whole.Bytes(), &file)
+	var file File
+	err = json.Unmarshal([]byte(text.Text()), &file)
 	switch {
 	case file.Format == format && file.Version > version:
 		err = fmt.Errorf("it is a capture of version %d, and this pmdaib reads version %d", file.Version, version)

@@ -102,11 +102,7 @@ func readParameters(path string) (credentials fe.Credentials, enabled bool, err 
 	if err != nil {
 		return credentials, false, err
 	}
-	var content strings.Builder
-	for _, line := range file.Lines() {
-		content.WriteString(line + "\n")
-	}
-	settings, err := parseElements(content.String())
+	settings, err := parseElements(file.Text())
 	if err != nil {
 		return credentials, false, fmt.Errorf("%s: %w", path, err)
 	}

@@ -9,15 +9,6 @@ import (
 	"pmdaib/internal/text/textfile"
 )
 
-func wholeText(file *textfile.File) string {
-	var text strings.Builder
-	for _, line := range file.Lines() {
-		text.WriteString(line)
-		text.WriteByte('\n')
-	}
-	return text.String()
-}
-
 func newCSVReader(text string, separator rune) *csv.Reader {
 	reader := csv.NewReader(strings.NewReader(text))
 	reader.Comma, reader.FieldsPerRecord, reader.ReuseRecord = separator, -1, true

@@ -108,7 +108,7 @@ func (b *builder) readText(r io.Reader) error {
 	if err != nil {
 		return err
 	}
-	text := wholeText(file)
+	text := file.Text()
 	if separator, found := findSeparator(text); found {
 		return b.readCSV(text, separator)
 	}

@@ -98,6 +98,9 @@ func readPieces(r io.Reader) ([]string, error) {
 	}
 }
 
+// Text returns all of the file, with "\n" for every line ending.
+func (f *File) Text() string { return f.text }
+
 // Lines yields each line, without its ending, and its number counted from 1.
 // The lines share the file's memory: clone a part that outlives the rest.
 func (f *File) Lines() iter.Seq2[int, string] {
