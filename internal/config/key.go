@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"pmdaib/internal/program"
 	"pmdaib/internal/text/textfile"
 	"pmdaib/mad"
 )
@@ -43,7 +44,7 @@ func readSecret(path string, maxSize int64) (*textfile.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if !info.Mode().IsRegular() || !hasTrustedOwner(info) || !isPrivate(path, info) {
+	if !info.Mode().IsRegular() || !program.HasTrustedOwner(info) || !isPrivate(path, info) {
 		return nil, fmt.Errorf("%s %w", path, errNotPrivate)
 	}
 	return textfile.Read(path, f, maxSize)
@@ -60,7 +61,7 @@ func isPrivate(path string, info fs.FileInfo) bool {
 		return false
 	}
 	folder, err := os.Stat(filepath.Dir(target))
-	return err == nil && hasTrustedOwner(folder) && folder.Mode()&0o011 == 0 && info.Sys().(*syscall.Stat_t).Nlink <= 1
+	return err == nil && program.HasTrustedOwner(folder) && folder.Mode()&0o011 == 0 && info.Sys().(*syscall.Stat_t).Nlink <= 1
 }
 
 // ReadKeyFile reads a file that holds one key and that others cannot open.

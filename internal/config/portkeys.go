@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 
+	"pmdaib/internal/program"
 	"pmdaib/mad"
 )
 
@@ -131,7 +132,7 @@ func (p *PortKeys) Follow(paths PortKeyFiles) (changed bool) {
 
 func isUnchanged(before, now os.FileInfo) bool {
 	return before != nil && now != nil && os.SameFile(before, now) && before.ModTime().Equal(now.ModTime()) &&
-		before.Size() == now.Size() && before.Mode() == now.Mode() && hasTrustedOwner(before) == hasTrustedOwner(now)
+		before.Size() == now.Size() && before.Mode() == now.Mode() && program.HasTrustedOwner(before) == program.HasTrustedOwner(now)
 }
 
 // Problems says why each file that is of no use is so.

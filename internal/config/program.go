@@ -13,8 +13,6 @@ import (
 
 const programTimeout = 30 * time.Second
 
-var hasTrustedOwner = program.HasTrustedOwner
-
 // runProgram reads the output of an executable config.
 func runProgram(ctx context.Context, path string) (*textfile.File, error) {
 	output, err := program.Call{Path: path, Timeout: programTimeout, MaxOutput: MaxSize}.Output(ctx)

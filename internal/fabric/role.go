@@ -19,13 +19,19 @@ var Roles = []Role{Switch, CA, Router, Aggregation}
 
 // Role returns what the node is for.
 func (n *Node) Role() Role {
-	switch {
-	case n.IsSwitch():
-		return Switch
-	case n.Type == mad.NodeRouter:
-		return Router
-	case n.IsAggregationNode():
+	if n.IsAggregationNode() {
 		return Aggregation
+	}
+	return RoleOf(n.Type)
+}
+
+// RoleOf returns the role of a node of which only the type is known.
+func RoleOf(nodeType mad.NodeType) Role {
+	switch nodeType {
+	case mad.NodeSwitch:
+		return Switch
+	case mad.NodeRouter:
+		return Router
 	default:
 		return CA
 	}

@@ -34,7 +34,7 @@ func (s *sighting) ask(ctx context.Context, conn *attach.Conn) {
 			s.link, s.best = own.Link, own.Best
 		}
 		if peer := own.FarEnd; peer != nil {
-			s.ends[far] = finding.End{GUID: peer.NodeGUID, Port: peer.Number, Name: safetext.Terminal(peer.NodeName), Role: roleOf(peer.NodeType)}
+			s.ends[far] = finding.End{GUID: peer.NodeGUID, Port: peer.Number, Name: safetext.Terminal(peer.NodeName), Role: fabric.RoleOf(peer.NodeType)}
 			addresses = append(addresses, read.Address{GUID: peer.GUID, Number: peer.Number})
 		} else {
 			s.obstacle = errNoNeighbour
@@ -70,17 +70,6 @@ func greetNeighbour(ctx context.Context, conn *attach.Conn) error {
 		return cmp.Or(conn.SMPFault(), errIgnored)
 	}
 	return err
-}
-
-func roleOf(nodeType mad.NodeType) fabric.Role {
-	switch nodeType {
-	case mad.NodeSwitch:
-		return fabric.Switch
-	case mad.NodeRouter:
-		return fabric.Router
-	default:
-		return fabric.CA
-	}
 }
 
 // readingOf returns nil for a port that gave no counters.

@@ -7,6 +7,7 @@ import (
 
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
@@ -101,7 +102,7 @@ func readStatus(source *attach.Source, found []*sighting) {
 		if !named {
 			name = p.Device.Name
 		}
-		s.ends[near] = finding.End{GUID: guid, Port: p.Number, Name: safetext.Terminal(name), Role: roleOf(mad.NodeCA)}
+		s.ends[near] = finding.End{GUID: guid, Port: p.Number, Name: safetext.Terminal(name), Role: fabric.CA}
 	}
 }
 
