@@ -2,6 +2,7 @@ package mad
 
 import (
 	"encoding/binary"
+	"errors"
 	"fmt"
 )
 
@@ -107,6 +108,12 @@ const (
 // Unsupported reports whether the node says that it will never answer such a request.
 func (s Status) Unsupported() bool {
 	return s == StatusBadVersion || s == StatusUnsupportedMethod || s == StatusUnsupportedAttribute
+}
+
+// IsRefusal reports whether an error is a node's own answer, and one that waiting will not change.
+func IsRefusal(err error) bool {
+	status, answered := errors.AsType[Status](err)
+	return answered && status != StatusBusy
 }
 
 func (s Status) Error() string {

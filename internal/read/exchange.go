@@ -2,7 +2,6 @@ package read
 
 import (
 	"cmp"
-	"errors"
 	"time"
 
 	"pmdaib/internal/snapshot"
@@ -117,9 +116,7 @@ func shorter(soFar, roundTrip time.Duration) time.Duration {
 }
 
 func (v *visit) noteFailure(q query, class mad.Class, err error) {
-	status, refused := errors.AsType[mad.Status](err)
-	refused = refused && status != mad.StatusBusy
-	switch {
+	switch refused := mad.IsRefusal(err); {
 	case q.attribute.optional != notOptional:
 		v.noteOptionalFailure(q.attribute.optional, err)
 	case class != mad.ClassPMA && !refused:

@@ -226,9 +226,8 @@ func (v *visit) believesOptional() bool {
 		return true
 	}
 	_, err := v.ask(mad.PMAGet(v.lid, reservedAttribute, v.items[0].number))
-	status, refused := errors.AsType[mad.Status](err)
 	// Silence passes too, as the driver in question would have answered.
-	honest := refused && status != mad.StatusBusy || errors.Is(err, mad.ErrTimeout)
+	honest := mad.IsRefusal(err) || errors.Is(err, mad.ErrTimeout)
 	changed := v.changeSupport()
 	changed.probed, changed.answersAnything = honest || err == nil, err == nil
 	return honest

@@ -1,8 +1,6 @@
 package read
 
 import (
-	"errors"
-
 	"pmdaib/mad"
 )
 
@@ -40,7 +38,7 @@ func (v *visit) learnTick() {
 	n.tickQuery.tries++
 	lid, port := n.lid, max(n.ports[0].Number, 1)
 	reply, err := v.begin(n, nil, nil).ask(mad.PMAGet(lid, mad.AttrPortSamplesControl, port))
-	if status, refused := errors.AsType[mad.Status](err); refused && status != mad.StatusBusy {
+	if mad.IsRefusal(err) {
 		n.tickQuery.tries = tickTries
 	}
 	// The mlx5 driver answers with PortCounters, which has 0 in that place.

@@ -5,7 +5,6 @@ package notices
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -136,17 +135,12 @@ func (s *subscriber) subscribe(ctx context.Context) error {
 	}
 	for _, trap := range traps {
 		_, err := s.client.Do(ctx, mad.Subscribe(trap))
-		s.mayBeSubscribed = s.mayBeSubscribed || !isRefusal(err)
+		s.mayBeSubscribed = s.mayBeSubscribed || !mad.IsRefusal(err)
 		if err != nil {
 			return err
 		}
 	}
 	return nil
-}
-
-func isRefusal(err error) bool {
-	status, answered := errors.AsType[mad.Status](err)
-	return answered && status != mad.StatusBusy
 }
 
 // note sets the time of the next attempt, and logs an outcome that differs from the last.
@@ -160,7 +154,7 @@ func (s *subscriber) note(ctx context.Context, err error) {
 	case s.client == nil:
 		s.retry.Fail(firstRetry, lastRefusalRetry)
 		s.due = s.retry.Until()
-	case isRefusal(err):
+	case mad.IsRefusal(err):
 		s.retry.Fail(renewal, lastRefusalRetry)
 		s.due = s.retry.Until()
 		if !s.mayBeSubscribed { // Another program may have a use for the port's Reports.
