@@ -18,13 +18,7 @@ func CablesBeside(history string) string {
 
 // SaveCables replaces a file of cables' records.
 func SaveCables(path string, records []finding.CableRecord) error {
-	return cablesFile.save(path, func(yield func(*finding.CableRecord) bool) {
-		for i := range records {
-			if !yield(&records[i]) {
-				return
-			}
-		}
-	})
+	return cablesFile.save(path, each(records))
 }
 
 // LoadCables is like [LoadLinks].

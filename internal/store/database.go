@@ -63,6 +63,24 @@ func (d *database) use(work func(*bbolt.DB) error) error {
 	return nil
 }
 
+// view runs work in a transaction that only reads.
+func (d *database) view(work func(*tables)) error {
+	return d.use(func(db *bbolt.DB) error {
+		return db.View(func(tx *bbolt.Tx) error { return withTables(tx, work) })
+	})
+}
+
+// update runs work in one transaction. Once that is on the disk, it calls committed under the same lock.
+func (d *database) update(work func(*tables), committed func()) error {
+	return d.use(func(db *bbolt.DB) error {
+		err := db.Update(func(tx *bbolt.Tx) error { return withTables(tx, work) })
+		if err == nil {
+			committed()
+		}
+		return err
+	})
+}
+
 func (d *database) try(work func(*bbolt.DB) error) error {
 	if d.file != nil && d.file.disturbed() {
 		d.log.Warn("something else has changed or removed the history of " + d.subject + ", so it is opened afresh")

@@ -33,11 +33,8 @@ type FabricFiles struct {
 
 // Fabric returns the files of the collector on a local port.
 func (f Folder) Fabric(via config.Via) FabricFiles {
-	if f == "" {
-		return FabricFiles{}
-	}
 	path := func(kind, suffix string) string {
-		return filepath.Join(string(f), fmt.Sprintf("infiniband.%s.%s.%d%s", kind, via.Device, via.Port, suffix))
+		return f.file(fmt.Sprintf("infiniband.%s.%s.%d%s", kind, via.Device, via.Port, suffix))
 	}
 	return FabricFiles{
 		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
@@ -46,11 +43,13 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 }
 
 // Jobs returns the path of the file of [Jobs], which serves all fabrics.
-func (f Folder) Jobs() string {
+func (f Folder) Jobs() string { return f.file("infiniband.jobs") }
+
+func (f Folder) file(name string) string {
 	if f == "" {
 		return ""
 	}
-	return filepath.Join(string(f), "infiniband.jobs")
+	return filepath.Join(string(f), name)
 }
 
 // SaveTopology replaces a file with a topology, in ibnetdiscover's cache format.

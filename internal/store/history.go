@@ -1,10 +1,14 @@
 package store
 
 import (
+	"context"
 	"errors"
+	"time"
 
 	"go.etcd.io/bbolt"
 	"go.uber.org/zap"
+
+	"pmdaib/internal/pace"
 )
 
 // maxHistoryBytes bounds the stored findings. It is room for well over 100,000.
@@ -18,6 +22,17 @@ var (
 
 	errDamaged = errors.New("it is damaged")
 )
+
+// WaitForLock tries again for a short while if a history is locked, since an agent that is still ending may have it.
+func WaitForLock(ctx context.Context, try func() error) error {
+	const lockWait, lockRetry = 2 * time.Second, 100 * time.Millisecond
+	err := try()
+	for until := time.Now().Add(lockWait); errors.Is(err, ErrHistoryLocked) && time.Now().Before(until) && ctx.Err() == nil; {
+		pace.Sleep(ctx, lockRetry)
+		err = try()
+	}
+	return err
+}
 
 // History keeps one fabric's findings, its mutes and its collector's memory. It
 // is safe for concurrent use. A write that fails changes nothing, so the caller

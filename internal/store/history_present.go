@@ -106,13 +106,5 @@ func (h *History) SaveMutes(mutes []finding.Mute) error {
 	if err != nil {
 		return err
 	}
-	return h.use(func(db *bbolt.DB) error {
-		err := db.Update(func(tx *bbolt.Tx) error {
-			return withTables(tx, func(t *tables) { t.setState(mutesKey, text) })
-		})
-		if err == nil {
-			h.present.state[mutesKey] = text
-		}
-		return err
-	})
+	return h.update(func(t *tables) { t.setState(mutesKey, text) }, func() { h.present.state[mutesKey] = text })
 }

@@ -5,8 +5,6 @@ import (
 	"slices"
 	"time"
 
-	"go.etcd.io/bbolt"
-
 	"pmdaib/internal/finding"
 )
 
@@ -17,19 +15,15 @@ import (
 // wanted sees only an outline: ID, Kind, Severity, Muted, Since, Until, Ends,
 // Behind and Fabric. It must not call the History.
 func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, wholeFrom time.Time, err error) {
-	err = h.use(func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error {
-			return withTables(tx, func(t *tables) {
-				var outlines []*finding.Finding
-				t.scan(since, until, func(outline *finding.Finding) {
-					if wanted == nil || ask(wanted, outline) {
-						outlines = append(outlines, outline)
-					}
-				})
-				slices.SortFunc(outlines, finding.WorstFirst)
-				found, wholeFrom = h.fillIn(t, outlines), t.wholeFrom()
-			})
+	err = h.view(func(t *tables) {
+		var outlines []*finding.Finding
+		t.scan(since, until, func(outline *finding.Finding) {
+			if wanted == nil || ask(wanted, outline) {
+				outlines = append(outlines, outline)
+			}
 		})
+		slices.SortFunc(outlines, finding.WorstFirst)
+		found, wholeFrom = h.fillIn(t, outlines), t.wholeFrom()
 	})
 	if err != nil {
 		return nil, time.Time{}, err

@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"go.etcd.io/bbolt"
 	"go.uber.org/zap"
 
 	"pmdaib/internal/finding"
@@ -28,21 +27,15 @@ func (h *History) Record(changed []*finding.Finding, memory *finding.Memory, kee
 	if err != nil {
 		return err
 	}
-	return h.use(func(db *bbolt.DB) error {
-		err := db.Update(func(tx *bbolt.Tx) error {
-			return withTables(tx, func(t *tables) {
-				for _, r := range records {
-					t.store(r)
-				}
-				if memory != nil {
-					t.setState(memoryKey, remembered)
-				}
-				t.prune(time.Now().Add(-keep), h.maxBytes)
-			})
-		})
-		if err != nil {
-			return err
+	return h.update(func(t *tables) {
+		for _, r := range records {
+			t.store(r)
 		}
+		if memory != nil {
+			t.setState(memoryKey, remembered)
+		}
+		t.prune(time.Now().Add(-keep), h.maxBytes)
+	}, func() {
 		for _, r := range records {
 			if r.Open() {
 				h.present.open[string(r.key)] = r.Finding
@@ -53,7 +46,6 @@ func (h *History) Record(changed []*finding.Finding, memory *finding.Memory, kee
 		if memory != nil {
 			h.present.state[memoryKey] = remembered
 		}
-		return nil
 	})
 }
 

@@ -3,7 +3,6 @@ package store
 import (
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"sync"
 
@@ -35,7 +34,7 @@ func (f Folder) HostLinks(log *zap.Logger) *HostLinks {
 	return h
 }
 
-func (f Folder) hostLinksPath() string { return filepath.Join(string(f), "infiniband.links") }
+func (f Folder) hostLinksPath() string { return f.file("infiniband.links") }
 
 // PeekHostLinks reads that file for a program other than the agent, which must
 // leave even a damaged one where it is.
@@ -98,13 +97,7 @@ func (h *HostLinks) Save() error {
 	if !changed {
 		return nil
 	}
-	err := SaveLinks(h.path, func(yield func(*Link) bool) {
-		for i := range links {
-			if !yield(&links[i]) {
-				return
-			}
-		}
-	})
+	err := SaveLinks(h.path, each(links))
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.changed = h.changed || err != nil

@@ -36,12 +36,6 @@ func (*Jobs) begin(tx *bbolt.Tx) error { return createTables(tx, time.Now()) }
 func (*Jobs) load(tx *bbolt.Tx) error  { return withTables(tx, func(*tables) {}) }
 func (*Jobs) lost() string             { return "the jobs that have ended are lost" }
 
-func (j *Jobs) view(work func(*tables)) error {
-	return j.use(func(db *bbolt.DB) error {
-		return db.View(func(tx *bbolt.Tx) error { return withTables(tx, work) })
-	})
-}
-
 // Recall returns what was last given to Record as open, and when that was listed.
 func (j *Jobs) Recall() (open []*job.Record, listedAt time.Time, err error) {
 	err = j.view(func(t *tables) {
@@ -89,27 +83,23 @@ func (j *Jobs) encode(records []*job.Record) (encoded []encodedJob) {
 // those that ended more than keep ago are dropped, and as many more as the bound on size requires.
 func (j *Jobs) Record(open, final []*job.Record, listedAt time.Time, keep time.Duration) error {
 	encodedOpen, encodedFinal := j.encode(open), j.encode(final)
-	return j.use(func(db *bbolt.DB) error {
-		return db.Update(func(tx *bbolt.Tx) error {
-			return withTables(tx, func(t *tables) {
-				var stale [][]byte
-				for key := range t.rows(t.open, nil) {
-					stale = append(stale, bytes.Clone(key))
-				}
-				for _, key := range stale {
-					t.remove(t.open, key)
-				}
-				for _, r := range encodedOpen {
-					t.add(t.open, r.key, r.text)
-				}
-				for _, r := range encodedFinal {
-					t.addEnded(r.key, r.End, r.text, appendText(appendText(appendText(nil, r.ID), r.User), r.Nodes))
-				}
-				t.setState(listedAtKey, timeBytes(listedAt))
-				t.prune(time.Now().Add(-keep), j.maxBytes)
-			})
-		})
-	})
+	return j.update(func(t *tables) {
+		var stale [][]byte
+		for key := range t.rows(t.open, nil) {
+			stale = append(stale, bytes.Clone(key))
+		}
+		for _, key := range stale {
+			t.remove(t.open, key)
+		}
+		for _, r := range encodedOpen {
+			t.add(t.open, r.key, r.text)
+		}
+		for _, r := range encodedFinal {
+			t.addEnded(r.key, r.End, r.text, appendText(appendText(appendText(nil, r.ID), r.User), r.Nodes))
+		}
+		t.setState(listedAtKey, timeBytes(listedAt))
+		t.prune(time.Now().Add(-keep), j.maxBytes)
+	}, func() {})
 }
 
 // Ended returns up to most of the final records that ended at some time or later and that

@@ -45,16 +45,6 @@ func anyLinks(count int) []Link {
 	return links
 }
 
-func each(links []Link) iter.Seq[*Link] {
-	return func(yield func(*Link) bool) {
-		for i := range links {
-			if !yield(&links[i]) {
-				return
-			}
-		}
-	}
-}
-
 func saved(t *testing.T, links iter.Seq[*Link]) (path string, content []byte) {
 	path = filepath.Join(t.TempDir(), "not yet made", "infiniband.links")
 	require.NoError(t, SaveLinks(path, links))
@@ -97,7 +87,7 @@ func TestAFileThatCannotBeUnderstoodIsKept(t *testing.T) {
 		assert.Empty(t, links, name)
 		assert.NoFileExists(t, path, name)
 
-		require.NoError(t, SaveLinks(path, each(nil)))
+		require.NoError(t, SaveLinks(path, each[Link](nil)))
 		kept, err := os.ReadFile(path + ".damaged")
 		require.NoError(t, err)
 		assert.Equal(t, content, kept, name)

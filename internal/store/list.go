@@ -43,6 +43,17 @@ func (l list[T]) save(path string, items iter.Seq[*T]) error {
 	})
 }
 
+// each yields the items of a slice for save, without copying them.
+func each[T any](items []T) iter.Seq[*T] {
+	return func(yield func(*T) bool) {
+		for i := range items {
+			if !yield(&items[i]) {
+				return
+			}
+		}
+	}
+}
+
 // load reads a file that need not exist. One that cannot be
 // understood is kept with .damaged after its name, since a save would destroy it.
 func (l list[T]) load(path string) ([]T, error) {

@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// An agent that is still ending may have the file for lockWait.
-	lockWait, lockRetry = 2 * time.Second, 100 * time.Millisecond
 	// writeRest gathers a burst of changes into one transaction.
 	writeRest  = 200 * time.Millisecond
 	writeRetry = 5 * time.Second
@@ -66,16 +64,14 @@ func newRecorder(path string, log *zap.Logger) *recorder {
 }
 
 // openPatiently returns nothing if it fails. The writing goroutine then keeps trying.
-func (r *recorder) openPatiently(ctx context.Context) recalled {
+func (r *recorder) openPatiently(ctx context.Context) (stored recalled) {
 	if r.path == "" {
 		return recalled{}
 	}
-	stored, err := r.open()
-	for until := time.Now().Add(lockWait); errors.Is(err, store.ErrHistoryLocked) && time.Now().Before(until) && ctx.Err() == nil; {
-		pace.Sleep(ctx, lockRetry)
+	r.noteResult(store.WaitForLock(ctx, func() (err error) {
 		stored, err = r.open()
-	}
-	r.noteResult(err)
+		return err
+	}))
 	return stored
 }
 

@@ -4,7 +4,6 @@ package jobs
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -33,8 +32,6 @@ const (
 	staleAfter = 3 * time.Minute
 	// glance is how often new sweeps are looked for.
 	glance = time.Second
-	// An agent that is still ending may have the file for lockWait.
-	lockWait, lockRetry = 2 * time.Second, 100 * time.Millisecond
 	// maxUnwritten bounds the ended jobs that wait for a disk that is full.
 	maxUnwritten = 50_000
 )
@@ -121,12 +118,14 @@ func (t *Tracker) Board() (board *ledger.Board, current bool) {
 }
 
 func (t *Tracker) recall(ctx context.Context) {
-	open, listedAt, err := t.store.Recall()
-	for until := time.Now().Add(lockWait); errors.Is(err, store.ErrHistoryLocked) && time.Now().Before(until) && ctx.Err() == nil; {
-		pace.Sleep(ctx, lockRetry)
+	var (
+		open     []*job.Record
+		listedAt time.Time
+	)
+	t.noteResult(store.WaitForLock(ctx, func() (err error) {
 		open, listedAt, err = t.store.Recall()
-	}
-	t.noteResult(err)
+		return err
+	}))
 	t.ledger = ledger.New(open, listedAt)
 	t.safely(t.look)
 }
