@@ -33,7 +33,7 @@ func (n Name) String() string {
 // MarshalText is String.
 func (n Name) MarshalText() ([]byte, error) { return []byte(n.String()), nil }
 
-// ImageID is a [analysis.ImageID], with its time in seconds since 1970.
+// ImageID is an [analysis.ImageID], with its time in seconds since 1970.
 type ImageID struct {
 	Number uint64
 	Offset int32
@@ -70,7 +70,7 @@ type VFName struct {
 	Undecided uint32 // extension: end ports whose membership could not be read
 }
 
-// Traffic is a [analysis.Traffic].
+// Traffic is an [analysis.Traffic].
 type Traffic struct {
 	TotalMBps, TotalKPps       uint64
 	MeanMBps, MinMBps, MaxMBps uint32
@@ -89,7 +89,7 @@ var CategoryNames = [len(Categories{})]string{"integrity", "congestion", "smacon
 // Bubbles is the place of the one category that InfiniBand lacks.
 const Bubbles = 3
 
-// Trouble holds the scores of a [analysis.Side].
+// Trouble holds the scores of an [analysis.Side].
 type Trouble struct {
 	Worst                 Categories
 	Utilisation, Discards uint16 // the highest, in tenths of a percent
@@ -97,7 +97,7 @@ type Trouble struct {
 	Buckets               [analysis.CategoryBuckets]Categories
 }
 
-// GroupStatistics is a [analysis.Statistics].
+// GroupStatistics is an [analysis.Statistics].
 type GroupStatistics struct {
 	GroupRequest
 	InternalPorts, ExternalPorts     uint32
@@ -109,7 +109,7 @@ type GroupStatistics struct {
 	InternalMBps, ExternalMBps uint32
 }
 
-// VFStatistics is the internal part of a [analysis.Statistics].
+// VFStatistics is the internal part of an [analysis.Statistics].
 type VFStatistics struct {
 	VFRequest
 	Ports            uint32
@@ -158,7 +158,7 @@ type VFCountersRequest struct {
 	VFRequest
 }
 
-// ExactCounters is the extension of a counter record: a [analysis.PortCounters],
+// ExactCounters is the extension of a counter record: an [analysis.PortCounters],
 // which can hold InfiniBand's own counters and can tell none from zero.
 type ExactCounters struct {
 	GUID             mad.GUID
@@ -258,14 +258,14 @@ type FocusEnd struct {
 // Doubts is the extension of a FocusEnd.
 type Doubts struct{ NoValue, Saturated bool }
 
-// FocusRow is a [analysis.Row].
+// FocusRow is an [analysis.Row].
 type FocusRow struct {
 	Image    ImageID
 	LID      uint32
 	Port     uint8
 	Rate     mad.RateCode
 	MTU      uint8
-	Statuses uint8 // a [analysis.Status] in each half, the neighbour's in the low one
+	Statuses uint8 // an [analysis.Status] in each half, the neighbour's in the low one
 	End      FocusEnd
 
 	NeighbourAddress PortAddress
@@ -277,7 +277,7 @@ type FocusRow struct {
 	Degraded, Down          bool
 }
 
-// Manager is a [analysis.Manager].
+// Manager is a subnet manager.
 type Manager struct {
 	LID              uint32
 	PriorityAndState uint8 // four bits each
@@ -287,7 +287,7 @@ type Manager struct {
 	Name             Name
 }
 
-// ImageSummary is a [analysis.Summary].
+// ImageSummary is an [analysis.Summary].
 type ImageSummary struct {
 	Image          ImageID
 	Start          uint64 // seconds since 1970
