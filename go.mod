@@ -3,6 +3,7 @@ module pmdaib
 go 1.26.0
 
 require (
+	github.com/coder/websocket v1.8.17
 	github.com/google/renameio/v2 v2.0.2
 	github.com/grafana/grafana-foundation-sdk/go v0.0.22
 	github.com/klauspost/compress v1.20.1
