@@ -41,19 +41,20 @@ type queries struct {
 	offered  map[*read.Collector]*fe.Fabric
 	watchers atomic.Pointer[map[*fe.Fabric]*health.Watcher]
 	// jobs is nil unless the config has a fabric and a scheduler.
-	jobs  atomic.Pointer[jobs.Tracker]
-	state store.Folder
+	jobs      atomic.Pointer[jobs.Tracker]
+	state     store.Folder
+	simulated bool
 
 	// Each is nil while there is no such listener.
 	stopUnix, stopTCP func()
 }
 
 func newQueries(options Options, state store.Folder) *queries {
-	q := &queries{pcp: options.PCP, log: options.Log, state: state}
+	q := &queries{pcp: options.PCP, log: options.Log, state: state, simulated: options.Ibsim != ""}
 	q.watchers.Store(new(map[*fe.Fabric]*health.Watcher))
 	q.fabrics.Store(new([]*fe.Fabric))
 	q.server = fe.NewServer(func() []*fe.Fabric { return *q.fabrics.Load() }, q.log)
-	q.server.Handle(web.Attribute, reportHandler(options.Ibsim != ""))
+	q.server.Handle(web.Attribute, reportHandler(q.pageSource))
 	health.Offer(q.server, q.watcherOf, q.allWatchers)
 	health.OfferLinks(q.server, q.watcherOf)
 	jobs.Offer(q.server, q.jobs.Load, q.watcherOf)

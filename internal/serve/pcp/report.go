@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"os"
 
 	"golang.org/x/sync/semaphore"
 
@@ -15,18 +14,18 @@ import (
 
 // reportHandler answers `pmdaib report`. It makes one report at a time, as each
 // takes memory in step with the fabric.
-func reportHandler(simulated bool) fe.Handler {
+func reportHandler(sourceOf func(*fe.Fabric) web.Source) fe.Handler {
 	turn := semaphore.NewWeighted(1)
 	return func(ctx context.Context, asked *fe.Fabric, _ []byte) ([]byte, error) {
 		if err := turn.Acquire(ctx, 1); err != nil {
 			return nil, fmt.Errorf("%w: other reports are being made; try again", analysis.ErrBusy)
 		}
 		defer turn.Release(1)
-		host, err := os.Hostname()
-		if err != nil {
-			return nil, err
+		source := sourceOf(asked)
+		if source.Watcher == nil {
+			return nil, fmt.Errorf("%w: the config is being changed; try again", analysis.ErrNotReady)
 		}
-		page, err := web.Capture(asked.Admin, web.About{Host: host, Simulated: simulated})
+		page, err := web.Report(source)
 		if err != nil {
 			return nil, err
 		}

@@ -8,9 +8,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/serve/health"
+	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/readtest"
 )
@@ -26,15 +29,18 @@ func TestReportsAroundAFailover(t *testing.T) {
 		time.Sleep(5 * time.Second)
 		agent.Apply(machine.Config(machine.FabricLine(0), machine.FabricLine(1)))
 		var fabrics []*fe.Fabric
+		sources := map[*fe.Fabric]web.Source{}
 		for _, c := range agent.Collectors() {
-			fabrics = append(fabrics, fe.NewFabric(c.Snapshot().Via.String(), analysis.New(c.Snapshot), nil))
+			offered, watcher := fe.NewFabric(c.Snapshot().Via.String(), analysis.New(c.Snapshot), nil), health.Watch(c, "", zap.NewNop())
+			defer watcher.Close()
+			fabrics, sources[offered] = append(fabrics, offered), web.Source{Admin: offered.Admin, Watcher: watcher}
 		}
 		// report asks both all the while, and returns the errors of the last round.
 		report := func(length time.Duration) (errs [2]error) {
 			for range length / (5 * time.Second) {
 				time.Sleep(5 * time.Second)
 				for i, asked := range fabrics {
-					_, errs[i] = reportHandler(true)(t.Context(), asked, nil)
+					_, errs[i] = reportHandler(func(f *fe.Fabric) web.Source { return sources[f] })(t.Context(), asked, nil)
 				}
 			}
 			return errs

@@ -51,5 +51,6 @@ func (a *Agent) serveWeb(ctx context.Context, cfg *config.Config) error {
 	scrapes := newScraper(a, cfg.Sweep)
 	defer scrapes.followHost(ctx)()
 	routes.Handle("/metrics", scrapes)
+	routes.Handle("/", a.queries.livePage())
 	return server.Serve(ctx, routes, a.options.Log)
 }

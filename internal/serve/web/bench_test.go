@@ -26,7 +26,7 @@ func BenchmarkReport(b *testing.B) {
 				b.ReportMetric(float64(len(page))/1e6, "page-MB")
 			})
 			path := savePage(b, capture(b, source))
-			inBrowser := func(name string, action func(*browser)) {
+			inBrowser := func(name string, action func(browser)) {
 				b.Run(name, func(b *testing.B) {
 					tab := startBrowser(b)
 					tab.open(path)
@@ -35,9 +35,9 @@ func BenchmarkReport(b *testing.B) {
 					}
 				})
 			}
-			inBrowser("open", func(tab *browser) { tab.open(path) })
-			inBrowser("recolour", func(tab *browser) { tab.press("#modes", "Errors") })
-			inBrowser("search", func(tab *browser) { tab.search("spine1") })
+			inBrowser("open", func(tab browser) { tab.open(path) })
+			inBrowser("recolour", func(tab browser) { tab.Press("#modes", "Errors") })
+			inBrowser("search", func(tab browser) { tab.search("spine1") })
 		})
 	}
 }

@@ -23,12 +23,32 @@ type capture struct {
 	nodes     map[mad.GUID]int32
 	firstPort []int32 // by node, and then the number of ports
 	rates     map[mad.Link]int32
+	// troubled holds the ports whose counters are worth a place in a saved page.
+	troubled []fabric.Place
 }
 
-// Capture makes the page's data from a fabric's newest snapshot. about needs only
-// its Host and Simulated. It fails with [analysis.ErrNotReady] before the second sweep.
+// of fills in all but Host and Simulated.
+func (a About) of(f *snapshot.Fabric) About {
+	a.Via, a.InTouch, a.SweepEvery = f.Via.String(), f.Reachable, f.Config.Sweep.Seconds()
+	a.Discovered, a.DiscoveredWhole = f.Discovery.At, f.Discovery.WholeAt
+	if f.Manager.Known {
+		a.Manager = f.Manager.Name
+	}
+	return a
+}
+
+// Capture makes the map from a fabric's newest snapshot. about needs only its
+// Host and Simulated. It fails with [analysis.ErrNotReady] before the second sweep.
 func Capture(admin *analysis.Administrator, about About) (*Snapshot, error) {
-	f := admin.Snapshot()
+	c, err := newCapture(admin, admin.Snapshot(), about)
+	if err != nil {
+		return nil, err
+	}
+	c.addCounters()
+	return c.Snapshot, nil
+}
+
+func newCapture(admin *analysis.Administrator, f *snapshot.Fabric, about About) (*capture, error) {
 	image, err := admin.OpenIn(f, analysis.ImageID{})
 	if err != nil {
 		return nil, err
@@ -36,16 +56,12 @@ func Capture(admin *analysis.Administrator, about About) (*Snapshot, error) {
 	if f.Discovery.Topology == nil {
 		return nil, fmt.Errorf("%w: the first discovery of the fabric has not finished", analysis.ErrNotReady)
 	}
-	about.Via, about.InTouch, about.SweepEvery, about.Discovered = f.Via.String(), f.Reachable, f.Config.Sweep.Seconds(), f.Discovery.At
-	if f.Manager.Known {
-		about.Manager = f.Manager.Name
-	}
 	summary := image.Summary()
-	c := capture{
+	c := &capture{
 		Snapshot: &Snapshot{
-			Format: format, About: about, Taken: time.Now(),
-			Swept: summary.Start.Add(summary.Duration), Interval: summary.Interval.Seconds(),
-			Rates: []string{""}, Counters: map[int32][]Counter{},
+			Format: format, About: about.of(f), Taken: time.Now(),
+			Sweep:    Sweep{Swept: summary.Start.Add(summary.Duration), Interval: summary.Interval.Seconds(), Rates: []string{""}},
+			Counters: map[int32][]Counter{},
 		},
 		fabric: f, topology: f.Discovery.Topology, image: image, nodes: make(map[mad.GUID]int32, len(f.Discovery.Topology.Nodes)),
 		firstPort: []int32{0}, rates: map[mad.Link]int32{},
@@ -61,7 +77,7 @@ func Capture(admin *analysis.Administrator, about About) (*Snapshot, error) {
 	}
 	c.addNotes()
 	c.addTiers()
-	return c.Snapshot, nil
+	return c, nil
 }
 
 func (c *capture) node(guid mad.GUID) int32 {
@@ -77,6 +93,11 @@ func (c *capture) port(place fabric.Place) int32 {
 		return None
 	}
 	return c.firstPort[node] + int32(place.Port) - 1
+}
+
+func (c *capture) place(port int32) fabric.Place {
+	next, _ := slices.BinarySearch(c.firstPort, port+1)
+	return fabric.Place{Node: c.Nodes.GUID[next-1], Port: uint8(port - c.firstPort[next-1] + 1)}
 }
 
 func (c *capture) rate(link mad.Link) int32 {
@@ -135,8 +156,11 @@ func (c *capture) addPorts() {
 	count := int(c.firstPort[len(c.firstPort)-1])
 	missing := func() []int32 { return slices.Repeat([]int32{None}, count) }
 	c.Ports = Ports{
-		Marks: make([]Marks, count), LID: make([]mad.LID, count), Rate: make([]int32, count), Best: map[int32]int32{},
-		Labels: map[int32]string{}, Peer: missing(), Sent: missing(), Measures: Measures{missing(), missing(), missing()},
+		Wiring{Peer: missing(), LID: make([]mad.LID, count), Labels: map[int32]string{}},
+		Readings{
+			Marks: make([]Marks, count), Rate: make([]int32, count), Best: map[int32]int32{},
+			Sent: missing(), Stall: missing(), Measures: Measures{missing(), missing(), missing()},
+		},
 	}
 	for n, node := range c.topology.Nodes {
 		for number := 1; number < len(node.Ports); number++ {

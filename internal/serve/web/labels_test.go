@@ -46,15 +46,15 @@ func TestLabelsAreShownAsText(t *testing.T) {
 	b := startBrowser(t)
 	b.open(savePage(t, s))
 
-	assert.Contains(t, b.text("#worst"), "leaf1 :2 (1/2/1) → node02 :1 ("+markup+")")
-	assert.Contains(t, b.text("#changes"), "leaf1:2 (1/2/1) is gone")
-	b.hover(b.at(near))
-	assert.Contains(t, b.text("#tip"), "Port 2 (1/2/1), LID 4 1 ("+markup+"), LID 8")
+	assert.Contains(t, b.Text("#worst"), "leaf1 :2 (1/2/1) → node02 :1 ("+markup+")")
+	assert.Contains(t, b.Text("#changes"), "leaf1:2 (1/2/1) is gone")
+	b.Hover(b.at(near))
+	assert.Contains(t, b.Text("#tip"), "Port 2 (1/2/1), LID 4 1 ("+markup+"), LID 8")
 	assert.False(t, eval[bool](b, `'ran' in window`))
 	assert.Zero(t, eval[int](b, `document.querySelectorAll('img').length`))
-	assert.Empty(t, b.problems)
+	assert.Empty(t, b.Problems)
 
 	s.Ports.Labels = nil
 	b.open(savePage(t, s))
-	assert.Contains(t, b.text("#worst"), "leaf1 :2 → node02 :1", "an older collector sends no labels")
+	assert.Contains(t, b.Text("#worst"), "leaf1 :2 → node02 :1", "an older collector sends no labels")
 }

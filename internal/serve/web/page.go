@@ -3,29 +3,34 @@ package web
 import (
 	"bytes"
 	"crypto/sha256"
-	_ "embed" // for the page's files
+	"embed"
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
 	"strings"
 )
 
-var (
-	//go:embed page/page.html
-	skeleton string
-	//go:embed page/page.css
-	style string
-	//go:embed page/fabric.js
-	fabricScript string
-	//go:embed page/paint.js
-	paintScript string
-	//go:embed page/map.js
-	mapScript string
-	//go:embed page/panels.js
-	panelsScript string
-	//go:embed page/main.js
-	mainScript string
-)
+//go:embed page
+var files embed.FS
+
+// scripts are joined into one, in this order.
+var scripts = []string{
+	"text.js", "dom.js", "fabric.js", "paths.js", "subjects.js", "search.js", "paint.js", "map.js", "rows.js",
+	"header.js", "panels.js", "plots.js", "link.js", "detail.js", "timeline.js", "live.js", "main.js",
+}
+
+// join returns some files of the page, one after the other.
+func join(names ...string) string {
+	var text strings.Builder
+	for _, name := range names {
+		content, err := files.ReadFile("page/" + name)
+		if err != nil {
+			panic(err) // They are part of the program.
+		}
+		text.Write(content)
+	}
+	return text.String()
+}
 
 // Page returns the page for a [Snapshot] in JSON, which may come from another host.
 func Page(snapshot []byte) ([]byte, error) {
@@ -36,18 +41,23 @@ func Page(snapshot []byte) ([]byte, error) {
 	if header.Format != format {
 		return nil, fmt.Errorf("the collector sends reports in format %d, and this pmdaib reads format %d; use the same version on both", header.Format, format)
 	}
-	script := fabricScript + paintScript + mapScript + panelsScript + mainScript
-	// The browser runs this one script, fetches nothing, and lets no string become markup.
-	policy := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; "+
-		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'", hashSource(script), hashSource(style))
-	before, after, _ := strings.Cut(skeleton, "{{snapshot}}")
+	return assemble(snapshot, "'none'"), nil
+}
+
+// assemble returns the page around some JSON. It may connect to nothing but the source given.
+func assemble(snapshot []byte, connect string) []byte {
+	script, style := join(scripts...), join("page.css")
+	// The browser runs this one script, and lets no string become markup.
+	policy := fmt.Sprintf("default-src 'none'; script-src %s; style-src %s; img-src data:; connect-src %s; "+
+		"base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'", hashSource(script), hashSource(style), connect)
+	before, after, _ := strings.Cut(join("page.html"), "{{snapshot}}")
 	fill := strings.NewReplacer("{{policy}}", policy, "{{style}}", style, "{{script}}", script)
 
-	page := bytes.NewBuffer(make([]byte, 0, len(skeleton)+len(style)+len(script)+len(policy)+len(snapshot)))
+	page := bytes.NewBuffer(make([]byte, 0, len(before)+len(after)+len(style)+len(script)+len(policy)+len(snapshot)))
 	page.WriteString(fill.Replace(before))
 	json.HTMLEscape(page, snapshot) // without a "<", nothing can end the element
 	page.WriteString(fill.Replace(after))
-	return page.Bytes(), nil
+	return page.Bytes()
 }
 
 func hashSource(text string) string {

@@ -19,26 +19,6 @@ import (
 	"pmdaib/mad"
 )
 
-// at scrolls to a port, and returns its middle on the screen.
-func (b *browser) at(index int) point {
-	eval[bool](b, `map.scroller.scrollIntoView({block: 'nearest'}), map.reveal({port: %s}), true`, index)
-	b.settle()
-	return eval[point](b, `(() => {
-		const box = map.locate(%s), origin = byID('map').getBoundingClientRect();
-		return {x: origin.x + box.x + box.width / 2, y: origin.y + box.y + box.width / 2};
-	})()`, index)
-}
-
-// pixels returns the colours on the diagonal of a port's square.
-func (b *browser) pixels(index int) []string {
-	at := b.at(index)
-	return eval[[]string](b, `((x, y, side) => {
-		const canvas = document.elementFromPoint(x, y), origin = canvas.getBoundingClientRect();
-		const [left, top] = [x - origin.x - side / 2, y - origin.y - side / 2].map(Math.round);
-		return Array.from({length: side}, (_, i) => canvas.getContext('2d').getImageData(left + i, top + i, 1, 1).data.join());
-	})(%s, %s, map.locate(%s).width)`, at.X, at.Y, index)
-}
-
 func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
 	f := sim.Small()
 	f.SetModel(sim.ModelNew)
@@ -61,27 +41,27 @@ func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
 	b := startBrowser(t)
 	b.open(path)
 
-	assert.Contains(t, b.text("header"), "Simulated")
-	assert.Regexp(t, `via ibsim0:1.* Swept .*, \d+ s ago`, b.text("header"))
+	assert.Contains(t, b.Text("header"), "Simulated")
+	assert.Regexp(t, `via ibsim0:1.* Swept .*, \d+ s ago`, b.Text("header"))
 	for _, total := range []string{"5 switches", "1 link down", "1 port silent", "1 link degraded", "1 port with a saturated counter"} {
-		assert.Contains(t, b.text("#totals"), total)
+		assert.Contains(t, b.Text("#totals"), total)
 	}
-	assert.Regexp(t, `^Spine 2 switches.* Leaf 3 switches.* Hosts 13 ports`, b.text("#tiers"))
-	assert.Regexp(t, `BUSIEST leaf1 :2 → node02 :1 9\d\.\d% .* MOST ERRORS leaf1 :8 ← spine2 :1 .* MOST CONGESTED leaf1 :3 → node03`, b.text("#worst"))
-	assert.Regexp(t, `DOWN spine1 :2 – leaf2 :7 SILENT node10 :1.* DEGRADED .*1xHDR of 4xHDR SATURATED COUNTER node12 :1`, b.text("#marked"))
-	assert.Contains(t, b.text("#changes"), "cable from spine1:2 to leaf2:7 is gone")
+	assert.Regexp(t, `^Spine 2 switches.* Leaf 3 switches.* Hosts 13 ports`, b.Text("#tiers"))
+	assert.Regexp(t, `BUSIEST leaf1 :2 → node02 :1 9\d\.\d% .* MOST ERRORS leaf1 :8 ← spine2 :1 .* MOST CONGESTED leaf1 :3 → node03`, b.Text("#worst"))
+	assert.Regexp(t, `spine1 :2 – leaf2 :7 down node10 :1 – leaf3 :2 silent spine2 :1 – leaf1 :8 1xHDR of 4xHDR node12 :1 – leaf3 :4 saturated counter`, b.Text("#marked"))
+	assert.Contains(t, b.Text("#changes"), "cable from spine1:2 to leaf2:7 is gone")
 
-	b.hover(b.at(indexOf(s, bad)))
-	assert.Regexp(t, `leaf1 .* spine2 .*`+bad.Node.GUID.String()+`.* degraded .* SymbolError \+\d+`, b.text("#tip"))
-	assert.Empty(t, b.text("#detail"))
-	b.click(b.at(indexOf(s, pulled)))
-	assert.Regexp(t, `last peer .* leaf2 .* spine1 .* down .* Utilisation no value no value`, b.text("#detail"))
-	b.press("#worst", "node03")
-	assert.Contains(t, b.text("#detail"), "node03")
+	b.Hover(b.at(indexOf(s, bad)))
+	assert.Regexp(t, `leaf1 .* spine2 .*`+bad.Node.GUID.String()+`.* degraded .* SymbolError \+\d+`, b.Text("#tip"))
+	assert.Empty(t, b.Text("#detail"))
+	b.Click(b.at(indexOf(s, pulled)))
+	assert.Regexp(t, `last peer .* leaf2 .* spine1 .* down .* Utilisation no value no value`, b.Text("#detail"))
+	b.Press("#worst", "node03")
+	assert.Contains(t, b.Text("#detail"), "node03")
 
 	idle := indexOf(s, f.Port("leaf2:1"))
 	for mode, port := range map[string]*sim.Port{"Utilisation": hot, "Errors": bad, "Congestion": congested} {
-		b.press("#modes", mode)
+		b.Press("#modes", mode)
 		assert.NotEqual(t, b.pixels(idle)[1], b.pixels(indexOf(s, port))[1], mode)
 		assert.Equal(t, mode == "Utilisation", b.pixels(idle)[1] != b.pixels(indexOf(s, hot))[1], mode)
 	}
@@ -90,16 +70,16 @@ func TestPageShowsTheFaultsOfALiveFabric(t *testing.T) {
 	for _, typed := range []string{"node07", " NODE07 ", guid.String(), strings.ToUpper(guid.String()[2:]), guid.Colons(),
 		guid.String() + ":1", f.Port("node07").GUID.String()} {
 		b.search(typed)
-		assert.Equal(t, "Search 1 node node07 "+guid.String(), b.text("#results"), typed)
-		assert.Regexp(t, `node07 .* leaf2`, b.text("#detail"), typed)
+		assert.Regexp(t, "^Search 1 match node07", b.Text("#results"), typed)
+		assert.Regexp(t, `node07 .* leaf2`, b.Text("#detail"), typed)
 	}
 	b.search("spine")
-	assert.Contains(t, b.text("#results"), "2 nodes")
+	assert.Contains(t, b.Text("#results"), "2 matches")
 	b.search("(.*")
-	assert.Contains(t, b.text("#results"), "No name or GUID matches")
+	assert.Contains(t, b.Text("#results"), "Nothing matches")
 
-	assert.Empty(t, b.problems)
-	assert.Equal(t, []string{"file://" + path}, b.requests)
+	assert.Empty(t, b.Problems)
+	assert.Equal(t, []string{"file://" + path}, b.Requests)
 }
 
 func TestMarkupInDescriptionsStaysText(t *testing.T) {
@@ -121,20 +101,20 @@ func TestMarkupInDescriptionsStaysText(t *testing.T) {
 	b := startBrowser(t)
 	b.open(path)
 
-	assert.Contains(t, b.text("#origin"), names["node01"])
-	assert.Contains(t, b.text("#worst"), names["node02"])
-	assert.Contains(t, b.text("#changes"), names["node03"])
+	assert.Contains(t, b.Text("#origin"), names["node01"])
+	assert.Contains(t, b.Text("#worst"), names["node02"])
+	assert.Contains(t, b.Text("#changes"), names["node03"])
 	for _, name := range names {
 		b.search(name)
-		assert.Contains(t, b.text("#results"), name)
-		assert.Contains(t, b.text("#detail"), name)
+		assert.Contains(t, b.Text("#results"), name)
+		assert.Contains(t, b.Text("#detail"), name)
 	}
-	b.hover(b.at(indexOf(snapshotIn(t, path), f.Node(names["node02"]).Port(1))))
-	assert.Contains(t, b.text("#tip"), names["leaf1"])
+	b.Hover(b.at(indexOf(snapshotIn(t, path), f.Node(names["node02"]).Port(1))))
+	assert.Contains(t, b.Text("#tip"), names["leaf1"])
 	assert.False(t, eval[bool](b, `'ran' in window`))
 	assert.Equal(t, 3, eval[int](b, `document.querySelectorAll('script, style, img').length`), "the page's own")
-	assert.Empty(t, b.problems)
-	assert.Equal(t, []string{"file://" + path}, b.requests)
+	assert.Empty(t, b.Problems)
+	assert.Equal(t, []string{"file://" + path}, b.Requests)
 }
 
 func TestPolicyStopsRequests(t *testing.T) {
@@ -148,13 +128,13 @@ func TestPolicyStopsRequests(t *testing.T) {
 	]).then(() => true))(%s)`
 	b := startBrowser(t)
 	b.open(savePage(t, capture(t, sourceOf(t, sim.Small()))))
-	eval[bool](b, attempts, server.URL)
+	b.Run(attempts, server.URL)
 	assert.Zero(t, connections.Load())
 
 	// The same attempts get through from a page with no policy.
-	b.problems = nil
+	b.Problems = nil
 	b.open(t.TempDir())
-	eval[bool](b, attempts, server.URL)
+	b.Run(attempts, server.URL)
 	assert.NotZero(t, connections.Load())
 }
 
@@ -180,7 +160,7 @@ func TestEveryStateLooksDifferent(t *testing.T) {
 	b := startBrowser(t)
 	b.open(savePage(t, s))
 	for size, shown := range map[string]int{"Overview": unmarked, "Names": len(states), "Large": len(states)} {
-		b.press("#sizes", size)
+		b.Press("#sizes", size)
 		looks := map[string]int{}
 		for i, index := range indexes[:shown] {
 			look := fmt.Sprint(b.pixels(index))
@@ -189,8 +169,8 @@ func TestEveryStateLooksDifferent(t *testing.T) {
 		}
 	}
 
-	// A scale that only grows lighter needs no colour vision.
-	for _, luminances := range eval[[][]float64](b, `MODES.map(mode => mode.steps.map(([, colour]) =>
+	// A scale that only grows lighter, or only darker, needs no colour vision.
+	for _, luminances := range eval[[][]float64](b, `[THEMES.dark.load, THEMES.dark.harm, THEMES.light.load.toReversed(), THEMES.light.harm.toReversed()].map(ramp => ramp.map(colour =>
 		[.2126, .7152, .0722].reduce((sum, weight, i) => sum + weight * (parseInt(colour.substr(1 + 2 * i, 2), 16) / 255) ** 2.2, 0)))`) {
 		for i := 1; i < len(luminances); i++ {
 			assert.Greater(t, luminances[i], 1.3*luminances[i-1], "step %d", i)
@@ -203,14 +183,14 @@ func TestPageWarnsOfOldOrPartialData(t *testing.T) {
 	s := capture(t, sourceOf(t, sim.Small()))
 	s.Swept = s.Taken
 	b.open(savePage(t, s))
-	assert.Empty(t, b.text("#notices"))
-	assert.NotContains(t, b.text("header"), "Simulated")
-	assert.Contains(t, b.text("#changes"), "no baseline")
+	assert.Empty(t, b.Text("#notices"))
+	assert.NotContains(t, b.Text("header"), "Simulated")
+	assert.Contains(t, b.Text("#changes"), "no baseline")
 
 	s.InTouch, s.Swept, s.Ports.Marks[0] = false, s.Taken.Add(-3*time.Hour), web.Up|web.NotRead
 	b.open(savePage(t, s))
-	assert.Regexp(t, `out of touch.* already 3 h old.* left out 1 port`, b.text("#notices"))
-	assert.Contains(t, b.text("#age"), "3 h ago")
+	assert.Regexp(t, `out of touch.* already 3 h old.* left out 1 port`, b.Text("#notices"))
+	assert.Contains(t, b.Text("#age"), "3 h ago")
 }
 
 func TestEveryPortHasAPlaceOfItsOwn(t *testing.T) {
@@ -228,20 +208,20 @@ func TestEveryPortHasAPlaceOfItsOwn(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := build(t)
 			s := capture(t, sourceOf(t, f))
-			b.t = t
+			b.For(t)
 			b.open(savePage(t, s))
 			linked := f.LinkedPorts()
 			last := linked[len(linked)-1]
 			for i, size := range []string{"Overview", "Names", "Large"} {
-				b.resize([]int{1440, 1000, 420}[i], 900)
-				b.settle()
-				b.press("#sizes", size)
+				b.Resize([]int{1440, 1000, 420}[i], 900)
+				b.Settle()
+				b.Press("#sizes", size)
 				assert.Equal(t, len(linked), eval[int](b, `new Set(portsWith(UP).map(port => map.locate(port))
 					.filter(box => box.x >= 0 && box.x + box.width <= map.width).map(box => box.x + ' ' + box.y)).size`), size)
-				b.hover(b.at(indexOf(s, last)))
-				assert.Contains(t, b.text("#tip"), fmt.Sprintf("GUID %v %v Port %d", last.Node.GUID, last.Peer().Node.GUID, last.Number), size)
+				b.Hover(b.at(indexOf(s, last)))
+				assert.Contains(t, b.Text("#tip"), fmt.Sprintf("GUID %v %v Port %d", last.Node.GUID, last.Peer().Node.GUID, last.Number), size)
 			}
-			assert.Empty(t, b.problems)
+			assert.Empty(t, b.Problems)
 		})
 	}
 }

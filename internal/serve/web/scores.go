@@ -19,6 +19,8 @@ func value(score *analysis.Score, measure analysis.Measure) int32 {
 	return None
 }
 
+func tenthsOfPercent(share float64) int32 { return int32(math.Round(1000 * share)) }
+
 func (c *capture) addScores() error {
 	scores, err := c.image.Scores()
 	if err != nil {
@@ -44,9 +46,12 @@ func (c *capture) addScore(index int32, place fabric.Place, score *analysis.Scor
 	if *marks&Down == 0 { // a dead link is not an idle one
 		ports.Utilisation[index], ports.Sent[index] = value(score, analysis.Utilisation), value(score, analysis.DataRate)
 		ports.Congestion[index] = value(score, analysis.Congestion)
+		if stall, known := score.Stall(); known {
+			ports.Stall[index] = tenthsOfPercent(float64(stall))
+		}
 	}
 	if *marks&(Down|Saturated) != 0 || troubled(score) {
-		c.addCounters(index, place)
+		c.troubled = append(c.troubled, place)
 	}
 }
 
@@ -60,13 +65,22 @@ func troubled(score *analysis.Score) bool {
 	return false
 }
 
-func (c *capture) addCounters(index int32, place fabric.Place) {
-	lid := c.Ports.LID[index]
-	totals, err := c.image.Counters(lid, place.Port, analysis.Totals)
-	if err != nil || totals.Port.Node.GUID != place.Node {
-		return // it did not answer, or its LID has passed to another
+func (c *capture) addCounters() {
+	for _, place := range c.troubled {
+		index := c.port(place)
+		if rows := countersAt(c.image, c.Ports.LID[index], place); rows != nil {
+			c.Counters[index] = rows
+		}
 	}
-	rises, err := c.image.Counters(lid, place.Port, analysis.Deltas)
+}
+
+// countersAt returns the error counters of a port that are not zero.
+func countersAt(image *analysis.Image, lid mad.LID, place fabric.Place) (rows []Counter) {
+	totals, err := image.Counters(lid, place.Port, analysis.Totals)
+	if err != nil || totals.Port.Node.GUID != place.Node {
+		return nil // it did not answer, or its LID has passed to another
+	}
+	rises, err := image.Counters(lid, place.Port, analysis.Deltas)
 	for counter := range (totals.Valid&^mad.TrafficCounters | totals.Saturated).All() {
 		row := Counter{
 			Name: counter.String(), Total: strconv.FormatUint(totals.Values[counter], 10), Saturated: totals.Saturated.Has(counter),
@@ -75,9 +89,10 @@ func (c *capture) addCounters(index int32, place fabric.Place) {
 			row.Rise = strconv.FormatUint(rises.Values[counter], 10)
 		}
 		if totals.Values[counter] != 0 {
-			c.Counters[index] = append(c.Counters[index], row)
+			rows = append(rows, row)
 		}
 	}
+	return rows
 }
 
 func (c *capture) addWorst() error {

@@ -1,7 +1,8 @@
-// Package web draws a fabric as one self-contained HTML page.
+// Package web draws a fabric as one HTML page, which is saved or live.
 //
-// The agent makes a [Snapshot] with [Capture] and sends it as JSON. The command
-// puts that into the page with [Page], and the page's script does the rest.
+// For a saved page the agent makes a [Snapshot] with [Report] and sends it as JSON,
+// and the command puts that into the page with [Page]. [Live] serves the same page
+// empty, and its script then asks for those parts of the snapshot that have changed.
 package web
 
 import (
@@ -19,21 +20,38 @@ const None = -1
 // Snapshot is all that the page shows. Nodes and ports are held in columns,
 // which keeps the page of a large fabric small and quick to parse.
 type Snapshot struct {
-	Format int `json:"format"`
+	Format int       `json:"format"`
+	Taken  time.Time `json:"taken"`
 	About
+	Layout
+	Sweep
+	Ports Ports `json:"ports"`
+	// Counters holds, by port, the error counters behind a score or a mark.
+	Counters map[int32][]Counter `json:"counters"`
 
-	Taken time.Time `json:"taken"`
+	// An older collector sends none of the rest.
+
+	Health  *Health  `json:"health,omitempty"`
+	Jobs    *Jobs    `json:"jobs,omitempty"`
+	History *History `json:"history,omitempty"`
+	// Ends holds the ports that a reader of a saved page is likeliest to open.
+	Ends Ends `json:"ends,omitempty"`
+}
+
+// Layout is the nodes, and where they are drawn.
+type Layout struct {
+	Tiers []string `json:"tiers"` // their names, from the hosts up
+	Nodes Nodes    `json:"nodes"`
+}
+
+// Sweep is what changes from one sweep to the next, apart from the ports' columns.
+type Sweep struct {
 	Swept time.Time `json:"swept"` // the end of the sweep
 	// Interval is the seconds that rates and scores cover.
 	Interval float64 `json:"interval"`
 
-	Tiers []string `json:"tiers"` // their names, from the hosts up
 	Rates []string `json:"rates"` // such as 4xHDR; the first is "", for unknown
-	Nodes Nodes    `json:"nodes"`
-	Ports Ports    `json:"ports"`
-	// Counters holds, by port, the error counters behind a score or a mark.
-	Counters map[int32][]Counter `json:"counters"`
-	Worst    Measures            `json:"worst"` // ports, each the worse end of its link
+	Worst Measures `json:"worst"` // ports, each the worse end of its link
 
 	// Changes is nil if there is no baseline.
 	Changes *Notes `json:"changes"`
@@ -49,8 +67,11 @@ type About struct {
 	// InTouch is false if the collector has lost its way into the fabric.
 	InTouch bool `json:"inTouch"`
 	// SweepEvery is the seconds between sweeps that the config asks for.
-	SweepEvery float64   `json:"sweepEvery"`
-	Discovered time.Time `json:"discovered"`
+	SweepEvery float64 `json:"sweepEvery"`
+	// Discovered is the time of the last discovery, which may have been around one
+	// change. Names and rates elsewhere are from DiscoveredWhole.
+	Discovered      time.Time `json:"discovered"`
+	DiscoveredWhole time.Time `json:"discoveredWhole,omitzero"`
 }
 
 // Nodes has one entry a node in each column.
@@ -80,21 +101,32 @@ const (
 
 // Ports has one entry a port in each column.
 type Ports struct {
-	Marks []Marks `json:"marks"`
+	Wiring
+	Readings
+}
+
+// Wiring holds the columns that seldom change.
+type Wiring struct {
 	// Peer is the other end of the cable, or of the last one if the link is not up.
 	Peer []int32 `json:"peer"`
 	// LID is 0 if unknown. An absent node has its last one, unless another has taken that.
-	LID  []mad.LID `json:"lid"`
-	Rate []int32   `json:"rate"` // an index into Rates
-	// Best holds, by degraded port, the rate that both ends have enabled.
-	Best map[int32]int32 `json:"best"`
+	LID []mad.LID `json:"lid"`
 	// Labels holds, by port, its name on the front panel, where that is known.
 	Labels map[int32]string `json:"labels"`
-	Sent   []int32          `json:"sent"` // MB/s
+}
+
+// Readings holds the columns that any sweep may change.
+type Readings struct {
+	Marks []Marks `json:"marks"`
+	Rate  []int32 `json:"rate"` // an index into Rates
+	// Best holds, by degraded port, the rate that both ends have enabled.
+	Best  map[int32]int32 `json:"best"`
+	Sent  []int32         `json:"sent"`  // MB/s
+	Stall []int32         `json:"stall"` // tenths of a percent of the time
 	Measures
 }
 
-// Measures has a column for each way to colour the ports.
+// Measures has a column for each figure by which links are ranked.
 type Measures struct {
 	Utilisation []int32 `json:"utilisation"` // tenths of a percent
 	Errors      []int32 `json:"errors"`      // the integrity score

@@ -6,31 +6,22 @@
 // A port takes pitch pixels, of which seam are left clear. A size has several
 // scales, and the largest that shows the whole fabric is used.
 const SIZES = [
-  { name: 'Overview', scales: [3, 4, 5, 6, 8].map(pitch => ({ pitch, seam: pitch > 4 ? 1 : 0, pad: 0, gap: Math.max(3, pitch - 1), label: 0 })) },
+  { name: 'Overview', scales: [3, 4, 5, 6, 8].map(pitch => ({ pitch, seam: pitch > 4 ? 1 : 0, pad: 0, gap: pitch - 1, label: 0 })) },
   { name: 'Names', scales: [9, 10, 12].map(pitch => ({ pitch, seam: 1, pad: 4, gap: 5, label: 15 })) },
   { name: 'Large', scales: [22, 28, 36].map(pitch => ({ pitch, seam: 2, pad: 7, gap: pitch - 14, label: 20, numbered: true })) },
 ];
 const FRAME = 2;
-const HEADING_HEIGHT = 34;
+const HEADING_HEIGHT = 26;
 const CABLE_ROOM = 36; // between tiers, on a map so small that every cable is drawn
 const STRIP_HEIGHT = 400;
 
 class FabricMap {
-  constructor(tiers) {
-    this.tiers = tiers;
+  constructor() {
     this.scroller = document.getElementById('scroller');
     this.holder = document.getElementById('tiers');
     this.overlay = document.getElementById('overlay');
     this.strips = new Map(); // by canvas
-    this.found = null; // the nodes that a search leaves lit
-    this.tileOf = new Array(nodeOf.length);
-    for (const tier of tiers) {
-      tier.usualCells = tier.tiles.map(tile => tile.ports.length).sort((a, b) => a - b)[Math.floor(tier.tiles.length * 0.7)];
-      for (const tile of tier.tiles) {
-        tile.tier = tier;
-        for (const port of tile.ports) this.tileOf[port] = tile;
-      }
-    }
+    this.lit = null; // the ports that are not dimmed, if any are
     this.watcher = new IntersectionObserver(entries => {
       for (const { target, isIntersecting } of entries) {
         const strip = this.strips.get(target);
@@ -39,6 +30,19 @@ class FabricMap {
         this.paintStrip(strip);
       }
     }, { root: this.scroller, rootMargin: `${STRIP_HEIGHT}px` });
+  }
+
+  // take is to be followed by layOut.
+  take(tiers) {
+    this.tiers = tiers;
+    this.tileOf = new Array(nodeOf.length);
+    for (const tier of tiers) {
+      tier.usualCells = tier.tiles.map(tile => tile.ports.length).sort((a, b) => a - b)[Math.floor(tier.tiles.length * 0.7)];
+      for (const tile of tier.tiles) {
+        tile.tier = tier;
+        for (const port of tile.ports) this.tileOf[port] = tile;
+      }
+    }
   }
 
   // flow sets a tier's tiles in lines. With names, a tile is like a front panel,
@@ -80,6 +84,7 @@ class FabricMap {
   }
 
   layOut(size) {
+    const { scrollTop } = this.scroller;
     this.size = size;
     this.scale = size.scales.findLast(scale => this.heightAt(scale) <= this.scroller.clientHeight) ?? size.scales[0];
     this.width = this.holder.clientWidth;
@@ -102,7 +107,8 @@ class FabricMap {
       }
       return parts;
     }));
-    byID('cables').replaceChildren(...isTiny ? this.cables() : []);
+    this.isTiny = isTiny;
+    this.scroller.scrollTop = scrollTop;
   }
 
   // cables returns one curve for each pair of tiles that links join, across tiers.
@@ -119,6 +125,8 @@ class FabricMap {
   }
 
   paint() {
+    fill('cables', this.isTiny && this.cables());
+    for (const tier of this.tiers) tier.heading.lastChild.textContent = tierSummary(tier);
     for (const strip of this.strips.values()) if (strip.near) this.paintStrip(strip);
   }
 
@@ -130,36 +138,43 @@ class FabricMap {
   }
 
   paintTile(pen, tile) {
-    const { mode, scale, found } = this, { box } = tile, values = ports[mode.key];
-    const isLit = port => !found || found.has(nodeOf[port]);
-    const alpha = lit => lit ? 1 : 0.25, tileIsLit = tile.ports.some(isLit);
-    const bits = tile.ports.reduce((bits, port) => bits | ports.marks[port], 0);
+    const { mode, scale, lit } = this, { box } = tile, values = ports[mode.key];
+    const isLit = port => !lit || lit.has(port);
+    const alpha = isBright => isBright ? 1 : 0.22, tileIsLit = tile.ports.some(isLit);
+    const bits = tile.ports.reduce((bits, port) => bits | marksAt(port), !tile.tier.ofAdapters && findingsOn.get(tile.node)?.some(isLoud) ? FINDING : 0);
     const highest = tile.ports.reduce((highest, port) => Math.max(highest, values[port]), NONE);
 
     pen.globalAlpha = alpha(tileIsLit);
     pen.beginPath();
     pen.roundRect(box.x, box.y, box.width, box.height, scale.pad);
     // One port among thousands is easy to miss, so its tile gets a frame.
-    if (highest >= mode.alarm || found && tileIsLit) {
-      Object.assign(pen, { strokeStyle: highest >= mode.alarm ? colourOf(mode, highest) : INK.found, lineWidth: 2 * FRAME });
+    if (highest >= mode.alarm || lit && tileIsLit) {
+      Object.assign(pen, { strokeStyle: highest >= mode.alarm ? colourOf(mode, highest) : ink.found, lineWidth: 2 * FRAME });
       pen.stroke();
     }
-    pen.fillStyle = INK.tile;
+    pen.fillStyle = ink.tile;
     pen.fill();
 
     tile.ports.forEach((port, cell) => {
       const { x, y, width } = this.cellBox(tile, cell);
-      if (found) pen.globalAlpha = alpha(isLit(port));
+      if (lit) pen.globalAlpha = alpha(isLit(port));
       paintPort(pen, mode, port, x, y, width);
-      if (scale.numbered && kindAt(port) === SWITCH) paintNumber(pen, mode, port, x, y, width);
+      // An adapter has the number of the switch's port that it is plugged into.
+      const numbered = tile.tier.ofAdapters ? peerOf(port) : port;
+      if (scale.numbered && kindAt(numbered) === SWITCH) paintNumber(pen, mode, port, numberOf(numbered), x, y, width);
     });
 
     pen.globalAlpha = alpha(tileIsLit);
-    const { pad, label } = scale, marks = marksIn(bits).slice(0, label ? MARKS.length : 1);
-    marks.forEach((mark, i) => paintMark(pen, mark, box.x + box.width - pad - 12 * i - 10, box.y + pad, 10));
+    const { pad, label } = scale, marks = marksIn(bits);
     if (label) {
-      Object.assign(pen, { fillStyle: INK.label, font: `${scale.numbered ? 13 : 11}px system-ui, sans-serif`, textAlign: 'left', textBaseline: 'top' });
+      marks.forEach((mark, i) => paintMark(pen, mark, box.x + box.width - pad - 12 * i - 10, box.y + pad, 10));
+      Object.assign(pen, { fillStyle: ink.label, font: `${scale.numbered ? 13 : 11}px system-ui, sans-serif`, textAlign: 'left', textBaseline: 'top' });
       pen.fillText(shorten(pen, tile.name, box.width - 2 * pad - 12 * marks.length), box.x + pad, box.y + pad);
+    } else if (marks.length > 0) {
+      // On a square of its own, the gravest mark stands out from a busy map.
+      const side = Math.min(16, box.height), x = box.x + box.width - side;
+      paintSquare(pen, ink.hole, x, box.y, side);
+      paintMark(pen, marks[0], x + 1, box.y + 1, side - 2);
     }
   }
 
@@ -178,60 +193,53 @@ class FabricMap {
     return box;
   }
 
-  // hit returns what lies under the pointer: a port, a switch or null.
-  hit({ target, offsetX: x, offsetY }) {
-    const strip = this.strips.get(target), y = offsetY + strip?.top;
-    const box = strip?.boxes.find(box => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
+  // hit returns the subject at a place on the screen: a port, a switch or null.
+  hit({ clientX, clientY }) {
+    const strip = this.strips.get(document.elementFromPoint(clientX, clientY));
+    if (!strip) return null;
+    const origin = strip.canvas.getBoundingClientRect(), x = clientX - origin.x, y = clientY - origin.y + strip.top;
+    const box = strip.boxes.find(box => x >= box.x && x < box.x + box.width && y >= box.y && y < box.y + box.height);
     if (!box) return null;
     const { tile } = box, { rows } = tile.tier.grid, { pitch, pad, label } = this.scale;
     const row = Math.floor((y - box.y - pad - label) / pitch);
     const port = tile.ports[Math.floor((x - box.x - pad) / pitch) * rows + row];
-    if (row >= 0 && row < rows && port !== undefined) return { port };
-    return tile.node === NONE ? null : { node: tile.node };
+    if (row >= 0 && row < rows && port !== undefined) return portSubject(port);
+    return tile.node === NONE ? null : nodeSubject(tile.node);
   }
 
-  // trace outlines each subject's ports, and draws their cables.
-  trace(...subjects) {
+  // trace outlines the ports of some scenes, and draws their cables.
+  trace(...scenes) {
     const shapes = [];
-    const add = (tag, attributes) => shapes.push(shape(tag, attributes));
-    for (const subject of subjects.filter(Boolean)) {
-      const traced = subjectPorts(subject), look = { class: traced.length > 2 ? 'faint' : '' };
-      for (const port of traced) {
-        const ends = [port, ports.peer[port]].map(end => this.locate(end)).filter(Boolean);
-        for (const { x, y, width } of ends.slice(look.class ? 1 : 0)) add('rect', { ...look, x: x - 2, y: y - 2, width: width + 4, height: width + 4, rx: 2 });
-        // The cables to a switch's hosts would hide the rest.
-        if (ends.length < 2 || look.class && kindAt(ports.peer[port]) !== SWITCH) continue;
-        const [a, b] = ends, half = a.width / 2;
-        add('line', { ...look, x1: a.x + half, y1: a.y + half, x2: b.x + half, y2: b.y + half });
-      }
+    const draw = (port, look, withCable) => {
+      const ends = endsOf(port).map(end => this.locate(end)).filter(Boolean);
+      for (const { x, y, width } of ends.slice(look.class ? 1 : 0)) shapes.push(shape('rect', { ...look, x: x - 2, y: y - 2, width: width + 4, height: width + 4, rx: 2 }));
+      if (ends.length < 2 || !withCable) return;
+      const [a, b] = ends, half = a.width / 2;
+      shapes.push(shape('line', { ...look, x1: a.x + half, y1: a.y + half, x2: b.x + half, y2: b.y + half }));
+    };
+    for (const { bold = [], faint = [], everyCable } of scenes.filter(Boolean)) {
+      // The cables to a switch's hosts would hide the rest.
+      for (const port of faint) draw(port, { class: 'faint' }, everyCable || kindAt(ports.peer[port]) === SWITCH);
+      for (const port of bold) draw(port, {}, true);
     }
     this.overlay.replaceChildren(...shapes);
   }
 
-  reveal(subject) {
-    const box = this.locate(subjectPorts(subject)[0]);
+  reveal(port) {
+    const box = this.locate(port);
     const { scrollTop, clientHeight } = this.scroller;
     if (box && (box.y < scrollTop + 30 || box.y > scrollTop + clientHeight - 40)) this.scroller.scrollTop = box.y - clientHeight / 2;
   }
 }
 
-// A subject is what the reader points at: {port} or {node}.
-const subjectPorts = ({ port, node }) => port === undefined ? portsOf(node).filter(isUsed) : [port];
-
 const topOf = ({ heading }) => heading.offsetTop + heading.offsetHeight;
 
-function shape(tag, attributes) {
-  const made = document.createElementNS('http://www.w3.org/2000/svg', tag);
-  for (const [name, value] of Object.entries(attributes)) made.setAttribute(name, value);
-  return made;
+function tierSummary({ tiles, ofAdapters }) {
+  const used = tiles.reduce((sum, tile) => sum + tile.ports.filter(isUsed).length, 0);
+  return ofAdapters ? `${plural(used, 'port')}, by switch` : `${plural(tiles.length, 'switch', 'switches')}, ${plural(used, 'port')}`;
 }
 
-function tierHeading({ name, tiles, ofAdapters }) {
-  const used = tiles.reduce((sum, tile) => sum + tile.ports.filter(isUsed).length, 0);
-  const about = ofAdapters ? `${plural(used, 'port')}, by switch`
-    : `${plural(tiles.length, 'switch', 'switches')}, ${plural(used, 'port')}`;
-  return element('h2', '', name, ' ', element('small', '', about));
-}
+const tierHeading = tier => element('h2', '', tier.name, ' ', element('small', '', tierSummary(tier)));
 
 function shorten(pen, text, width) {
   if (pen.measureText(text).width <= width) return text;

@@ -1,0 +1,43 @@
+package web
+
+import (
+	"bytes"
+	"compress/gzip"
+	"encoding/json"
+	"net/http"
+	"strconv"
+	"strings"
+)
+
+// body is an answer that is compressed once, however many viewers get it.
+type body struct {
+	contentType       string
+	plain, compressed []byte
+}
+
+func newBody(contentType string, plain []byte) *body {
+	var compressed bytes.Buffer
+	writer := gzip.NewWriter(&compressed)
+	_, _ = writer.Write(plain) // A buffer takes all.
+	_ = writer.Close()
+	return &body{contentType, plain, compressed.Bytes()}
+}
+
+func jsonBody(value any) (*body, error) {
+	text, err := json.Marshal(value)
+	if err != nil {
+		return nil, err
+	}
+	return newBody("application/json", text), nil
+}
+
+func (b *body) send(w http.ResponseWriter, r *http.Request) {
+	content := b.plain
+	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+		content = b.compressed
+		w.Header().Set("Content-Encoding", "gzip")
+	}
+	w.Header().Set("Content-Type", b.contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+	_, _ = w.Write(content) // The viewer may have left.
+}
