@@ -43,6 +43,8 @@ type Finding struct {
 
 	// Behind holds up to [MaxBehind] of the nodes that the fault has cut off or, with congestion, holds up.
 	Behind []End `json:"behind,omitempty"`
+	// HeldUp holds those that a congestion has had behind it at any time, the latest first.
+	HeldUp []HeldUp `json:"held_up,omitempty"`
 	// Fabric is the collector's own port, as DEV:PORT.
 	Fabric string `json:"fabric,omitempty"`
 	// Changes holds the opening and up to [MaxChanges] later changes of severity or muting.
@@ -122,7 +124,7 @@ func (f *Finding) During(since, until time.Time) bool {
 }
 
 // AsDuring returns a copy that is as bad as the finding ever was in a period. It
-// is muted only if it was so throughout.
+// is muted only if it was so throughout. Behind a congestion are the hosts that it held up then.
 func (f *Finding) AsDuring(since, until time.Time) *Finding {
 	during, found := *f, false
 	for i, change := range f.Changes {
@@ -132,6 +134,9 @@ func (f *Finding) AsDuring(since, until time.Time) *Finding {
 		if !found || during.Muted && !change.Muted || during.Muted == change.Muted && change.Severity > during.Severity {
 			during.Severity, during.Muted, found = change.Severity, change.Muted, true
 		}
+	}
+	if len(f.HeldUp) > 0 {
+		during.Behind = f.heldUpDuring(since, until)
 	}
 	return &during
 }

@@ -7,6 +7,7 @@ package job
 import (
 	"cmp"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -50,6 +51,11 @@ func (j *Job) IsCalled(word string) bool {
 	return word == j.ID || word == strconv.FormatUint(uint64(j.Number), 10)
 }
 
+// Matches reports whether the job is called by a word, or is part of the array or the heterogeneous job that is.
+func (j *Job) Matches(word string) bool {
+	return j.IsCalled(word) || strings.HasPrefix(j.ID, word+"_") || strings.HasPrefix(j.ID, word+"+")
+}
+
 // During reports whether the job ran at any time from since to until.
 func (j *Job) During(since, until time.Time) bool {
 	return !j.Start.After(until) && (j.Running() || j.End.Add(Resolution).After(since))
@@ -82,13 +88,24 @@ type Totals struct {
 	// Stalled is the time that the ports waited to send, out of the time for which that is Judged.
 	Stalled float64 `json:"stalled_port_seconds"`
 	Judged  float64 `json:"judged_port_seconds"`
+	// Overrun is further time, in which they waited more than their counters could hold.
+	Overrun float64 `json:"overrun_port_seconds,omitempty"`
 }
 
 // Add adds the totals of other ports.
 func (t *Totals) Add(other Totals) {
 	t.InBytes, t.OutBytes = t.InBytes+other.InBytes, t.OutBytes+other.OutBytes
 	t.Counted, t.Due = t.Counted+other.Counted, t.Due+other.Due
-	t.Stalled, t.Judged = t.Stalled+other.Stalled, t.Judged+other.Judged
+	t.Stalled, t.Judged, t.Overrun = t.Stalled+other.Stalled, t.Judged+other.Judged, t.Overrun+other.Overrun
+}
+
+// Stall returns the share of their time for which the ports waited to send, from 0 to 1.
+// There is none if the waiting that was not measured could add more than a hundredth.
+func (t *Totals) Stall() (share float64, known bool) {
+	if t.Judged == 0 || t.Overrun > 0.01*t.Judged {
+		return 0, false
+	}
+	return t.Stalled / t.Judged, true
 }
 
 // Coverage returns the share of the ports' time that the bytes cover, from 0 to 1.

@@ -113,8 +113,9 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	}
 
 	wasFull := t.saturated()
-	if t.add(r, from, port.foreignCounters(r))&^ours != 0 {
-		t.cleared = true
+	cleared := t.add(r, from, port.foreignCounters(r)) &^ ours
+	if cleared != 0 {
+		t.cleared, t.dataCleared = true, t.dataCleared || cleared&mad.DataCounters != 0
 		if port.is(watched | discovered) {
 			p.work.ClearsSeen++
 		}

@@ -25,7 +25,7 @@ type totals struct {
 	inBytes              bool           // the data counters are not in mad.DataUnit
 	fromFiles            bool           // the last values came from sysfs
 	hasDowned            bool           // LinkDowned has been read, which a fetch from sysfs need not do
-	cleared              bool           // by somebody else, since the last sweep
+	cleared, dataCleared bool           // by somebody else, since the last sweep
 }
 
 // carries holds what each total has beyond the hardware's present value.

@@ -142,7 +142,8 @@ type Status struct {
 	// Groups holds the optional counters that were read for this sweep or fetch.
 	Groups GroupSet
 	// Cleared says that somebody else has cleared a counter since the sweep before.
-	Cleared bool
+	// DataCleared says that it was one of the two that count bytes.
+	Cleared, DataCleared bool
 	// Tick is the unit of XmitWait.
 	Tick mad.Tick
 }

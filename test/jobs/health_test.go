@@ -1,6 +1,7 @@
 package jobs
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -147,6 +148,80 @@ func TestAJobLearnsWhichOtherFedItsCongestion(t *testing.T) {
 		require.Len(s, s.watchers[0].Board().Open, 1)
 		assert.Empty(s, s.health(later).Findings, "the congestion had eased, though its finding is still open")
 		assert.Zero(s, s.entry(later).Findings)
+	})
+}
+
+func TestACongestionThatOutlastsJobsKnowsWhichItHeldUp(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect("hold = 5m")
+		server := s.fabric.Port("node05")
+		server.SetIntake(0.1)
+		spend := func(jobs ...*planted) {
+			time.Sleep(2 * time.Minute)
+			for _, p := range jobs {
+				p.end()
+			}
+			time.Sleep(15 * time.Second)
+		}
+		write := func(host string) *planted { return s.startWith(host, sim.Incast(server, s.fabric.Port(host))) }
+		first, idleBefore := write("node02"), s.startWith("node09", nil)
+		spend(first, idleBefore)
+		second, idleBetween := write("node09"), s.startWith("node02", nil)
+		spend(second, idleBetween)
+		third := write("node02")
+		spend(third)
+		for _, open := range []int{1, 0} {
+			require.Len(s, s.watchers[0].Board().Open, open)
+			for _, p := range []*planted{first, second, third} {
+				others, itself := feedersOf(s, p)
+				assert.Empty(s, others)
+				assert.True(s, itself)
+			}
+			assert.Empty(s, s.health(idleBefore).Findings)
+			assert.Empty(s, s.health(idleBetween).Findings)
+			time.Sleep(6 * time.Minute)
+		}
+	})
+}
+
+func TestAnIDMayStandForSeveralJobs(t *testing.T) {
+	ask := func(s *site, question jobs.HealthQuestion) *health.Answer {
+		answer, err := s.tracker.Health(s.Context(), s.watchers[0], question)
+		require.NoError(s, err)
+		return answer
+	}
+	run(t, func(s *site) {
+		s.collect()
+		leader, component := s.start("node02", 0), s.start("node05", 0)
+		task, lastTask := s.start("node09", 0), s.start("node10", 0)
+		s.locked(func() { leader.ID, component.ID, task.ID, lastTask.ID = "4242+0", "4242+1", "4245_1", "4245_2" })
+		s.fabric.Port("leaf1:7").SetRate(mad.SymbolErrors, 50)
+		time.Sleep(time.Minute)
+		assert.Equal(s, []finding.Kind{finding.LinkErrors}, kindsOf(ask(s, jobs.HealthQuestion{Job: "4242"})), "a link between its components")
+		assert.Empty(s, s.health(leader).Findings)
+		answer := ask(s, jobs.HealthQuestion{Job: "4245"})
+		assert.Equal(s, "node10", answer.Job.Nodes)
+		assert.Equal(s, []string{"This is one task of an array. Ask for the others by their own IDs, such as 4245_1."}, answer.Notes)
+		assert.Empty(s, s.health(lastTask).Notes)
+	})
+	run(t, func(s *site) {
+		s.collect()
+		killed := s.start("node[02-03]", 0)
+		time.Sleep(time.Minute)
+		s.fabric.Port("node03").Pull()
+		time.Sleep(15 * time.Second)
+		killed.forget()
+		again := s.start("node[05-06]", 0)
+		s.locked(func() { again.ID, again.Number = killed.ID, killed.Number })
+		time.Sleep(settle)
+		answer := s.health(again)
+		assert.Empty(s, answer.Findings)
+		require.Len(s, answer.Notes, 1)
+		words := strings.Fields(strings.TrimSuffix(answer.Notes[0], "."))
+		until, err := time.Parse(time.RFC3339, words[len(words)-1])
+		require.NoError(s, err)
+		answer = ask(s, jobs.HealthQuestion{Job: again.ID, Question: health.Question{Since: time.Unix(0, 0), Until: until}})
+		assert.Equal(s, []finding.Kind{finding.LinkDown}, kindsOf(answer), "the period that the note gives")
 	})
 }
 

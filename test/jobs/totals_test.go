@@ -18,6 +18,7 @@ import (
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/readtest"
 	"pmdaib/internal/testutil/testenv"
+	"pmdaib/mad"
 )
 
 func TestTotalsHoldWhereverAJobFallsAmongTheSweeps(t *testing.T) {
@@ -301,6 +302,52 @@ func TestNarrowCountersGiveNoTotalThatIsWrong(t *testing.T) {
 	})
 }
 
+func TestTotalsSayWhatAnotherToolsClearsTookFromThem(t *testing.T) {
+	run(t, func(s *site) {
+		s.collect()
+		p, errorsOnly := s.start("node[02-03]", 0.5), s.start("node[05-06]", 0.5)
+		for range 6 {
+			errorsOnly.ports[0].Add(mad.SymbolErrors, 1)
+			time.Sleep(23 * time.Second)
+			for _, port := range p.ports {
+				port.Clear(mad.AllCounters)
+			}
+			errorsOnly.ports[0].Clear(mad.SetOf(mad.SymbolErrors))
+			time.Sleep(10 * time.Second)
+		}
+		p.end()
+		errorsOnly.end()
+		time.Sleep(settle)
+		s.expectTruth(errorsOnly)
+		record := s.record(p)
+		require.Less(s, float64(record.InBytes), 0.95*float64(p.in))
+		assert.InDelta(s, 0.7, record.Coverage(), 0.05)
+		assert.Greater(s, float64(record.InBytes), record.Coverage()*float64(p.in), "what was counted after each clear is kept")
+	})
+}
+
+func TestAJobWhoseXmitWaitFillsHasNoStallShare(t *testing.T) {
+	run(t, func(s *site) {
+		s.fabric.SetModel(sim.ModelWideTraffic)
+		s.collect()
+		bursty, steady := s.start("node[02-03]", 0.1), s.start("node[05-06]", 0.1)
+		steady.ports[0].SetStall(0.04)
+		for range 6 { // Each is over before a sweep.
+			time.Sleep(16500 * time.Millisecond)
+			bursty.ports[0].SetStall(1)
+			time.Sleep(3500 * time.Millisecond)
+			bursty.ports[0].SetStall(0)
+		}
+		time.Sleep(8 * time.Second)
+		assert.Zero(s, s.entry(bursty).Judged)
+		assert.NotZero(s, s.entry(steady).Judged)
+		_, known := s.record(bursty).Stall()
+		assert.False(s, known)
+		share, _ := s.record(steady).Stall()
+		assert.InDelta(s, 0.02, share, 0.001)
+	})
+}
+
 func TestQuestionsChooseJobs(t *testing.T) {
 	run(t, func(s *site) {
 		s.collect("history = 1h")
@@ -323,6 +370,8 @@ func TestQuestionsChooseJobs(t *testing.T) {
 			{jobs.Question{Most: 2}, []string{running.ID, task.ID}},
 			{jobs.Question{IDs: []string{"4200_7", old.ID}}, []string{task.ID, old.ID}},
 			{jobs.Question{IDs: []string{fmt.Sprint(task.Number)}}, []string{task.ID}},
+			{jobs.Question{IDs: []string{"4200"}}, []string{task.ID}},
+			{jobs.Question{IDs: []string{"420"}}, nil},
 			{jobs.Question{User: "bo"}, []string{task.ID}},
 			{jobs.Question{Nodes: "NODE[01-02],node05"}, []string{running.ID, old.ID}},
 			{jobs.Question{Since: between}, []string{running.ID, task.ID}},

@@ -73,13 +73,15 @@ func TestTraceAgreesWithIbtracert(t *testing.T) {
 	for _, c := range []struct {
 		engine string
 		lmc    int
-	}{{"minhop", 0}, {"updn", 0}, {"ftree", 0}, {"minhop", 2}, {"updn", 2}} {
+		// used is the engine that OpenSM then routes with. Its ftree supports no LMC.
+		used string
+	}{{"minhop", 0, "minhop"}, {"updn", 0, "updn"}, {"ftree", 0, "ftree"}, {"minhop", 2, "minhop"}, {"updn", 2, "updn"}, {"ftree", 2, "minhop"}} {
 		t.Run(fmt.Sprint(c.engine, " with LMC ", c.lmc), func(t *testing.T) {
 			withoutCollector(t)
 			file, roots := writeFatTree(t)
 			on := ibtest.StartIbsim(t, file)
 			sm := on.OpenSM("--routing_engine", c.engine, "--root_guid_file", roots, "--lmc", fmt.Sprint(c.lmc))
-			require.Contains(t, sm.Log(), c.engine+" tables configured on all switches")
+			require.Contains(t, sm.Log(), c.used+" tables configured on all switches")
 			topology, err := fabric.Discover(t.Context(), on.Client(), fabric.Options{})
 			require.NoError(t, err)
 			var hosts, switches []*fabric.Port

@@ -71,7 +71,7 @@ func (c *congestion) sight(t *tracer, roots []*root, last *congestion) {
 	sight := func(r *root, run streak) {
 		l.sight(finding.Congestion, r.id, 0, func() finding.Finding { return t.describe(r) })
 		if sighted := l.sighted[r.id]; sighted != nil {
-			sighted.Since = run.since
+			sighted.Since, sighted.HeldUp = run.since, t.heldUp(sighted, run)
 		}
 	}
 	bySwitch, reported := map[mad.GUID][]*root{}, map[mad.GUID]bool{}
@@ -100,4 +100,15 @@ func (c *congestion) sight(t *tracer, roots []*root, last *congestion) {
 			sight(merge(moving[0].at, moving), run)
 		}
 	}
+}
+
+// heldUp adds the hosts behind a sighting to those of the open finding. In a storm
+// of roots each keeps few, but none fewer than it had.
+func (t *tracer) heldUp(sighted *finding.Finding, run streak) []finding.HeldUp {
+	now, earlier := finding.Spell{Since: run.since, Until: t.Now}, []finding.HeldUp(nil)
+	if open := t.tracker.open[sighted.ID]; open != nil {
+		now.Since, earlier = t.Now, open.HeldUp
+	}
+	most := min(max(len(earlier), 2*t.mostVictims()), finding.MaxBehind)
+	return finding.NoteHeldUp(earlier, sighted.Behind, now, lastingSweeps*t.Config.Sweep, most)
 }

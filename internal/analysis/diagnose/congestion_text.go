@@ -49,8 +49,10 @@ func mostStalledFirst(a, b *sender) int {
 	return fabric.ComparePlaces(a.Place(), b.Place())
 }
 
+func (t *tracer) mostVictims() int { return max(fewVictims, victimsSought/len(t.roots)) }
+
 func (t *tracer) describe(r *root) finding.Finding {
-	most := max(fewVictims, victimsSought/len(t.roots))
+	most := t.mostVictims()
 	victims, complete := r.victims(most)
 	slices.SortFunc(victims, mostStalledFirst)
 	f := finding.Finding{Severity: finding.Warning, Seen: t.Now}

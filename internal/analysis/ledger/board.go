@@ -21,7 +21,7 @@ type Entry struct {
 	// Hosts holds the names of the nodes that the job has now.
 	Hosts []string
 	// Ports counts their ports that are up. Measured counts those that the rates
-	// cover, and Judged those that the stall shares do.
+	// cover, and Judged those that the stall shares do. That is none if one waited too much to be measured.
 	Ports, Measured, Judged int
 	// The rates are in bytes a second, and the shares from 0 to 1.
 	InRate, OutRate, Stall, WorstStall float64
@@ -32,6 +32,7 @@ type Entry struct {
 	FindingsKnown bool
 
 	present string // Hosts, as a hostlist
+	overrun bool
 }
 
 // Board returns the jobs as they stand.
@@ -46,6 +47,9 @@ func (l *Ledger) Board(now time.Time) *Board {
 			}
 		}
 		e.Stall /= float64(max(1, e.Judged))
+		if e.overrun {
+			e.Judged = 0
+		}
 		board.Jobs = append(board.Jobs, e)
 	}
 	l.countFindings(board.Jobs)
@@ -64,6 +68,7 @@ func (e *Entry) add(m *meter, earliest instant) {
 	}
 	e.Measured++
 	e.InRate, e.OutRate = e.InRate+m.newest[in], e.OutRate+m.newest[out]
+	e.overrun = e.overrun || m.newest[overrun] > 0
 	if m.newest[judged] > 0 {
 		e.Judged++
 		e.Stall, e.WorstStall = e.Stall+m.newest[stalled], max(e.WorstStall, m.newest[stalled])

@@ -12,14 +12,17 @@ import (
 // mostHeld bounds the readings of one port that wait for a list of jobs.
 const mostHeld = 16
 
-// usage is what a port has done, or does in a second. Stalled and judged are in seconds.
-type usage [4]float64
+// usage is what a port has done, or does in a second. All but in and out are in seconds.
+type usage [6]float64
 
 const (
 	in = iota
 	out
 	stalled
 	judged
+	// overrun is the time in which XmitWait filled, and cleared that in which somebody else's clear took some of the traffic.
+	overrun
+	cleared
 )
 
 func (u usage) times(factor float64) usage {
@@ -31,16 +34,19 @@ func (u usage) times(factor float64) usage {
 
 // reading is a port's totals at one time.
 type reading struct {
-	at              instant
-	in, out         uint64
-	stalled, judged float64
+	at                                instant
+	in, out                           uint64
+	stalled, judged, overrun, cleared float64
 	// series changes whenever the rise since the reading before is not known.
 	series uint32
 }
 
 // since returns what the port did after an earlier reading.
 func (r reading) since(earlier reading) (_ usage, known bool) {
-	return usage{float64(r.in - earlier.in), float64(r.out - earlier.out), r.stalled - earlier.stalled, r.judged - earlier.judged}, r.series == earlier.series
+	return usage{
+		in: float64(r.in - earlier.in), out: float64(r.out - earlier.out), stalled: r.stalled - earlier.stalled,
+		judged: r.judged - earlier.judged, overrun: r.overrun - earlier.overrun, cleared: r.cleared - earlier.cleared,
+	}, r.series == earlier.series
 }
 
 // meter follows one port of a host.
@@ -106,13 +112,18 @@ func (m *meter) read(from source, before, sweep *snapshot.Sweep) {
 		m.series++
 	}
 	seconds := last.at.secondsTo(next.at)
-	next.series, next.stalled, next.judged = m.series, last.stalled, last.judged
+	next.series, next.stalled, next.judged, next.overrun, next.cleared = m.series, last.stalled, last.judged, last.overrun, last.cleared
 	if before != nil && !from.atSwitch {
-		if activity := analysis.ActivityOf(before, sweep, from.slot); activity.HasStall {
+		switch activity := analysis.ActivityOf(before, sweep, from.slot); {
+		case activity.HasStall:
 			next.stalled, next.judged = last.stalled+activity.Stall*seconds, last.judged+seconds
+		case activity.Overrun:
+			next.overrun += seconds
 		}
 	}
-	if used, known := next.since(last); known {
+	if counters.DataCleared {
+		next.cleared += seconds
+	} else if used, known := next.since(last); known {
 		m.newest, m.newestFrom = used.times(1/seconds), last.at
 	}
 	m.hold(next)

@@ -98,7 +98,8 @@ func (h *host) credit(from, until instant, used usage) (occupied bool) {
 			occupied = true
 			s.Add(job.Totals{
 				InBytes: uint64(math.Round(used[in])), OutBytes: uint64(math.Round(used[out])),
-				Counted: from.secondsTo(until), Stalled: used[stalled], Judged: used[judged],
+				Counted: max(0, from.secondsTo(until)-used[cleared]),
+				Stalled: used[stalled], Judged: used[judged], Overrun: min(used[overrun], from.secondsTo(until)),
 			})
 		}
 	}

@@ -42,7 +42,7 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*Li
 	}
 	list := combine(answers)
 	for _, id := range question.IDs {
-		if !slices.ContainsFunc(list.Jobs, func(r *job.Record) bool { return r.IsCalled(id) }) {
+		if !slices.ContainsFunc(list.Jobs, func(r *job.Record) bool { return r.Matches(id) }) {
 			list.Notes = append(list.Notes, fmt.Sprintf("No job %.32q is known to have run.", id))
 		}
 	}

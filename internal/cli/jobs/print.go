@@ -34,7 +34,10 @@ func state(r *job.Record) string {
 	return "ended"
 }
 
-func stall(r *job.Record) rows.Value { return rows.Percent(100 * r.Stalled / r.Judged) }
+func stall(r *job.Record) rows.Value {
+	share, known := r.Stall()
+	return rows.Percent(100 * share).When(known)
+}
 
 // coverage is rounded down, so that 100 means all.
 func coverage(r *job.Record) rows.Value { return rows.Percent(math.Floor(1000*r.Coverage()+1e-6) / 10) }
@@ -114,7 +117,7 @@ var remarks = []struct {
 		func(r *job.Record) string {
 			return when(r.Due > 0 && r.Coverage() < wholeEnough, "counted "+coverage(r).String())
 		},
-		"counted: the totals cover only this part of the time of the job's ports. The collector was not running, or had no reading.",
+		"counted: the totals cover only this part of the time of the job's ports. The collector was not running or had no reading, or another tool cleared the counters.",
 	}, {
 		func(r *job.Record) string { return when(r.Vanished, "end estimated") },
 		"end estimated: Slurm requeued or forgot the job, and gave no end.",

@@ -73,10 +73,11 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 		until = now
 	}
 	shortlist, open := question.shortlist(), map[occurrence]*finding.Finding{}
+	concerns := func(f *finding.Finding) bool { return wanted(f) && !question.eased(f) }
 	for _, f := range board.Open {
-		if f.During(since, until) && wanted(f) && !question.eased(f) {
+		if during := f.AsDuring(since, until); f.During(since, until) && concerns(during) {
 			open[occurrenceOf(f)] = f
-			shortlist.Add(f.AsDuring(since, until))
+			shortlist.Add(during)
 		}
 	}
 	// Only outlines are read at first, since few of them will be shown. One that has ended since the look is among the open.
@@ -94,7 +95,7 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer.Findings = slices.DeleteFunc(answer.Findings, question.eased) // An outline does not tell.
+	answer.Findings = slices.DeleteFunc(answer.Findings, func(f *finding.Finding) bool { return !concerns(f) }) // An outline does not tell when.
 	answer.Verdict, answer.Notes = judgePeriod(answer.Findings, since, until), nil
 	if wholeFrom.After(since) {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("The history is whole only from %s.", wholeFrom.Format(time.RFC3339)))

@@ -52,7 +52,7 @@ func (q Question) test() (func(*job.Job) bool, error) {
 	}
 	return func(j *job.Job) bool {
 		return j.During(q.Since, q.Until) && (q.User == "" || q.User == j.User) &&
-			(len(q.IDs) == 0 || slices.ContainsFunc(q.IDs, j.IsCalled)) && (q.Nodes == "" || len(hostsAmong(j, hosts)) > 0)
+			(len(q.IDs) == 0 || slices.ContainsFunc(q.IDs, j.Matches)) && (q.Nodes == "" || len(hostsAmong(j, hosts)) > 0)
 	}, err
 }
 

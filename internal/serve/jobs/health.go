@@ -21,6 +21,8 @@ const (
 	mostFeeders, mostSuspects = 10, 10_000
 	// mostExplained is how many congestions have their feeders looked for.
 	mostExplained = 20
+	// Up to mostRelatives other runs, tasks and components of a job are looked for, back to relativesWithin before its start.
+	mostRelatives, relativesWithin = 256, 24 * time.Hour
 )
 
 // HealthQuestion is what `pmdaib health --job` asks. Its period narrows the job's.
@@ -35,6 +37,10 @@ func (t *Tracker) Health(ctx context.Context, w *health.Watcher, asked HealthQue
 	if err != nil {
 		return nil, err
 	}
+	record, notes, err := t.withRelatives(record, asked)
+	if err != nil {
+		return nil, err
+	}
 	question := health.Question{Nodes: hostlist.Split(record.Nodes), Since: latest(asked.Since, record.Start), Until: asked.Until, Most: asked.Most, Felt: true}
 	if !record.Running() {
 		// The fault that killed a job shows in the sweep after its end.
@@ -44,7 +50,7 @@ func (t *Tracker) Health(ctx context.Context, w *health.Watcher, asked HealthQue
 	if err != nil {
 		return nil, err
 	}
-	answer.Job = &record.Job
+	answer.Job, answer.Notes = &record.Job, append(answer.Notes, notes...)
 	if record.Vanished {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("Slurm gave no end for the job. It was last seen to run at %s.", record.Seen.Format(time.RFC3339)))
 	}
@@ -68,6 +74,35 @@ func (t *Tracker) Health(ctx context.Context, w *health.Watcher, asked HealthQue
 	return answer, nil
 }
 
+// withRelatives gives the leader of a heterogeneous job the nodes of all its components,
+// which run as one. Its notes name the other runs and tasks that the answer leaves out.
+func (t *Tracker) withRelatives(record *job.Record, asked HealthQuestion) (_ *job.Record, notes []string, _ error) {
+	since := latest(asked.Since, record.Start.Add(-relativesWithin))
+	relatives, err := t.find(since, mostRelatives, func(j *job.Job) bool { return j.Matches(asked.Job) && j.Run() != record.Run() })
+	whole, hosts := *record, hostsOf(&record.Job)
+	var earlier, task *job.Record
+	for _, other := range relatives {
+		switch {
+		case other.Number == record.Number && other.Start.Before(record.Start):
+			earlier = cmp.Or(earlier, other)
+		case other.Number == record.Number:
+		case strings.Contains(other.ID, "_"):
+			task = cmp.Or(task, other)
+		case other.During(record.Start, cmp.Or(record.End, time.Now())):
+			hosts = append(hosts, hostsOf(&other.Job)...)
+			whole.ID, whole.Nodes = asked.Job, hostlist.Fold(hosts)
+		}
+	}
+	if earlier != nil {
+		notes = append(notes, fmt.Sprintf("The job has run before, on %.200s. For that run, give --until %s.",
+			earlier.Nodes, record.Start.Add(-job.Resolution).Format(time.RFC3339)))
+	}
+	if task != nil {
+		notes = append(notes, fmt.Sprintf("This is one task of an array. Ask for the others by their own IDs, such as %s.", task.ID))
+	}
+	return &whole, notes, err
+}
+
 func latest(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 // earliest takes the zero time for no bound.
@@ -80,10 +115,11 @@ func earliest(a, b time.Time) time.Time {
 
 // findOne waits for a newer list only if it must, since the job may have begun a moment ago.
 func (t *Tracker) findOne(ctx context.Context, question Question) (*job.Record, error) {
-	wanted, err := question.test()
+	matches, err := question.test()
 	if err != nil {
 		return nil, err
 	}
+	wanted := func(j *job.Job) bool { return j.IsCalled(question.IDs[0]) && matches(j) }
 	last := t.published.Load()
 	found, err := t.find(question.Since, 1, wanted)
 	if len(found) == 0 && last.trouble == nil {
