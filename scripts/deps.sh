@@ -9,7 +9,7 @@ demo_packages='pcp python3-pcp'
 test_packages="$demo_packages pcp-gui
 	ibsim-utils libumad2sim0 opensm infiniband-diags opa-fastfabric opa-basic-tools
 	qemu-system-x86 busybox-static cpio iproute2 iputils-ping
-	redis-server prometheus chromium firefox-esr mstflint slurmctld slurmd slurm-client munge
+	curl redis-server prometheus chromium firefox-esr mstflint slurmctld slurmd slurm-client munge
 	rpm man-db git gcc libc6-dev make"
 golangci_lint=github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.15.0
 nfpm=github.com/goreleaser/nfpm/v2/cmd/nfpm@v2.48.0

@@ -64,12 +64,13 @@ func newMachine(t *testing.T) *machine {
 	m.socket = ibtest.Serve(t, m.fabric)
 	m.pmcd = pcptest.New(t)
 	m.pmcd.Configure()
-	m.env = append(m.pmcd.LinkCompanions(), "TZ=UTC", "PMDAIB="+ibtest.Binary(t), "SIM="+m.socket.Name, "PCP_PMCDCONF_PATH="+m.pmcd.Path("pmcd.conf"))
+	m.env = append(m.pmcd.LinkCompanions(), "TZ=UTC", "LC_ALL=C", "no_proxy=*", "PMDAIB="+ibtest.Binary(t), "SIM="+m.socket.Name, "PCP_PMCDCONF_PATH="+m.pmcd.Path("pmcd.conf"))
 
 	var there, back []string
 	for public, private := range map[string]string{
 		"/var/lib/pcp": m.pmcd.Path("var"), "/var/log/pcp": m.pmcd.Path("log"), "/etc/pcp/pmcd/pmcd.conf": m.pmcd.Path("pmcd.conf"),
-		"mlx5_0": attach.SimulatedDevice,
+		"/etc/pcp/grafana": m.pmcd.Path("etc/grafana"),
+		"mlx5_0": attach.SimulatedDevice, ":9315": ":" + pcptest.FreePort(t),
 	} {
 		there, back = append(there, public, private), append(back, private, public)
 	}

@@ -62,8 +62,8 @@ func (s step) continuesAt(line int) bool {
 	return line == next
 }
 
-// live matches what differs from run to run: dates, times, durations, shares, amounts and rates.
-var live = regexp.MustCompile(`\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b(\d+(\.\d+)?(h|ms|m|s))+\b|[\d.]+%|[\d.]+ [kMGT]?B\b|\b\d{4,}\.\d\b|\b\d{7,}\b`)
+// live matches what differs from run to run: dates, times, durations, shares, amounts, rates and measured ratios.
+var live = regexp.MustCompile(`\d{4}-\d\d-\d\d|\d\d:\d\d:\d\d|\b(\d+(\.\d+)?(h|ms|m|s))+\b|[\d.]+%|[\d.]+ [kMGT]?B\b|\b\d{4,}\.\d\b|\b\d{7,}\b|\b\d\.\de-\d+`)
 
 func steady(lines []string) []string {
 	var masked []string
