@@ -87,6 +87,8 @@ func (c *Collector) startVisits(nodes []*node, urgent bool) *round {
 	r := &round{core: c.core, jobs: make([]job, len(nodes)), sweepWants: snapshot.PerfData, urgent: urgent}
 	if c.config.FabricLanes {
 		r.sweepWants |= snapshot.Lanes
+	} else if c.options.Blocks {
+		r.sweepWants |= snapshot.Lanes | snapshot.OnlyBlocks
 	}
 	for update, d := range c.sweeper.demands {
 		if d.lasts(c.config.Sweep) {

@@ -230,6 +230,17 @@ func TestDirectNeedsNoCollector(t *testing.T) {
 	assert.Equal(t, 3, result.Status, result.Stdout)
 }
 
+func TestDirectSeesWhatFECHides(t *testing.T) {
+	f, socket := small(t)
+	for _, p := range f.LinkedPorts() {
+		p.SetFEC(sim.RSFEC)
+		p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSCorrectableBlocks, 1<<40)
+	}
+	require.Zero(t, socket.Pmdaib("health", "--direct").Status, "corrected blocks fill their counter on any link")
+	f.Port("leaf1:2").AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 500)
+	assert.Equal(t, []string{"link_errors leaf1:2 node02:1"}, parseReport(t, socket.Pmdaib("health", "--direct", "--json")).summary())
+}
+
 // ibsim cannot narrow a running link, count a flap or hang a node.
 func TestFindingsOnRealIbsimWithOpenSM(t *testing.T) {
 	testenv.Slow(t)
