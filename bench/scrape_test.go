@@ -63,7 +63,7 @@ func BenchmarkScrape(b *testing.B) {
 	web := "127.0.0.1:" + pcptest.FreePort(b)
 	pmcd := startOurs(b, ibtest.Serve(b, simulated), fabricLine+"web = "+web+"\n")
 	const port = "infiniband.fabric.port."
-	awaitValues(b, pmcd, 2*seleneLinkedPorts, port+"out.bytes", port+"out.stall")
+	awaitValues(b, pmcd, seleneLinkedPorts, port+"out.bytes")
 	before := peakMegabytes(pmcd)
 
 	proxy := "http://" + pmcd.StartProxy() + "/metrics?names=" + port

@@ -28,7 +28,7 @@ func (s *site) proxiedSeries() []string {
 	return slices.DeleteFunc(names, regexp.MustCompile(`_(total|seconds|differences|config_problems)$`).MatchString)
 }
 
-func get(t *testing.T, url string) string {
+func get(t testing.TB, url string) string {
 	t.Helper()
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url, nil)
 	require.NoError(t, err)

@@ -1,11 +1,8 @@
 package site
 
 import (
-	"fmt"
 	"io"
 	"net/http"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strconv"
 	"strings"
@@ -16,7 +13,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/job"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/slurmtest"
 	"pmdaib/mad"
 )
 
@@ -30,19 +29,11 @@ const (
 
 // slurmWith returns the environment in which squeue lists job 4242, with markup for a name.
 func slurmWith(t *testing.T, nodes string) string {
-	dir := t.TempDir()
-	script := fmt.Sprintf(`#!/bin/sh
-for format; do :; done
-separator=${format%%%%\%%*}
-for field in 4242 4242 RUNNING %d NONE '%s' ada batch '%s' ''; do printf '%%s%%s' "$separator" "$field"; done
-echo
-`, time.Now().Unix(), nodes, markup)
-	require.NoError(t, os.WriteFile(filepath.Join(dir, "squeue"), []byte(script), 0o755))
-	return "PATH=" + dir + ":/usr/bin:/bin"
+	return slurmtest.NewSqueue(t, job.Job{Number: 4242, ID: "4242", Start: time.Now(), Nodes: nodes, User: "ada", Partition: "batch", Name: markup}).Env()
 }
 
 func (s *site) scrape(parameters string) string {
-	return get(s.t.(*testing.T), "http://"+s.web+"/metrics"+parameters)
+	return get(s.t, "http://"+s.web+"/metrics"+parameters)
 }
 
 func TestPromtoolHasNoRemarkOnTheAgentsOwnPages(t *testing.T) {
@@ -187,4 +178,30 @@ func TestAnyTwoScrapesGiveTheTrueRate(t *testing.T) {
 			return right == 3
 		})
 	}
+}
+
+func TestNoTwoCablesShareALinkEvenIfAllNodesShareAName(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	for _, node := range f.Nodes() {
+		node.Rename("twin")
+	}
+	ends := map[string]int{}
+	page := startCollector(t, f, "").scrape("")
+	for _, match := range regexp.MustCompile(`\ninfiniband_fabric_port_info\{.*link="(.*)"`).FindAllStringSubmatch(page, -1) {
+		ends[match[1]]++
+	}
+	assert.Len(t, ends, len(f.LinkedPorts())/2)
+	for link, count := range ends {
+		assert.Equal(t, 2, count, link)
+	}
+}
+
+func TestAHostWithoutAFabricLineServesItsOwnPorts(t *testing.T) {
+	t.Parallel()
+	s := startSite(t, healthyFabric(), "")
+	s.AwaitLog("serving the web")
+	page := s.scrape(everything)
+	assert.Contains(t, page, "\ninfiniband_port_up{name=\""+localPort+`",device="ibsim0",port="1"} 1`)
+	assert.NotContains(t, page, "infiniband_fabric_")
 }
