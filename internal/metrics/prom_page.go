@@ -58,11 +58,11 @@ func (p *Page) Write(ctx context.Context, out io.Writer, choice Choice, source S
 	w := newPageWriter(p.metrics.View(ctx, source), chosen, out)
 	w.tiersOf = p.tiersOf
 	for _, f := range families() {
-		if choice[f] == noSeries {
-			continue
-		} else if f.ofHost {
+		switch {
+		case choice[f] == noSeries:
+		case f.ofHost:
 			w.text = append(w.text, host[f]...)
-		} else {
+		default:
 			w.writeFamily(f, choice[f])
 		}
 		if err := ctx.Err(); err != nil {

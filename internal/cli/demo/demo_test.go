@@ -129,12 +129,14 @@ func TestKeptDemoAnswersItsOwnSuggestions(t *testing.T) {
 		assert.NoError(t, err, "%s%s", line, answer)
 		assert.NotEmpty(t, answer, line)
 	}
-	response, err := http.Get(regexp.MustCompile(`http://127.0.0.1:\d+/metrics`).FindString(output))
-	require.NoError(t, err, output)
-	defer response.Body.Close()
-	page, err := io.ReadAll(response.Body)
-	require.NoError(t, err)
-	assert.Regexp(t, `\ninfiniband_finding_severity\{.*kind="link_errors"`, string(page))
+	for path, want := range map[string]string{"/": "</html>", "/metrics": `\ninfiniband_finding_severity\{.*kind="link_errors"`} {
+		response, err := http.Get(strings.TrimSpace(regexp.MustCompile(`http://127.0.0.1:\d+` + path + `\n`).FindString(output)))
+		require.NoError(t, err, output)
+		page, err := io.ReadAll(response.Body)
+		response.Body.Close()
+		require.NoError(t, err)
+		assert.Regexp(t, want, string(page))
+	}
 
 	require.NoError(t, s.Process.Signal(os.Interrupt))
 	require.NoError(t, s.Wait())

@@ -82,9 +82,10 @@ func (s *Server) Serve(ctx context.Context, handler http.Handler, log *zap.Logge
 		BaseContext: func(net.Listener) context.Context { return ctx },
 		ConnState: func(conn net.Conn, state http.ConnState) {
 			crowd.note(conn, state)
-			if state == http.StateNew {
+			switch state {
+			case http.StateNew:
 				running.Add(1)
-			} else if state == http.StateClosed {
+			case http.StateClosed:
 				running.Done()
 			}
 		},
