@@ -1,8 +1,10 @@
 package config
 
 import (
+	"errors"
 	"fmt"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,7 +15,12 @@ import (
 // maxGlobs bounds one list of patterns, each of which is tried on every name.
 const maxGlobs = 1024
 
-var errTooManyPatterns = fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
+var (
+	errTooManyPatterns = fmt.Errorf("too many patterns: the limit is %d", maxGlobs)
+	// A whole list in quotes would pass for one pattern, and match nothing.
+	errQuotedList = errors.New("quotes make one item of a list; leave them out")
+	nextSelector  = regexp.MustCompile(`(?i)[\s,](type|name|guid):`)
+)
 
 // Selector picks fabric nodes by type, name or GUID. The zero value picks none.
 type Selector struct {
@@ -45,6 +52,9 @@ func (s *Selector) Add(terms ...string) error {
 			}
 			types = append(types, role)
 		case "name":
+			if nextSelector.MatchString(value) {
+				return fmt.Errorf("selector %.64q: %w", term, errQuotedList)
+			}
 			names = append(names, value)
 		case "guid":
 			guid, err := parseGUID(value)

@@ -164,6 +164,11 @@ func setMKeyFile(p *parser, values []string) error {
 
 func addGlobs(field func(*Config) *[]string) setter {
 	return func(p *parser, values []string) error {
+		for _, glob := range values {
+			if strings.ContainsAny(glob, " \t,") { // No device has such a name.
+				return fmt.Errorf("pattern %.64q: %w", glob, errQuotedList)
+			}
+		}
 		globs := field(p.config)
 		if err := checkGlobs(values, len(*globs)); err != nil {
 			return err

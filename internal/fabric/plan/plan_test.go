@@ -100,7 +100,8 @@ func TestAFaultyFileIsRefusedWithItsPlace(t *testing.T) {
 		"a string that cannot exist":                                                     editedWorkbook(t, `t="s"><v>1<`, `t="s"><v>-1<`),
 		"the count of strings is impossible":                                             editedWorkbook(t, `<worksheet `, `<worksheet count="-1" `),
 		`plan: row 7 of sheet "Hosts": gpu1 port 1 is in two cables`:                     editedWorkbook(t, "gpu3", "gpu1"),
-		"as StartDevice,StartPort,EndDevice,EndPort does":                                editedWorkbook(t, ">Name<", ">Colour<"),
+		"no row names a device and a port":                                               editedWorkbook(t, ">Name<", ">Colour<", "Port<", "Hue<"),
+		`of sheet "Hosts": this header lacks a column`:                                   editedWorkbook(t, ">HCA/Port<", ">Slot<"),
 	} {
 		_, err := plan.Read("plan", strings.NewReader(text))
 		assert.ErrorContains(t, err, want)

@@ -23,8 +23,8 @@ const (
 // header holds the columns of the first device, its port, the second device and its port.
 type header [4]int
 
-// parseHeader reports whether a row names all four columns.
-func parseHeader(row []string) (header, bool) {
+// parseHeader also returns whether a row names all four columns, or at least three.
+func parseHeader(row []string) (columns header, whole, nearly bool) {
 	titles := make([]string, len(row))
 	for i, cell := range row {
 		titles[i] = strings.Map(lowerLetter, cell)
@@ -33,7 +33,11 @@ func parseHeader(row []string) (header, bool) {
 	// A title such as Source, with no more to it, is that of a device.
 	devices, haveDevices := findColumns(titles, append(strings.Fields(deviceWords), ""))
 	ports, havePorts := findColumns(titles, strings.Fields(portWords))
-	return header{devices[0], ports[0], devices[1], ports[1]}, haveDevices && havePorts
+	namesOne := func(columns [2]int, words string) bool {
+		return max(columns[0], columns[1]) >= 0 || slices.ContainsFunc(strings.Fields(words), func(word string) bool { return slices.Contains(titles, word) })
+	}
+	nearly = haveDevices && namesOne(ports, portWords) || havePorts && namesOne(devices, deviceWords)
+	return header{devices[0], ports[0], devices[1], ports[1]}, haveDevices && havePorts, nearly
 }
 
 func lowerLetter(r rune) rune {
@@ -83,6 +87,8 @@ type table struct {
 	titles    [4]string
 	hasHeader bool
 	titleRows int
+	// nearHeader is the last row that lacked one of a header's columns, if any did.
+	nearHeader position
 }
 
 // hopeless reports whether the header should have come by now.
@@ -107,10 +113,13 @@ func (t *table) addRow(at position, row []string) error {
 		return nil
 	}
 	if !t.hasHeader {
-		t.header, t.hasHeader = parseHeader(row)
+		var nearly bool
+		t.header, t.hasHeader, nearly = parseHeader(row)
 		t.titleRows++
 		if t.hasHeader {
 			t.titles = t.cells(row)
+		} else if nearly {
+			t.nearHeader = at
 		}
 		return nil
 	}

@@ -43,6 +43,9 @@ func (b *builder) readWorkbook(r io.Reader) error {
 		if err := t.readSheet(sheet, book.ReadRows(sheet)); err != nil {
 			return err
 		}
+		if !t.hasHeader && t.nearHeader.line != 0 { // Its cables would go unchecked.
+			return b.errorf(t.nearHeader, "this header lacks a column; it must name a device and a port for each end, as StartDevice,StartPort,EndDevice,EndPort does")
+		}
 		anyHeader = anyHeader || t.hasHeader
 	}
 	if !anyHeader {
