@@ -75,6 +75,36 @@ func TestAnExecutiveIsAskedForThePrefixOfAGUID(t *testing.T) {
 	}
 }
 
+// opasaquery refuses or ignores these filters, so the places are those of opa-ff's headers.
+func TestFiltersThatOpasaqueryLacksFollowTheHeaders(t *testing.T) {
+	executive := patest.StartExecutive(t)
+	for _, c := range []struct {
+		outputType, option, text string
+		component                uint64
+		template                 []byte
+	}{
+		{"sminfo", "lid", "0x12345", 1 << 0, filled(34, 0, 32, 0x12345)},
+		{"service", "pkey", "0x8012", 1 << 2, filled(176, 192, 16, 0x8012)},
+		{"node", "portgid", "fe80::777", 1 << 9, filled(116, 256, 64, 0x777)},
+	} {
+		_, err := askExecutive(t, executive, c.outputType, false, map[string]string{c.option: c.text})
+		require.NoError(t, err, c.outputType)
+		request := executive.TakeRequests()[1]
+		assert.Equal(t, c.component, mad.SAComponentMask.Get(request), c.outputType)
+		assert.Equal(t, c.template, request[mad.SADataOffset:], c.outputType)
+	}
+}
+
+// opasaquery does not print these, so the places are those of opa-ff's headers.
+func TestFieldsThatOpasaqueryLacksFollowTheHeaders(t *testing.T) {
+	fabric := filled(128, 8*103, 8, 0x81, 8*106, 8, 0x80|17)
+	assert.Equal(t, []string{"129"}, executiveColumn(t, "vfinfo", "RoutingSLs", 0x89, fabric))
+	assert.Equal(t, []string{"17"}, executiveColumn(t, "vfinfo", "ResponseSL", 0x89, fabric))
+	assert.Equal(t, []string{"129"}, executiveColumn(t, "portinfo", "PassThroughPort", mad.AttrPortInfoRecord, filled(378, 8*104, 8, 0x81)))
+	assert.Equal(t, []string{"0x8001"}, executiveColumn(t, "hficongset", "PortControl", 0x94, filled(206, 8*12, 16, 0x8001)))
+	assert.Equal(t, []string{"0x8001"}, executiveColumn(t, "conginfo", "Capabilities", 0x91, filled(12, 8*8, 16, 0x8001)))
+}
+
 func TestOmniPathsRatesAreItsOwn(t *testing.T) {
 	var groups, fabrics [][]byte
 	for n, code := range []uint64{11, 15, 7, 12, 9, 16} {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/binary"
+	"io"
 	"net"
 	"sync"
 	"testing"
@@ -68,6 +69,15 @@ func TestAForeignServersFaultsAreErrors(t *testing.T) {
 		require.ErrorIs(t, second(GroupConfig.Table(ctx, foreign(t, answer), GroupRequest{})), want)
 		cancel()
 	}
+}
+
+func TestAReplyOfAnImpossibleSizeIsRefused(t *testing.T) {
+	whole := bytesOf(t, &frame{payload: make([]byte, 100)})
+	for _, size := range []uint32{headerSize - 1, maxReplySize + 1} {
+		announcement := binary.BigEndian.AppendUint32(whole[:4:4], size)
+		require.ErrorIs(t, second(readFrame(bytes.NewReader(announcement), maxReplySize)), ErrBadFrame)
+	}
+	require.ErrorIs(t, second(readFrame(bytes.NewReader(whole[:len(whole)-1]), maxReplySize)), io.ErrUnexpectedEOF)
 }
 
 func TestRecordsHaveOmniPathsSizes(t *testing.T) {
