@@ -149,18 +149,28 @@ func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 }
 
 func TestBlocksFromAHostsStartAreNoErrors(t *testing.T) {
-	run(t, "though the host forgets its loss of the link", sim.Small, func(s *site) {
-		s.forgetful = true
-		port := s.fabric.Port("node05:1")
-		port.SetFEC(sim.RSFEC)
-		s.collect("hold = 15m")
-		time.Sleep(snapshot.BlocksInterval + time.Minute)
-		port.Node.Reboot()
-		port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks, 50)
-		port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 50)
-		time.Sleep(2 * snapshot.BlocksInterval)
-		s.expect()
-	})
+	for name, silence := range map[string]time.Duration{"it forgets its loss of the link": 0, "it misses its turn": snapshot.BlocksInterval + time.Minute} {
+		run(t, name, sim.Small, func(s *site) {
+			s.forgetful = true
+			port := s.fabric.Port("node05:1")
+			port.SetFEC(sim.RSFEC)
+			s.collect("hold = 15m")
+			time.Sleep(snapshot.BlocksInterval + time.Minute)
+			port.Node.Reboot()
+			port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks, 50)
+			port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 50)
+			port.Node.SetSilence(sim.Silent)
+			time.Sleep(silence)
+			port.Node.SetSilence(sim.Answers)
+			time.Sleep(2 * snapshot.BlocksInterval)
+			s.expect()
+
+			port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks, 1)
+			port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1)
+			time.Sleep(snapshot.BlocksInterval + promptly)
+			s.expect(linkID(finding.LinkErrors, port))
+		})
+	}
 }
 
 // shareSmall starts three collectors at leaf1, and returns the ports of the other leaves' hosts.

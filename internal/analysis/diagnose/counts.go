@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"iter"
 	"maps"
 	"slices"
@@ -30,7 +31,9 @@ type counts struct {
 	// passed holds the slots at which a symptom passed its threshold, until they have been sighted.
 	passed map[finding.Kind][]int32
 	// judged holds what an earlier run had seen of the ports that this one has yet to read.
-	judged   map[tallyKey]uint64
+	judged map[tallyKey]uint64
+	// unread holds when ports last went without readings, and so may have missed a turn for their FEC blocks.
+	unread   map[fabric.Place]span
 	full     fullCounters
 	restarts restarts
 }
@@ -49,7 +52,7 @@ var watchedCounters = func() (all mad.CounterSet) {
 
 func newCounts(judged []finding.Judged) counts {
 	c := counts{tallies: map[tallyKey]*tally{}, judged: map[tallyKey]uint64{}, passed: map[finding.Kind][]int32{}}
-	c.restarts.wasDown = map[mad.GUID]time.Time{}
+	c.unread, c.restarts.wasDown = map[fabric.Place]span{}, map[mad.GUID]time.Time{}
 	for _, port := range judged {
 		for symptom, row := range finding.Symptoms {
 			if count := port.Counts[row.Name]; count > 0 {
@@ -149,9 +152,13 @@ func (c *counts) follow(l *look) {
 	sweep := l.newestSweep()
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
+	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap span) bool { return gap.to.Before(l.turnBefore(sweep.Start)) })
 	var now, before reading
 	for slot := range slotsRead(sweep) {
 		now.take(sweep, l.Optional, slot)
+		if now.Read == 0 {
+			c.noteUnread(now.port.Place(), sweep)
+		}
 		if now.isClean() {
 			continue
 		}
@@ -173,13 +180,22 @@ func (c *counts) follow(l *look) {
 	c.sweep, c.optional = sweep, l.Optional
 }
 
+// noteUnread lengthens a port's gap, or starts one if the sweep before did read it.
+func (c *counts) noteUnread(place fabric.Place, sweep *snapshot.Sweep) {
+	gap := c.unread[place]
+	if c.sweep == nil || gap.to.Before(c.sweep.Start) {
+		gap.from = sweep.Start
+	}
+	c.unread[place] = span{from: gap.from, to: sweep.Start}
+}
+
 // passes takes in one symptom of one port, and reports whether it has just been above its threshold.
 func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) bool {
 	total, known := now.total(symptom)
 	earlier, wasKnown := before.total(symptom)
 	key, from := tallyKey{now.port.Place(), symptom}, before.at
 	if symptom == finding.UncorrectableBlocks && before.port != nil && before.Groups&snapshot.LaneGroups == 0 { // They are being read in turns.
-		wasKnown, from = wasKnown || now.optional.CountsFromZero(), now.at.Add(-snapshot.BlocksInterval-l.Config.Sweep)
+		wasKnown, from = wasKnown || now.optional.CountsFromZero(), l.turnBefore(cmp.Or(c.unread[key.place].from, now.at))
 	}
 	switch {
 	case !known || total == 0:
@@ -200,6 +216,11 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		c.tallies[key] = &tally{}
 	}
 	return c.tallies[key].add(span{from, now.at, total - earlier}, c.thresholds[symptom], l.Now)
+}
+
+// turnBefore returns the earliest that a port which answers can last have had its FEC blocks read.
+func (l *look) turnBefore(at time.Time) time.Time {
+	return at.Add(-snapshot.BlocksInterval - l.Config.Sweep)
 }
 
 func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) bool {
