@@ -28,6 +28,12 @@ func hostStallMetrics() []metric {
 				}
 				return tickOn(v, v.sample.Far.Tick)
 			}),
+		hostPorts.metric("out.wait_overrun", metricID{stallCluster, 2}, counter(speed.DoubleType, speed.SecondUnit), need,
+			"Time between readings in which a 32-bit PortXmitWait was full\nout.wait lacks some of the waiting in that time. "+
+				"The rate of this is the most that the share worked out from out.wait can lack.",
+			func(v *portView) value {
+				return fraction(v.sample.Overrun.Seconds()).when(v.Valid().Has(mad.XmitWait) && v.Tick.Known())
+			}),
 		recentMetric(hostPorts, "stall", 8, instant(speed.DoubleType, nil), need,
 			"Percentage of the time since this client's last fetch for which the port had data to send and could not\n"+
 				stallHelp+" There is none either if PortXmitWait filled, or at a client's first fetch.",

@@ -161,6 +161,8 @@ groups:
         expr: >-
           rate(infiniband_port_out_wait_total[5m]) * infiniband_port_out_tick_seconds > 0.2
           or rate(infiniband_port_out_wait[5m]) * infiniband_port_out_tick > 0.2
+          or rate(infiniband_port_out_wait_overrun_seconds_total[5m]) > 0.2
+          or rate(infiniband_port_out_wait_overrun[5m]) > 0.2
         for: 10m
         labels: {severity: warning}
         annotations:

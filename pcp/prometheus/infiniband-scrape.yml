@@ -23,6 +23,7 @@ scrape_configs:
           infiniband.port.out.bytes,\
           infiniband.port.out.wait,\
           infiniband.port.out.tick,\
+          infiniband.port.out.wait_overrun,\
           infiniband.port.in.errors.local,\
           infiniband.port.out.errors.drop,\
           infiniband.port.total.errors.symbol,\

@@ -71,6 +71,13 @@ func TestAnXmitWaitThatFillsGivesABoundAndNoShare(t *testing.T) {
 			assert.Equal(t, ports-1, sample.Count(0))
 			assert.True(t, slices.ContainsFunc(slices.Collect(sample.Values(1)), func(v pcptest.Value) bool { return v.Float > 20 }))
 			assert.True(t, testenv.Until(func() bool { return fetch().Count(1) == ports-1+boundsLater }))
+			if boundsLater > 0 {
+				const name = "infiniband.port.out.wait_overrun"
+				assert.True(t, testenv.Until(func() bool {
+					seconds, _ := strconv.ParseFloat(c.Info(name)[name][whole], 64)
+					return seconds > 0
+				}))
+			}
 		})
 	}
 }

@@ -75,12 +75,16 @@ tests:
       - {series: 'infiniband_port_out_tick{hostname="h",instname="mlx5_0:1"}', values: 0.0000000018x20}
       - {series: 'infiniband_port_out_wait{hostname="h",instname="mlx5_1:1"}', values: 0+7000000000x20}
       - {series: 'infiniband_port_out_tick{hostname="h",instname="mlx5_1:1"}', values: 0.0000000016x20}
+      - {series: 'infiniband_port_out_wait_overrun{hostname="h",instname="mlx5_2:1"}', values: 0+13x20}
+      - {series: 'infiniband_port_out_wait_overrun{hostname="h",instname="mlx5_3:1"}', values: 0+11x20}
     alert_rule_test:
       - alertname: InfiniBandCongestion
         eval_time: 15m
         exp_alerts:
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
             exp_annotations: {summary: "Congestion at mlx5_0:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_2:1"}
+            exp_annotations: {summary: "Congestion at mlx5_2:1 on h"}
 
   - interval: 1m
     input_series:
