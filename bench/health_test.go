@@ -116,7 +116,7 @@ func BenchmarkStorm(b *testing.B) {
 	for _, port := range simulated.LinkedPorts() {
 		port.SetRate(mad.SymbolErrors, 100)
 	}
-	figures["storm-ms"] = timeHealth(b, pmcd, "10001 findings")
+	figures["storm-ms"] = timeHealth(b, pmcd, ": 10001 ")
 	time.Sleep(70 * time.Second) // The evidence is stored again each minute.
 	output, _ := health(b, pmcd)
 	_, instances := fetchOnce(b, pmcd, "infiniband.finding.severity")

@@ -86,11 +86,13 @@ func tally(report *finding.Report) string {
 			parts = append(parts, fmt.Sprint(counts[word], " ", word))
 		}
 	}
-	switch total {
-	case 0:
+	switch {
+	case total == 0:
 		return "no findings"
-	case 1:
+	case total == 1:
 		return parts[0] + " finding"
+	case len(parts) == 1:
+		return parts[0] + " findings"
 	}
 	return fmt.Sprintf("%d findings (%s)", total, strings.Join(parts, ", "))
 }
