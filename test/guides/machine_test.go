@@ -68,9 +68,12 @@ func newMachine(t *testing.T) *machine {
 
 	var there, back []string
 	for public, private := range map[string]string{
-		"/var/lib/pcp": m.pmcd.Path("var"), "/var/log/pcp": m.pmcd.Path("log"), "/etc/pcp/pmcd/pmcd.conf": m.pmcd.Path("pmcd.conf"),
-		"/etc/pcp/grafana": m.pmcd.Path("etc/grafana"),
-		"mlx5_0": attach.SimulatedDevice, ":9315": ":" + pcptest.FreePort(t),
+		"/var/lib/pcp":            m.pmcd.Path("var"),
+		"/var/log/pcp":            m.pmcd.Path("log"),
+		"/etc/pcp/pmcd/pmcd.conf": m.pmcd.Path("pmcd.conf"),
+		"/etc/pcp/grafana":        m.pmcd.Path("etc/grafana"),
+		"mlx5_0":                  attach.SimulatedDevice,
+		":9315":                   ":" + pcptest.FreePort(t),
 	} {
 		there, back = append(there, public, private), append(back, private, public)
 	}

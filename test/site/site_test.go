@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"sync"
 	"syscall"
 	"testing"
@@ -21,7 +20,6 @@ import (
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
 	"pmdaib/internal/testutil/testenv"
-	"pmdaib/pmda"
 )
 
 const (
@@ -53,13 +51,8 @@ func healthyFabric() *sim.Fabric {
 func startSite(t testing.TB, f *sim.Fabric, config string, agentEnv ...string) *site {
 	t.Helper()
 	s := &site{PMCD: pcptest.New(t), t: t, web: "127.0.0.1:" + pcptest.FreePort(t)}
-	s.env = []string{
-		"PCP_SYSCONF_DIR=" + s.Path("etc"), "HOME=" + s.Path("tmp"), "XDG_RUNTIME_DIR=" + s.Path("desktop"),
-		"PATH=/usr/bin:" + os.Getenv("PATH"), // pmrep needs the system's Python
-		"PMLOGGER_LOCAL=1", "QT_QPA_PLATFORM=offscreen",
-	}
+	s.env = append(s.LinkCompanions(), "XDG_RUNTIME_DIR="+s.Path("desktop"), "PMLOGGER_LOCAL=1", "QT_QPA_PLATFORM=offscreen")
 	require.NoError(t, os.Mkdir(s.Path("desktop"), 0o700))
-	s.linkCompanions()
 
 	socket := ibtest.SocketName()
 	server, err := ibsim.Listen(socket, f)
@@ -82,19 +75,6 @@ func startCollector(t testing.TB, f *sim.Fabric, extraConfig string, agentEnv ..
 	const metric = "infiniband.fabric.port.utilisation"
 	s.await("two sweeps", func() bool { return len(s.Info(metric)[metric]) > 0 })
 	return s
-}
-
-func (s *site) linkCompanions() {
-	agentDir := s.Path("var/pmdas/infiniband")
-	require.NoError(s.t, os.CopyFS(filepath.Join(agentDir, "pcp"), os.DirFS(filepath.Join(testenv.Root(), "pcp"))))
-	require.NoError(s.t, os.Mkdir(s.Path("etc"), 0o755))
-	s.run("sh", "-c", `cd "$1"; . /etc/pcp.env; . "$2"; link_companions`, "sh", agentDir, filepath.Join(testenv.Root(), "packaging/setup.sh"))
-
-	// pmieconf's actions and defaults are PCP's own.
-	pcp, err := pmda.LoadConfig()
-	require.NoError(s.t, err)
-	globals := filepath.Join(pcp.Get("PCP_VAR_DIR"), "config/pmieconf/global")
-	require.NoError(s.t, os.Symlink(globals, s.Path("var/config/pmieconf/global")))
 }
 
 func (s *site) command(tool string, args ...string) *exec.Cmd {
