@@ -8,12 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/read"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
 
-// levelWatch holds the SL that each LID's counter queries must use, and counts those that do not.
+// levelWatch holds the SL that each LID's counter queries and vendor MADs must use, and counts those that do not.
 type levelWatch struct {
 	sync.Mutex
 	levels            map[mad.LID]uint8
@@ -29,7 +30,7 @@ func (r *rig) watchLevels() *levelWatch {
 		switch {
 		case header.Attribute == mad.AttrPathRecord && header.Class == mad.ClassSA:
 			w.sas++
-		case header.Class != mad.ClassPMA:
+		case header.Class != mad.ClassPMA && header.Class != mad.ClassVendor:
 		case packet.SL == w.levels[packet.LID]:
 			w.right++
 		default:
@@ -60,6 +61,19 @@ func (w *levelWatch) take() (right, wrong, sas int) {
 	right, wrong, sas = w.right, w.wrong, w.sas
 	w.right, w.wrong, w.sas = 0, 0, 0
 	return right, wrong, sas
+}
+
+func TestRegistersAreReadOnEachPathsServiceLevel(t *testing.T) {
+	run(t, small, func(r *rig) {
+		w := r.watchLevels()
+		agent := r.machine.Start(r.machine.FabricLine(0), "diagnostics = 5m")
+		time.Sleep(5 * time.Second)
+		f, err := read.Survey(r.Context(), agent.Collectors()[0].Uplink(), r.machine.Config("diagnostics = 5m"))
+		require.NoError(r, err)
+		require.NotNil(r, f.Diagnostics[r.fabric.Node("spine1").GUID].Port(1).Module)
+		_, wrong, _ := w.take()
+		assert.Zero(r, wrong)
+	})
 }
 
 func TestSweepsUseEachPathsServiceLevel(t *testing.T) {

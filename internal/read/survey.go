@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"time"
 
@@ -22,14 +23,15 @@ import (
 // It reads the diagnostics too if the settings ask for them.
 func Survey(ctx context.Context, uplink *attach.Conn, settings *config.Config) (*snapshot.Fabric, error) {
 	if settings.Diagnostics == 0 {
-		return sweepOnce(ctx, uplink, settings)
+		return sweepOnce(ctx, uplink, settings, levels{})
 	}
 	return SurveyWithCables(ctx, uplink, settings, func(*fabric.Port, fabric.Names) bool { return true })
 }
 
 // SurveyWithCables is Survey with the diagnostics of the ports that are picked, and of their far ends.
 func SurveyWithCables(ctx context.Context, uplink *attach.Conn, settings *config.Config, picks func(*fabric.Port, fabric.Names) bool) (*snapshot.Fabric, error) {
-	swept, err := sweepOnce(ctx, uplink, settings)
+	paths := levels{}
+	swept, err := sweepOnce(ctx, uplink, settings, paths)
 	if err != nil || !swept.Reachable {
 		return swept, err
 	}
@@ -38,14 +40,15 @@ func SurveyWithCables(ctx context.Context, uplink *attach.Conn, settings *config
 	wanted := func(port *fabric.Port) bool {
 		return port != nil && picks(port, f.Discovery.Names)
 	}
-	f.Diagnostics, err = diagnostics.Read(ctx, uplink.Client, f.Discovery.Topology, diagnostics.Options{Ports: func(port *fabric.Port) bool {
+	f.Diagnostics, err = diagnostics.Read(ctx, uplink.Client, f.Discovery.Topology, diagnostics.Options{Levels: paths, Ports: func(port *fabric.Port) bool {
 		node := port.Node
 		return (port.Peer != nil || node.IsSwitch()) && !cfg.ExcludeNodes.Match(node.Role(), f.Discovery.Names.Of(node), node.GUID) && (wanted(port) || wanted(port.Peer))
 	}})
 	return &f, err
 }
 
-func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config) (*snapshot.Fabric, error) {
+// sweepOnce also fills in the service levels of the paths.
+func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config, paths levels) (*snapshot.Fabric, error) {
 	cfg, via, log := *settings, config.Via{Device: uplink.Device, Port: uplink.Port}, zap.NewNop()
 	cfg.Fabrics, cfg.Share, cfg.Diagnostics = []config.Via{via}, config.Share{Index: 1, Count: 1}, 0
 	options := &Options{FabricPorts: store.NewNumbers("", log), EveryPort: true, Blocks: true, Swept: func(time.Duration) {}, Log: log}
@@ -59,6 +62,7 @@ func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config
 	})
 	defer p.locked(c.close)
 	defer p.close()
+	defer p.locked(func() { maps.Copy(paths, p.levels) })
 
 	var settled time.Time
 	for ctx.Err() == nil {

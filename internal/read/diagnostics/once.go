@@ -17,6 +17,8 @@ type Options struct {
 	Parts Parts
 	// Ports picks those to read. Without it they are the ends of every cable.
 	Ports func(*fabric.Port) bool
+	// Levels holds the service level of the path to each LID, where that is not 0.
+	Levels map[mad.LID]uint8
 	// Record is as in [Target].
 	Record func(node *fabric.Node, reply *mad.Reply, status mad.Status)
 }
@@ -60,7 +62,7 @@ func (o *Options) targetAt(node *fabric.Node) *Target {
 	for i := 1; i < len(node.Ports); i++ {
 		port := &node.Ports[i]
 		if !target.LID.Assigned() {
-			target.LID, target.PortGUID = port.LID, port.GUID
+			target.LID, target.SL, target.PortGUID = port.LID, o.Levels[port.LID], port.GUID
 		}
 		// No cable leads to the aggregation node inside a switch.
 		internal := node.IsAggregationNode() || port.Peer != nil && port.Peer.Node.IsAggregationNode()
