@@ -348,6 +348,23 @@ func TestAHotModuleIsOneFinding(t *testing.T) {
 		heat(77)
 		s.expect()
 	})
+	run(t, "at its other port, once the first is out of use", optical, func(s *site) {
+		first, second := s.fabric.Port("a:1"), s.fabric.Port("a:2")
+		spare := s.fabric.AddNode(sim.NodeSpec{Name: "spare", Link: mad.Link{Width: mad.Width4x, Speed: mad.HDR}})
+		first.Connect(spare.Port(1))
+		for _, port := range []*sim.Port{first, second} {
+			port.SetCable(sim.Cable{Kind: sim.CMIS})
+			port.SetModuleTemperature(85)
+		}
+		s.watchCables()
+		time.Sleep(reading)
+		s.expect(linkID(finding.Optics, first))
+		spare.PowerOff()
+		time.Sleep(reading)
+		require.NoError(s, s.collectors[0].Collectors()[0].AcceptBaseline())
+		time.Sleep(reading)
+		s.expect(linkID(finding.Optics, second))
+	})
 	run(t, "of its switch, if that is hot", optical, func(s *site) {
 		hot := s.fabric.Node("a")
 		hot.SetTemperature(sim.ChipLimit - 5)

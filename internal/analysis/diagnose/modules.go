@@ -175,7 +175,7 @@ func (e *cableEnd) judgeModule(l *look, p *snapshot.Port, device *snapshot.Devic
 		found := e.judgeLimits(m, judgedLanes(p))
 		switch {
 		case len(found) == 0:
-		case !m.perLane && l.tracker.cables.isToldElsewhere(e, found[0].trouble):
+		case !m.perLane && l.isToldElsewhere(e, found[0].trouble):
 		case found[0].trouble == &hotModule && l.overheats(p.Node.GUID, device): // That is one finding, however many modules it heats.
 		default:
 			faults = append(faults, found...)
@@ -238,10 +238,11 @@ func (e *cableEnd) judgeLimits(m measure, lanes int) (faults []fault) {
 	return faults
 }
 
-// isToldElsewhere reports whether another port of the same module already has a trouble.
-func (c *cables) isToldElsewhere(e *cableEnd, trouble *trouble) bool {
-	return slices.ContainsFunc(c.byID[e.ID], func(other *cableEnd) bool {
-		return other != e && !other.Removed && other.Place.Node == e.Place.Node &&
+// isToldElsewhere reports whether another port of the same module, which is still in use, already has a trouble.
+func (l *look) isToldElsewhere(e *cableEnd, trouble *trouble) bool {
+	return slices.ContainsFunc(l.tracker.cables.byID[e.ID], func(other *cableEnd) bool {
+		p := l.portAt(other.Place)
+		return other != e && !other.Removed && other.Place.Node == e.Place.Node && p != nil && p.Expected &&
 			slices.ContainsFunc(other.faults, func(f fault) bool { return f.trouble == trouble })
 	})
 }
