@@ -12,7 +12,6 @@ const (
 	FECRS528         FEC = 2
 	FECLowLatency    FEC = 3
 	FECRS544         FEC = 7
-	FECRS544PLR      FEC = 12
 	FECLowLatencyPLR FEC = 13
 )
 
@@ -51,9 +50,6 @@ func (f FEC) Corrects() int { return f.mode().corrects }
 // HasPLR reports whether the physical layer sends again what FEC cannot correct.
 func (f FEC) HasPLR() bool { return f.mode().plr }
 
-// IsLowLatency reports whether the code is one of the short ones, which correct less.
-func (f FEC) IsLowLatency() bool { return f.Corrects() == 7 && f != FECRS528 }
-
 // Blame says whose receiver took a link down.
 type Blame uint8
 
@@ -73,10 +69,8 @@ const (
 	DownUnknown   DownReason = 1
 	DownHighBER   DownReason = 2
 	DownLostLock  DownReason = 3
-	DownByCommand DownReason = 22
 	DownUnplugged DownReason = 23
 	DownTooHot    DownReason = 25
-	DownPeerReset DownReason = 37
 )
 
 var downReasons = [...]string{
