@@ -3,13 +3,10 @@ package fabric
 import (
 	"bufio"
 	"errors"
-	"fmt"
 	"io"
 	"os"
-	"path/filepath"
 
-	"github.com/google/renameio/v2"
-
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/text/textfile"
 )
 
@@ -58,23 +55,4 @@ func Read(name string, r io.Reader) (*Topology, error) {
 // Save replaces a file with the topology's cache, atomically and durably. It is
 // the form for a baseline: [Load] gives back all that [Diff] compares, and
 // refuses a file that is cut short. See [Topology.WriteCache].
-func (t *Topology) Save(path string) error { return WriteFile(path, t.WriteCache) }
-
-// WriteFile replaces a file with what write produces, or else leaves it as it was.
-func WriteFile(path string, write func(io.Writer) error) error {
-	if target, err := filepath.EvalSymlinks(path); err == nil {
-		path = target
-	}
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file", path) // renaming would destroy a device or a pipe
-	}
-	pending, err := renameio.NewPendingFile(path, renameio.WithPermissions(0o644), renameio.WithExistingPermissions())
-	if err != nil {
-		return fmt.Errorf("writing %s: %w", path, err)
-	}
-	defer func() { _ = pending.Cleanup() }()
-	if err := write(pending); err != nil {
-		return err
-	}
-	return pending.CloseAtomicallyReplace()
-}
+func (t *Topology) Save(path string) error { return atomicfile.Write(path, t.WriteCache) }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/testutil/testenv"
 )
@@ -54,7 +55,7 @@ func TestWriteFileDestroysNothing(t *testing.T) {
 	require.NoError(t, syscall.Mkfifo(pipe, 0o600))
 
 	failure := errors.New("disk full")
-	assert.ErrorIs(t, fabric.WriteFile(path, func(w io.Writer) error {
+	assert.ErrorIs(t, atomicfile.Write(path, func(w io.Writer) error {
 		_, _ = io.WriteString(w, "half")
 		return failure
 	}), failure)

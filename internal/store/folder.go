@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/mad"
@@ -64,7 +65,7 @@ func replace(path string, write func(io.Writer) error) error {
 	if err := os.MkdirAll(filepath.Dir(path), 0o775); err != nil {
 		return err
 	}
-	return fabric.WriteFile(path, write)
+	return atomicfile.Write(path, write)
 }
 
 // Saved is what a collector had saved before a restart.

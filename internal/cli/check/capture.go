@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/capture"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
@@ -46,7 +47,7 @@ func (c *checker) capture(ctx context.Context, key mad.Key, agent registration) 
 		c.problem("no device of NVIDIA's has answered, so nothing is saved", "if the subnet manager gives out VS_Keys, set guid2vskey in the config")
 		return
 	}
-	if err := fabric.WriteFile(c.options.CapturePath, func(w io.Writer) error { return capture.Write(w, devices) }); err != nil {
+	if err := atomicfile.Write(c.options.CapturePath, func(w io.Writer) error { return capture.Write(w, devices) }); err != nil {
 		c.problem(err.Error(), "name a file that you may write")
 		return
 	}

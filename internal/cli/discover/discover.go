@@ -10,6 +10,7 @@ import (
 	"io/fs"
 	"time"
 
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
@@ -108,7 +109,7 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 	}
 	write := func(w io.Writer) error { return c.write(w, topology, style) }
 	if c.OutputPath != "" && c.OutputPath != "-" {
-		return !topology.Complete(), fabric.WriteFile(c.OutputPath, write)
+		return !topology.Complete(), atomicfile.Write(c.OutputPath, write)
 	}
 	return !topology.Complete(), write(c.Out)
 }

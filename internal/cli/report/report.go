@@ -5,7 +5,7 @@ import (
 	"context"
 	"io"
 
-	"pmdaib/internal/fabric"
+	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/serve/web"
 )
@@ -24,5 +24,5 @@ func Run(ctx context.Context, collector *fe.Client, path string, stdout io.Write
 	if path == "" || path == "-" {
 		return write(stdout)
 	}
-	return fabric.WriteFile(path, write)
+	return atomicfile.Write(path, write)
 }
