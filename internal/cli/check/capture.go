@@ -15,6 +15,7 @@ import (
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/read/diagnostics"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 )
 
@@ -51,7 +52,7 @@ func (c *checker) capture(ctx context.Context, key mad.Key, agent registration) 
 		c.problem(err.Error(), "name a file that you may write")
 		return
 	}
-	c.ok("%s has the replies of %s; it holds serial numbers, but no key, GUID or node name", c.options.CapturePath, count(len(devices), "device"))
+	c.ok("%s has the replies of %s; it holds serial numbers, but no key, GUID or node name", c.options.CapturePath, plural.Of(len(devices), "device"))
 }
 
 func (c *checker) captureFabric(ctx context.Context, options attach.Options, via config.Via, devices []capture.Device) ([]capture.Device, error) {

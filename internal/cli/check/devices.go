@@ -12,6 +12,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 )
 
@@ -79,7 +80,7 @@ func (c *checker) readStatus(ports []*host.Port) {
 
 func (c *checker) listDevices(devices []*host.Device, excluded []string) {
 	for _, device := range devices {
-		facts := []string{count(len(device.Ports), "port")}
+		facts := []string{plural.Of(len(device.Ports), "port")}
 		if model, ok := device.Model.Get(); ok {
 			facts = append(facts, model)
 		}

@@ -15,6 +15,7 @@ import (
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/fabric/plan"
 	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 	"pmdaib/pmda"
 )
@@ -88,10 +89,10 @@ func (c *checker) loadConfig(ctx context.Context, pcp pmda.Config, path string) 
 	}
 	ports := "the local ports"
 	if len(cfg.Ports) > 0 {
-		ports = count(len(cfg.Ports), "configured port")
+		ports = plural.Of(len(cfg.Ports), "configured port")
 	}
 	if len(cfg.Fabrics) > 0 {
-		ports += " and " + count(len(cfg.Fabrics), "fabric")
+		ports += " and " + plural.Of(len(cfg.Fabrics), "fabric")
 	}
 	if _, err := os.Lstat(shown); err != nil {
 		c.ok("there is no such file, and none is needed: the agent monitors %s", ports)
@@ -120,7 +121,7 @@ func (c *checker) checkNames() {
 	if names, err := c.config.LoadNames(); err != nil {
 		c.fileProblem(fmt.Errorf("node_name_map: %w", err), "correct the file, "+reloadAdvice+"; without it, nodes go by their own descriptions")
 	} else if len(names) > 0 {
-		c.ok("node_name_map %s has %s", c.config.NodeNameMap, count(len(names), "name"))
+		c.ok("node_name_map %s has %s", c.config.NodeNameMap, plural.Of(len(names), "name"))
 	}
 }
 
@@ -129,7 +130,7 @@ func (c *checker) checkBaselines() {
 		if topology, err := fabric.Load(path); err != nil {
 			c.fileProblem(fmt.Errorf("baseline: %w", err), "correct the file or make a new one with `pmdaib discover`, "+reloadAdvice)
 		} else {
-			c.ok("baseline %s has %s", path, count(len(topology.Nodes), "node"))
+			c.ok("baseline %s has %s", path, plural.Of(len(topology.Nodes), "node"))
 		}
 	}
 }
@@ -139,7 +140,7 @@ func (c *checker) checkPlans() {
 		if loaded, err := plan.Load(path); err != nil {
 			c.fileProblem(fmt.Errorf("plan: %w", err), "correct the file or make a new one with `pmdaib discover --write-plan`, "+reloadAdvice)
 		} else {
-			c.ok("plan %s has %s", path, count(loaded.Cables(), "cable"))
+			c.ok("plan %s has %s", path, plural.Of(loaded.Cables(), "cable"))
 		}
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 )
 
@@ -131,7 +132,7 @@ func (c *checker) withoutMADs(local *host.Port, duty *duty, err error) {
 // stranded reports the config lines that depend on a port that is of no use.
 func (c *checker) stranded(duty *duty, cause, fix string) {
 	if len(duty.remote) > 0 {
-		c.problem(fmt.Sprintf("%s cannot be reached: %s", count(len(duty.remote), "configured port"), cause), fix)
+		c.problem(fmt.Sprintf("%s cannot be reached: %s", plural.Of(len(duty.remote), "configured port"), cause), fix)
 	}
 	if duty.fabric {
 		c.problem("the fabric cannot be swept: "+cause, fix)

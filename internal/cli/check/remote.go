@@ -9,6 +9,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/read"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 )
 
@@ -107,7 +108,7 @@ func (p *probe) resolve(ctx context.Context, lines []config.Port) []*remote {
 func (r *remote) checkNumber() {
 	switch info := r.record.Info(); {
 	case info.Type() == mad.NodeSwitch && r.Number > info.PortCount():
-		r.detail = fmt.Sprintf("%q has %s", r.record.Description(), count(int(info.PortCount()), "port"))
+		r.detail = fmt.Sprintf("%q has %s", r.record.Description(), plural.Of(int(info.PortCount()), "port"))
 	case info.Type() != mad.NodeSwitch && r.Number != info.LocalPort():
 		r.detail = fmt.Sprintf("%v is port %d of %q", r.GUID, info.LocalPort(), r.record.Description())
 	default:
@@ -118,7 +119,7 @@ func (r *remote) checkNumber() {
 
 func (p *probe) listWell(well []*remote, total int) {
 	if len(well) > maxListed {
-		p.ok("%d of %s resolve and answer", len(well), count(total, "configured port"))
+		p.ok("%d of %s resolve and answer", len(well), plural.Of(total, "configured port"))
 		return
 	}
 	for _, r := range well {
@@ -145,7 +146,7 @@ func (p *probe) listTroubles(remotes []*remote) {
 			texts = append(texts, fmt.Sprintf("%s: %s: %s", lineName(r.Port), kind.what, r.detail))
 		}
 		if len(all) > maxListed {
-			texts = append(texts, fmt.Sprintf("%s: %s", count(len(all)-maxListed, "more configured port"), kind.what))
+			texts = append(texts, fmt.Sprintf("%s: %s", plural.Of(len(all)-maxListed, "more configured port"), kind.what))
 		}
 		for _, text := range texts[:len(texts)-1] {
 			p.problem(text, "")

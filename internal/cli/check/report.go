@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 
+	"pmdaib/internal/text/plural"
 	"pmdaib/internal/text/safetext"
 )
 
@@ -55,15 +56,8 @@ func (r *report) summary() {
 	if r.problems == 0 {
 		r.heading("No problems.")
 	} else {
-		r.heading("%s.", count(r.problems, "problem"))
+		r.heading("%s.", plural.Of(r.problems, "problem"))
 	}
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
 
 // some lists the first few names, and counts the rest.

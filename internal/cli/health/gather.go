@@ -20,6 +20,7 @@ import (
 	served "pmdaib/internal/serve/health"
 	"pmdaib/internal/serve/jobs"
 	"pmdaib/internal/text/hostlist"
+	"pmdaib/internal/text/plural"
 )
 
 // Question is what is asked of each collector. Its Job may be empty.
@@ -120,9 +121,9 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 		report.Findings = joinEnds(report.Findings)
 		slices.SortFunc(report.Findings, finding.WorstFirst)
 	}
-	report.Scope = fmt.Sprintf("%s and %s", counted(links, "link"), counted(nodes, "node"))
+	report.Scope = fmt.Sprintf("%s and %s", plural.Of(links, "link"), plural.Of(nodes, "node"))
 	if len(question.Nodes) > 0 {
-		report.Scope = fmt.Sprintf("the links of and among %s", counted(chosen, "node"))
+		report.Scope = fmt.Sprintf("the links of and among %s", plural.Of(chosen, "node"))
 	}
 	if !question.Since.IsZero() {
 		report.Scope += period(question.Question)
@@ -146,13 +147,6 @@ func worse(a, b finding.Verdict) finding.Verdict {
 		return critical
 	}
 	return max(a, b)
-}
-
-func counted(count int, noun string) string {
-	if count == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", count, noun)
 }
 
 // jobScope gives the time that the job ran, unless the question has narrowed it.

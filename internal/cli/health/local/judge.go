@@ -10,6 +10,7 @@ import (
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/text/plural"
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
@@ -25,7 +26,7 @@ func those(links []*link, are func(*link) bool) []*link {
 
 func (c *checker) judge(links []*link) {
 	up, unknown := those(links, (*link).up), those(links, (*link).unknown)
-	c.report.Scope = count(len(up), "link")
+	c.report.Scope = plural.Of(len(up), "link")
 	c.judgeLosses(those(links, (*link).down), len(up)+len(unknown))
 	fastEnough := len(those(up, func(l *link) bool { return l.Link.Gbps() >= c.Gbps }))
 	for _, l := range up {
@@ -64,7 +65,7 @@ func (c *checker) judgeLosses(down []*link, others int) {
 	spare := those(down, func(l *link) bool { return l.LastUp.IsZero() && l.seen != nil })
 	switch accounted := others + len(failed); {
 	case accounted < wanted:
-		c.reportShortage(fmt.Sprintf("Only %d of %s up.", others, count(wanted, "expected link")), spare)
+		c.reportShortage(fmt.Sprintf("Only %d of %s up.", others, plural.Of(wanted, "expected link")), spare)
 	case accounted == 0 && len(spare) > 0:
 		c.reportShortage("No InfiniBand link is up.", spare)
 	}
@@ -193,11 +194,4 @@ func (c *checker) addUnplaced(kind finding.Kind, text, advice string) *finding.F
 // blind makes the verdict Unknown.
 func (c *checker) blind(cause, advice string) {
 	c.addUnplaced(finding.Blind, "Could not tell: "+cause+".", advice)
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
 }
