@@ -47,6 +47,11 @@ var (
 	PathSL             = Field{428, 4}
 )
 
+var (
+	pathDestinationPrefix, pathDestinationGUID = Field{64, 64}, Field{128, 64}
+	pathSourcePrefix, pathSourceGUID           = Field{192, 64}, Field{256, 64}
+)
+
 // PathRecordSize is the size of a PathRecord.
 const PathRecordSize = 64
 
@@ -55,11 +60,22 @@ const PathRecordSize = 64
 func PathsFrom(prefix uint64, source GUID) Request {
 	const bySourceCountAndPKey = 1<<3 | 1<<12 | 1<<13
 	template := make([]byte, PathRecordSize)
-	Field{192, 64}.Set(template, prefix)
-	Field{256, 64}.Set(template, uint64(source))
+	pathSourcePrefix.Set(template, prefix)
+	pathSourceGUID.Set(template, uint64(source))
 	Field{393, 7}.Set(template, 1)
 	PathPKey.Set(template, FullMember|DefaultPartition)
 	return SAGetTable(AttrPathRecord, bySourceCountAndPKey, template)
+}
+
+// PathToPort returns the request for one PathRecord between two ports of a subnet.
+func PathToPort(prefix uint64, source, destination GUID) Request {
+	const byGIDs = 1<<2 | 1<<3
+	template := make([]byte, PathRecordSize)
+	pathSourcePrefix.Set(template, prefix)
+	pathSourceGUID.Set(template, uint64(source))
+	pathDestinationPrefix.Set(template, prefix)
+	pathDestinationGUID.Set(template, uint64(destination))
+	return SAGet(AttrPathRecord, byGIDs, template)
 }
 
 // PathBetween returns the request for the PathRecord between two LIDs in a partition.

@@ -14,9 +14,7 @@ import (
 
 	"pmdaib/internal/cli/lookup"
 	"pmdaib/internal/cli/perfquery"
-	"pmdaib/internal/cli/sa"
 	"pmdaib/internal/text/safetext"
-	"pmdaib/mad"
 )
 
 var perfqueryReports = [...]struct {
@@ -170,9 +168,6 @@ func (p *perfqueryCommand) execute(command *cobra.Command, args []string) error 
 	}
 	defer conn.Close()
 
-	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Find: lookup.OnFabric(conn.Client, p.attach.nameMap), Address: func() (mad.LID, sa.GID) {
-		lid, gid := conn.Subnet.Address()
-		return lid, sa.NewGID(gid.Prefix, gid.GUID)
-	}}
+	local := perfquery.Local{Client: conn.Client, Port: conn.Port, Find: lookup.OnFabric(conn.Client, p.attach.nameMap), Address: conn.Subnet.Address}
 	return p.query.Run(command.Context(), local, command.OutOrStdout(), warner(command))
 }

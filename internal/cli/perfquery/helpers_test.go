@@ -13,7 +13,7 @@ import (
 	"go.uber.org/goleak"
 
 	"pmdaib/internal/cli/perfquery"
-	"pmdaib/internal/cli/sa"
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/testenv"
@@ -125,7 +125,7 @@ func clearedBy(t *testing.T, run tool, args string) (cleared []string, result ib
 func inProcess(t *testing.T, client *mad.Client, query perfquery.Query) (output string, warnings []string) {
 	t.Helper()
 	var out strings.Builder
-	local := perfquery.Local{Client: client, Port: 1, Address: func() (mad.LID, sa.GID) { return 1, sa.GID{} }}
+	local := perfquery.Local{Client: client, Port: 1, Address: func() (mad.LID, host.GID) { return 1, host.GID{} }}
 	require.NoError(t, query.Run(t.Context(), local, &out, func(message string) { warnings = append(warnings, message) }))
 	return out.String(), warnings
 }

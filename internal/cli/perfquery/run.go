@@ -7,7 +7,7 @@ import (
 	"io"
 
 	"pmdaib/internal/cli/lookup"
-	"pmdaib/internal/cli/sa"
+	"pmdaib/internal/device/host"
 	"pmdaib/mad"
 )
 
@@ -16,7 +16,7 @@ type Local struct {
 	Client *mad.Client
 	Port   uint8
 	// Address is called only when the query needs it, as it reads files.
-	Address func() (mad.LID, sa.GID)
+	Address func() (mad.LID, host.GID)
 	// Find is called only for a node that is given by name.
 	Find lookup.Finder
 }
@@ -100,17 +100,17 @@ func (r *run) resolve(ctx context.Context, local Local) error {
 	case r.GUID != 0:
 		r.to = r.GUID
 		_, from := local.Address()
-		request := sa.PathRequest(from, sa.NewGID(from.Prefix(), r.GUID))
+		request := mad.PathToPort(from.Prefix, from.GUID, r.GUID)
 		request.LID = r.SM
 		reply, err := r.client.Do(ctx, request)
 		if err != nil {
 			return r.unresolved(fmt.Errorf("asking the subnet administrator for a path to port GUID %v: %w", r.GUID, err))
 		}
-		r.LID, r.sl = sa.ParsePath(reply.Data)
+		r.LID, r.sl = mad.LID(mad.PathDestinationLID.Get(reply.Data)), uint8(mad.PathSL.Get(reply.Data))
 	case r.LID == 0:
-		var own sa.GID
+		var own host.GID
 		r.LID, own = local.Address()
-		r.Ports, r.to = []uint8{local.Port}, own.GUID()
+		r.Ports, r.to = []uint8{local.Port}, own.GUID
 		if !r.LID.Assigned() {
 			return &Failure{capabilitiesFailure, mad.ErrNoSM}
 		}

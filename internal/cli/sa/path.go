@@ -20,29 +20,24 @@ const (
 	byPathSL         = 1 << 15
 )
 
-const (
-	pathRecordSize = 64
-	// traceTimeout is short because OpenSM answers a trace with silence.
-	traceTimeout = 2 * time.Second
-)
+// traceTimeout is short because OpenSM answers a trace with silence.
+const traceTimeout = 2 * time.Second
 
 var (
 	pathDestination = match{mad.Field{Offset: 64, Width: gidBits}, byDestinationGID}
 	pathSource      = match{mad.Field{Offset: 192, Width: gidBits}, bySourceGID}
-	pathLID         = mad.Field{Offset: 320, Width: 16}
 	pathReversible  = match{mad.Field{Offset: 392, Width: 1}, byReversible}
 	pathCount       = match{mad.Field{Offset: 393, Width: 7}, byPathCount}
-	pathSL          = mad.Field{Offset: 428, Width: 4}
 )
 
 func pathRecord(d dialect) record {
-	service, pkey := bits(0, 64), bits(400, 16)
+	service, pkey := bits(0, 64), mad.PathPKey
 	return record{
-		attribute: mad.AttrPathRecord, size: pathRecordSize,
+		attribute: mad.AttrPathRecord, size: mad.PathRecordSize,
 		always: []filter{{match: pathCount, value: value{number: pathCount.at.Max()}}},
 		fields: []field{
-			gid("SourceGID", 24), gid("DestinationGID", 8), decimal("SourceLID", bits(336, 16)), decimal("DestinationLID", pathLID),
-			hex("PKey", pkey), decimal("SL", pathSL), decimal("QoSClass", bits(416, 12)),
+			gid("SourceGID", 24), gid("DestinationGID", 8), decimal("SourceLID", mad.PathSourceLID), decimal("DestinationLID", mad.PathDestinationLID),
+			hex("PKey", pkey), decimal("SL", mad.PathSL), decimal("QoSClass", bits(416, 12)),
 			coded("MTUSelector", bits(432, 2), selector), coded("MTU", bits(434, 6), d.mtu),
 			coded("RateSelector", bits(440, 2), selector), coded("RateGbps", bits(442, 6), d.rate),
 			coded("PacketLifeSelector", bits(448, 2), selector), decimal("PacketLife", bits(450, 6)),
@@ -51,7 +46,7 @@ func pathRecord(d dialect) record {
 			decimal("FlowLabel", bits(356, 20)), decimal("HopLimit", bits(376, 8)),
 		},
 		matches: map[string]match{
-			"lid": {pathLID, byDestinationLID}, "pkey": {pkey, byPathPKey}, "SL": {pathSL, byPathSL},
+			"lid": {mad.PathDestinationLID, byDestinationLID}, "pkey": {pkey, byPathPKey}, "SL": {mad.PathSL, byPathSL},
 			"serviceId": {service, byServiceID}, "sourcegid": pathSource,
 			"portguid": pathDestination, "portgid": pathDestination,
 			"guidpair": pathDestination, "gidpair": pathDestination,
@@ -80,20 +75,6 @@ func traceRecord() record {
 // errNoSource keeps a path query from asking for every pair of ports, which
 // would stall the subnet manager of a large fabric.
 var errNoSource = errors.New("paths need a source, and there is no local port: give --sourcegid, a pair or a list")
-
-// PathRequest returns the request for one path between two ports. [ParsePath]
-// reads its reply.
-func PathRequest(from, to GID) mad.Request {
-	request := mad.SAGet(mad.AttrPathRecord, 0, make([]byte, pathRecordSize))
-	pathSource.put(&request, value{gid: from})
-	pathDestination.put(&request, value{gid: to})
-	return request
-}
-
-// ParsePath returns the LID and the service level that reach a path's far end.
-func ParsePath(record []byte) (lid mad.LID, sl uint8) {
-	return mad.LID(pathLID.Get(record)), uint8(pathSL.Get(record))
-}
 
 // paths returns the records of a request that lacks only the ends of its path.
 func (s *session) paths(ctx context.Context, request mad.Request) ([][]byte, error) {

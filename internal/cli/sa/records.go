@@ -230,14 +230,13 @@ func linearForwardingRecord() record {
 
 // routes is a block of a forwarding table that has a byte for each LID.
 func routes(name string, block mad.Field) field {
-	const lidsPerBlock, noRoute = 64, 0xFF
 	route := func(record []byte, index int, port uint64) (string, rows.Value) {
-		if port == noRoute {
+		if port == mad.NoRoute {
 			return "", rows.Absent
 		}
-		return strconv.Itoa(int(block.Get(record))*lidsPerBlock + index), rows.Number(port)
+		return strconv.Itoa(int(block.Get(record))*mad.LIDsPerBlock + index), rows.Number(port)
 	}
-	return table(name, bits(blockOffset, 8), lidsPerBlock, route)
+	return table(name, bits(blockOffset, 8), mad.LIDsPerBlock, route)
 }
 
 func multicastForwardingRecord() record {

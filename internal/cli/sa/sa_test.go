@@ -164,7 +164,7 @@ func TestTraceKeepsItsOrder(t *testing.T) {
 	}
 	result := ask(t, sourceFunc(func(request mad.Request) ([]byte, int, error) {
 		assert.Equal(t, mad.MethodGetTraceTable, request.Method)
-		lid, _ := sa.ParsePath(request.Data)
+		lid := mad.LID(mad.PathDestinationLID.Get(request.Data))
 		assert.EqualValues(t, 7, lid)
 		return slices.Concat(hop(mad.NodeCA, 9, 0, 1), hop(mad.NodeSwitch, 5, 3, 17), hop(mad.NodeCA, 1, 2, 0)), 48, nil
 	}), "trace", "sourcegid", node1GID, "lid", "7")

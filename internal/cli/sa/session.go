@@ -92,7 +92,7 @@ func (s *session) request(r record) mad.Request {
 	request := mad.SAGetTable(r.attribute, 0, make([]byte, r.size))
 	request.Method = cmp.Or(r.method, request.Method)
 	if r.method == mad.MethodGetTraceTable {
-		request.Data, request.Timeout = make([]byte, pathRecordSize), traceTimeout
+		request.Data, request.Timeout = make([]byte, mad.PathRecordSize), traceTimeout
 	}
 	if r.keyed {
 		request.SAKey = s.key
