@@ -89,7 +89,7 @@ func BenchmarkEverything(b *testing.B) {
 			"%-of-a-core": 100 * float64(after-before) / float64(time.Since(start)), "sweep-ms": 1e3 * fabricValue(b, c.PMCD, "infiniband.fabric.sweep.duration"),
 		}
 		_, cables := fetchOnce(b, c.PMCD, "infiniband.fabric.port.cable.serial")
-		figures["cable-ends-read"] = float64(cables)
+		figures["cable-ends-read"], figures["metrics-MB"] = float64(cables), float64(download(b, c.url+"/metrics"))/megabyte
 		report(b, figures)
 	}
 	b.Run("selene", func(b *testing.B) {

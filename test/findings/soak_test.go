@@ -124,12 +124,13 @@ func (m *month) dimLane() {
 }
 
 func (m *month) congest() {
-	hosts := m.hosts()
+	leaf := pick(m.random, m.hosts()).Peer().Node
+	hosts := slices.DeleteFunc(m.hosts(), func(p *sim.Port) bool { return p.Peer().Node != leaf })
 	m.random.Shuffle(len(hosts), func(i, j int) { hosts[i], hosts[j] = hosts[j], hosts[i] })
 	m.fabric.SetLoad(0)
 	flows := m.fabric.StartFlows(sim.Incast(hosts[0], hosts[1:4]...)...)
 	time.Sleep(5 * sweep)
-	require.Contains(m, idsOf(m.open()), linkID(finding.Congestion, hosts[0]))
+	m.expect(linkID(finding.Congestion, hosts[0]))
 	flows.Stop()
 	m.fabric.SetVariedLoad(0.4, m.random.Uint64())
 }
