@@ -65,8 +65,11 @@ func (c *checker) captureFabric(ctx context.Context, options attach.Options, via
 	if err != nil {
 		return devices, err
 	}
+	names, _ := c.config.LoadNames() // A fault in the file has been told of already.
+	nodes := slices.DeleteFunc(slices.Clone(topology.Nodes), func(node *fabric.Node) bool {
+		return c.config.ExcludeNodes.Match(node.Role(), names.Of(node), node.GUID)
+	})
 	// The device with the most cables is the likeliest to have each kind.
-	nodes := slices.Clone(topology.Nodes)
 	slices.SortStableFunc(nodes, func(a, b *fabric.Node) int { return cmp.Compare(len(linksOf(b)), len(linksOf(a))) })
 	tries := map[uint16]int{}
 	for _, node := range nodes {
@@ -101,9 +104,25 @@ func linksOf(node *fabric.Node) (links []capture.Link) {
 	return links
 }
 
+// levelsTo returns the service levels of the paths to a node, as far as the subnet manager gives them.
+func levelsTo(ctx context.Context, client *mad.Client, from *fabric.Port, node *fabric.Node) map[mad.LID]uint8 {
+	levels := map[mad.LID]uint8{}
+	for port := range node.LinkedPorts() {
+		if _, asked := levels[port.LID]; asked || !port.LID.Assigned() {
+			continue
+		}
+		levels[port.LID] = 0
+		if reply, err := client.Do(ctx, mad.PathBetween(from.LID, port.LID, mad.FullMember|mad.DefaultPartition)); err == nil {
+			levels[port.LID] = uint8(mad.PathSL.Get(reply.Data))
+		}
+	}
+	return levels
+}
+
 func (c *checker) captureNode(ctx context.Context, client *mad.Client, topology *fabric.Topology, node *fabric.Node) (capture.Device, error) {
 	device := capture.Device{DeviceID: node.DeviceID, Switch: node.IsSwitch(), Ports: node.PortCount(), Links: linksOf(node)}
 	found, err := diagnostics.Read(ctx, client, topology, diagnostics.Options{
+		Levels: levelsTo(ctx, client, topology.Origin, node),
 		Ports:  func(port *fabric.Port) bool { return port.Node == node && port.Peer != nil },
 		Record: func(_ *fabric.Node, reply *mad.Reply, status mad.Status) { device.Add(reply, status) },
 	})

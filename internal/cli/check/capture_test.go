@@ -80,3 +80,21 @@ func TestAReleasedCaptureIsReplayed(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, "SAMPLE-1", readDevice(t, sim.FromCapture(devices), "captured1").Port(1).Module.Serial)
 }
+
+func TestACaptureSparesExcludedNodes(t *testing.T) {
+	f := sim.Small()
+	options := Options{Ibsim: ibtest.Serve(t, f).Name, ConfigPath: writeFile(t, "exclude_nodes = name:leaf1"), CapturePath: filepath.Join(t.TempDir(), "capture.json")}
+	runCheck(t, options).expect(0, "model 0xd2f0, spine")
+	assert.Zero(t, f.Node("leaf1").VendorStats())
+}
+
+func TestACaptureLearnsTheServiceLevelOfItsPath(t *testing.T) {
+	f := sim.Small()
+	far := f.Port("leaf2:1")
+	far.SetPathSL(3)
+	client := f.Origin().Client(mad.Options{Timeout: time.Minute})
+	defer client.Close()
+	topology, err := fabric.Discover(t.Context(), client, fabric.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, map[mad.LID]uint8{far.LID(): 3}, levelsTo(t.Context(), client, topology.Origin, topology.Node(far.Node.GUID)))
+}
