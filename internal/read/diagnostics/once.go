@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/progress"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -27,24 +28,33 @@ type Options struct {
 // topology, which must therefore be fresh from a discovery. It fails only if ctx or the client ends.
 func Read(ctx context.Context, client *mad.Client, topology *fabric.Topology, options Options) (snapshot.Diagnostics, error) {
 	var (
-		reader Reader
-		visits errgroup.Group
+		reader  Reader
+		visits  errgroup.Group
+		targets []*Target
+		total   int
 	)
-	visits.SetLimit(mad.QueriesInFlight)
 	for _, node := range topology.Nodes {
-		target := options.targetAt(node)
-		if len(target.Ports) == 0 {
-			continue
+		if target := options.targetAt(node); len(target.Ports) > 0 {
+			targets, total = append(targets, target), total+len(target.Ports)
 		}
+	}
+	step := progress.Count(ctx, "reading the cables", total, "ports")
+	defer step.End()
+	visits.SetLimit(mad.QueriesInFlight)
+	for _, target := range targets {
 		target.Client = client
 		visits.Go(func() error {
+			left := len(target.Ports)
 			for ports := range slices.Chunk(target.Ports, portsPerVisit) {
 				target.Ports = ports
 				if device := reader.Visit(ctx, target); device == nil || device.Access != snapshot.Readable {
 					break
 				}
 				target.Parts &^= Health
+				step.Add(len(ports))
+				left -= len(ports)
 			}
+			step.Add(left)
 			return ctx.Err()
 		})
 	}

@@ -2,13 +2,16 @@ package diagnostics_test
 
 import (
 	"math/rand/v2"
+	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/progress"
 	"pmdaib/internal/read/diagnostics"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
@@ -278,5 +281,20 @@ func FuzzRegisters(f *testing.F) {
 				assert.NotRegexp(t, `[\x00-\x1f\x7f]`, device.Serial+device.Part+device.Product)
 			}
 		})
+	})
+}
+
+func TestAReadingCountsItsPorts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := sim.Small()
+		f.SetRoundTrip(100 * time.Millisecond)
+		client := mad.NewClient(f.Origin().Attach(), mad.Options{Timeout: time.Minute})
+		defer client.Close()
+		topology, err := fabric.Discover(t.Context(), client, fabric.Options{})
+		require.NoError(t, err)
+		var terminal strings.Builder
+		_, err = diagnostics.Read(progress.To(t.Context(), &terminal), client, topology, diagnostics.Options{})
+		require.NoError(t, err)
+		assert.Regexp(t, `reading the cables: [1-9]\d* of \d+ ports`, terminal.String())
 	})
 }
