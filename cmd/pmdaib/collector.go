@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/fe"
@@ -24,7 +24,7 @@ const defaultWait = time.Minute
 
 // collectorFlags choose the collector to ask: by default, the local agent.
 type collectorFlags struct {
-	target   query.Target
+	target   collector.Target
 	hostName string
 	// wait is 0 unless it was given.
 	wait time.Duration
@@ -96,9 +96,9 @@ func (c *collectorFlags) resolve() error {
 }
 
 // targets is for a subcommand that can ask several collectors, which -a or -h lists.
-func (c *collectorFlags) targets() (targets []query.Target, _ error) {
+func (c *collectorFlags) targets() (targets []collector.Target, _ error) {
 	if err := c.resolve(); err != nil || c.target.Host == "" {
-		return []query.Target{c.target}, err
+		return []collector.Target{c.target}, err
 	}
 	for _, term := range hostlist.Split(c.target.Host) {
 		hosts, err := []string{term}, error(nil)

@@ -9,10 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sync/errgroup"
-
 	"pmdaib/internal/analysis/diagnose"
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
@@ -63,23 +61,16 @@ func Ask(ctx context.Context, client *fe.Client, words []string) (*Inventory, er
 }
 
 // Gather gets them from some collectors, all of which must answer.
-func Gather(ctx context.Context, collectors []query.Target, words []string) (*Inventory, error) {
-	answers := make([][]*health.CablesAnswer, len(collectors))
-	var asking errgroup.Group
-	for i, collector := range collectors {
-		asking.Go(func() error {
-			err := collector.EachFabric(ctx, func(client *fe.Client) error {
-				answer, err := health.AskCables(ctx, client, health.CablesQuestion{Targets: words})
-				answers[i] = append(answers[i], answer)
-				return err
-			})
-			if err != nil && len(collectors) > 1 {
-				return fmt.Errorf("%s: %w", collector.Host, err)
-			}
+func Gather(ctx context.Context, targets []collector.Target, words []string) (*Inventory, error) {
+	answers, failures := collector.AskAll(targets, func(target collector.Target) (answers []*health.CablesAnswer, _ error) {
+		err := target.EachFabric(ctx, func(client *fe.Client) error {
+			answer, err := health.AskCables(ctx, client, health.CablesQuestion{Targets: words})
+			answers = append(answers, answer)
 			return err
 		})
-	}
-	if err := asking.Wait(); err != nil {
+		return answers, err
+	})
+	if err := collector.JoinFailures(targets, failures); err != nil {
 		return nil, err
 	}
 	return combine(slices.Concat(answers...))

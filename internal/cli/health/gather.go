@@ -6,10 +6,9 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
@@ -44,18 +43,13 @@ func Direct(ctx context.Context, uplink *attach.Conn, cfg *config.Config, questi
 
 // Gather asks some collectors at once, each about all of its fabrics unless its
 // target names one. One that fails is a finding, as long as another answers.
-func Gather(ctx context.Context, targets []query.Target, question Question) (*finding.Report, error) {
-	answers, failures := make([][]*served.Answer, len(targets)), make([]error, len(targets))
+func Gather(ctx context.Context, targets []collector.Target, question Question) (*finding.Report, error) {
 	if len(targets) > 1 { // The findings of several cannot be joined, or counted, from their shortlists.
 		question.Most = 0
 	}
-	var asking sync.WaitGroup
-	for i, target := range targets {
-		asking.Go(func() { answers[i], failures[i] = ask(ctx, target, question) })
-	}
-	asking.Wait()
+	answers, failures := collector.AskAll(targets, func(target collector.Target) ([]*served.Answer, error) { return ask(ctx, target, question) })
 	if !slices.Contains(failures, nil) {
-		return nil, errors.Join(failures...)
+		return nil, collector.JoinFailures(targets, failures)
 	}
 	for i, err := range failures {
 		if err != nil {
@@ -65,7 +59,7 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*fi
 	return combine(slices.Concat(answers...), question)
 }
 
-func ask(ctx context.Context, target query.Target, question Question) (answers []*served.Answer, _ error) {
+func ask(ctx context.Context, target collector.Target, question Question) (answers []*served.Answer, _ error) {
 	err := target.EachFabric(ctx, func(client *fe.Client) error {
 		answer, err := askOne(ctx, client, question)
 		answers = append(answers, answer)

@@ -8,9 +8,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"sync"
 
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/config"
 	"pmdaib/internal/job"
 	served "pmdaib/internal/serve/jobs"
@@ -30,14 +29,9 @@ type List struct {
 
 // Gather asks some collectors at once, and adds up what each has counted.
 // It fails if any does, since the totals would then be wrong.
-func Gather(ctx context.Context, targets []query.Target, question Question) (*List, error) {
-	answers, failures := make([]*served.Answer, len(targets)), make([]error, len(targets))
-	var asking sync.WaitGroup
-	for i, target := range targets {
-		asking.Go(func() { answers[i], failures[i] = ask(ctx, target, question) })
-	}
-	asking.Wait()
-	if err := errors.Join(failures...); err != nil {
+func Gather(ctx context.Context, targets []collector.Target, question Question) (*List, error) {
+	answers, failures := collector.AskAll(targets, func(target collector.Target) (*served.Answer, error) { return ask(ctx, target, question) })
+	if err := collector.JoinFailures(targets, failures); err != nil {
 		return nil, err
 	}
 	list := combine(answers)
@@ -52,7 +46,7 @@ func Gather(ctx context.Context, targets []query.Target, question Question) (*Li
 	return list, nil
 }
 
-func ask(ctx context.Context, target query.Target, question Question) (*served.Answer, error) {
+func ask(ctx context.Context, target collector.Target, question Question) (*served.Answer, error) {
 	client, err := target.Dial(ctx)
 	if err != nil {
 		return nil, err

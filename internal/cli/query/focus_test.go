@@ -24,7 +24,7 @@ type listedLink struct {
 	PeerLID   *mad.LID `json:"peer_lid"`
 }
 
-func (c *collector) links(line string) []listedLink {
+func (c *testCollector) links(line string) []listedLink {
 	c.t.Helper()
 	var encoded bytes.Buffer
 	require.NoError(c.t, c.ask(line).WriteJSON(&encoded))

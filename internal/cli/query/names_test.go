@@ -12,7 +12,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/analysis"
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/read"
 	"pmdaib/internal/read/partitions"
 	"pmdaib/internal/serve/fe"
@@ -24,7 +24,7 @@ import (
 
 // live is a real collector of a simulated subnet, with a server.
 type live struct {
-	collector
+	testCollector
 	reader *read.Collector
 }
 
@@ -40,14 +40,14 @@ func startLive(t *testing.T, subnet *sim.Fabric, config ...string) *live {
 		fe.NewServer(func() []*fe.Fabric { return fabrics }, zap.NewNop()).Serve(t.Context(), listener)
 	})
 	t.Cleanup(serving.Wait)
-	return &live{collector{t: t, subnet: subnet, address: listener.Addr().String()}, reader}
+	return &live{testCollector{t: t, subnet: subnet, address: listener.Addr().String()}, reader}
 }
 
-func (c *collector) failure(line string) error {
+func (c *testCollector) failure(line string) error {
 	c.t.Helper()
 	q, err := prepare(c.t, line)
 	require.NoError(c.t, err)
-	client, err := query.Target{Host: c.address}.Dial(c.t.Context())
+	client, err := collector.Target{Host: c.address}.Dial(c.t.Context())
 	require.NoError(c.t, err)
 	defer client.Close()
 	_, err = q.Run(c.t.Context(), client)

@@ -8,13 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/cli/query"
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
 
-func (c *collector) opapaquery(args string) string {
+func (c *testCollector) opapaquery(args string) string {
 	c.t.Helper()
 	output, succeeded := patest.Opapaquery(c.t, c.address, patest.Parameters(c.t, ""), "-o "+args)
 	require.True(c.t, succeeded, output)
@@ -177,9 +177,9 @@ func TestBothClientsUseOneTLSParametersFile(t *testing.T) {
 
 	output, _ := patest.Opapaquery(t, c.address, parameters, "-o groupList")
 	assert.Contains(t, output, "Group 3: SWs")
-	client, err := query.Target{Host: c.address, ParametersFile: parameters, Fabric: "ibsim0:1"}.Dial(t.Context())
+	client, err := collector.Target{Host: c.address, ParametersFile: parameters, Fabric: "ibsim0:1"}.Dial(t.Context())
 	require.NoError(t, err)
 	client.Close()
-	_, err = query.Target{Host: c.address, Fabric: "ibsim0:1"}.Dial(t.Context())
+	_, err = collector.Target{Host: c.address, Fabric: "ibsim0:1"}.Dial(t.Context())
 	require.ErrorContains(t, err, "TLS")
 }

@@ -1,5 +1,5 @@
-// Package query is the client side of `pmdaib query`: it finds the agent or
-// the Fabric Executive, asks one performance query and lays out the answer.
+// Package query is the client side of `pmdaib query`: it asks the agent or
+// a Fabric Executive one performance query and lays out the answer.
 package query
 
 import (

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/cli/query"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/fabric"
@@ -25,19 +26,19 @@ import (
 	"pmdaib/mad"
 )
 
-// collector is a server that is fed made-up sweeps, beside a simulated subnet
+// testCollector is a server that is fed made-up sweeps, beside a simulated subnet
 // of the same shape in which node2 and node3 are also in partition 0x12.
-type collector struct {
+type testCollector struct {
 	*patest.Fabric
 	t       *testing.T
 	subnet  *sim.Fabric
 	address string
 }
 
-func startCollector(t *testing.T, security *tls.Config) *collector {
+func startCollector(t *testing.T, security *tls.Config) *testCollector {
 	topology, err := fabric.Load(ibtest.SmallTopology())
 	require.NoError(t, err)
-	c := &collector{Fabric: patest.Troubled(), t: t, subnet: sim.New(topology)}
+	c := &testCollector{Fabric: patest.Troubled(), t: t, subnet: sim.New(topology)}
 	c.subnet.Port("node2").SetPKeys(0xFFFF, 0x8012)
 	c.subnet.Port("node3").SetPKeys(0xFFFF, 0x0012)
 	machine := readtest.NewMachine(t, c.subnet.Port("node2"))
@@ -73,11 +74,11 @@ func prepare(t *testing.T, line string) (*query.Query, error) {
 	return nil, nil
 }
 
-func (c *collector) ask(line string) *rows.Document {
+func (c *testCollector) ask(line string) *rows.Document {
 	c.t.Helper()
 	q, err := prepare(c.t, line)
 	require.NoError(c.t, err)
-	client, err := query.Target{Host: c.address}.Dial(c.t.Context())
+	client, err := collector.Target{Host: c.address}.Dial(c.t.Context())
 	require.NoError(c.t, err)
 	defer client.Close()
 	document, err := q.Run(c.t.Context(), client)
@@ -86,7 +87,7 @@ func (c *collector) ask(line string) *rows.Document {
 }
 
 // text makes each run of white space one space. It also checks that the answer has a JSON form.
-func (c *collector) text(line string) string {
+func (c *testCollector) text(line string) string {
 	c.t.Helper()
 	document := c.ask(line)
 	var text, encoded bytes.Buffer
@@ -170,7 +171,7 @@ func TestAnEmptyFocusListSaysWhy(t *testing.T) {
 }
 
 func TestNoCollectorSaysWhatToDo(t *testing.T) {
-	_, err := query.Target{Socket: fe.SocketPath(t.TempDir())}.Dial(t.Context())
+	_, err := collector.Target{Socket: fe.SocketPath(t.TempDir())}.Dial(t.Context())
 	require.ErrorContains(t, err, "fabric via")
 	require.ErrorContains(t, err, "SIGHUP")
 }

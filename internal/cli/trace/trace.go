@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/cli/lookup"
-	"pmdaib/internal/cli/query"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -108,7 +108,7 @@ func (r *Route) describe(trace *fabric.Trace, names fabric.Names) {
 }
 
 // AskCollectors adds what they know of the links. One that fails costs only a note.
-func (r *Route) AskCollectors(ctx context.Context, targets []query.Target) {
+func (r *Route) AskCollectors(ctx context.Context, targets []collector.Target) {
 	var links []health.Link
 	for _, hop := range r.Hops {
 		links = append(links, health.Link{hop.Ends[0].Place(), hop.Ends[1].Place()})

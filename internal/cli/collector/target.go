@@ -1,4 +1,5 @@
-package query
+// Package collector is how a subcommand reaches the agent, other hosts' collectors or a Fabric Executive.
+package collector
 
 import (
 	"cmp"
