@@ -78,7 +78,8 @@ func Gather(ctx context.Context, targets []collector.Target, words []string) (*I
 
 // combine joins the ends of the cables that two collectors share.
 func combine(answers []*health.CablesAnswer) (*Inventory, error) {
-	inventory, listed, shares, lacks := &Inventory{}, map[fabric.Place]int{}, map[config.Share]bool{}, map[string]int{}
+	inventory, listed, shares := &Inventory{}, map[fabric.Place]int{}, map[config.Share]bool{}
+	var unmatched [][]string
 	for _, answer := range answers {
 		for _, cable := range answer.Cables {
 			if i, known := listed[cable.Ends[0].Place()]; known && len(answers) > 1 {
@@ -87,14 +88,11 @@ func combine(answers []*health.CablesAnswer) (*Inventory, error) {
 			}
 			listed[cable.Ends[0].Place()], inventory.Cables = len(inventory.Cables), append(inventory.Cables, cable)
 		}
-		for _, word := range answer.Unmatched {
-			lacks[word]++
-		}
+		unmatched = append(unmatched, answer.Unmatched)
 		shares[answer.Share], inventory.missingShares = true, max(inventory.missingShares, answer.Share.Count)
 	}
 	inventory.missingShares = max(0, inventory.missingShares-len(shares))
-	unknown := slices.DeleteFunc(slices.Clone(answers[0].Unmatched), func(word string) bool { return lacks[word] < len(answers) })
-	if err := health.UnknownError(unknown); err != nil {
+	if err := health.UnknownError(health.Unknown(unmatched)); err != nil {
 		return nil, fmt.Errorf("%w, or no cable there", err)
 	}
 	diagnose.SortCables(inventory.Cables)

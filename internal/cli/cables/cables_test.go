@@ -35,6 +35,14 @@ func TestTwoCollectorsEachGiveTheirEndOfACable(t *testing.T) {
 	assert.Len(t, one.Notes(), 2)
 }
 
+func TestANameIsUnknownOnlyIfNoCollectorHasIt(t *testing.T) {
+	typedTwice := &health.CablesAnswer{Unmatched: []string{"a", "a", "b"}}
+	_, err := combine([]*health.CablesAnswer{typedTwice, {}})
+	require.NoError(t, err)
+	_, err = combine([]*health.CablesAnswer{typedTwice, {Unmatched: []string{"a", "a", "c"}}})
+	assert.EqualError(t, err, "the fabric has no a, or no cable there")
+}
+
 func TestALineOfCSVMakesLittleGarbage(t *testing.T) {
 	const lines = 100
 	inventory := &Inventory{Cables: slices.Repeat([]diagnose.Cable{{Ends: make([]diagnose.CableEnd, 1)}}, lines)}

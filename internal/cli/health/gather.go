@@ -90,17 +90,16 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 		answers = watching
 	}
 	report := &finding.Report{At: time.Now().Truncate(time.Millisecond)}
-	links, nodes, chosen, lacks := 0, 0, 0, map[string]int{}
+	links, nodes, chosen := 0, 0, 0
+	var unmatched [][]string
 	for _, answer := range answers {
 		report.Verdict = worse(report.Verdict, answer.Verdict)
 		report.Findings, report.Notes = append(report.Findings, answer.Findings...), append(report.Notes, answer.Notes...)
 		report.LeftOut = append(report.LeftOut, answer.LeftOut...)
 		links, nodes, chosen = links+answer.Links, nodes+answer.Nodes, max(chosen, answer.Chosen)
-		for _, word := range answer.Unmatched {
-			lacks[word]++
-		}
+		unmatched = append(unmatched, answer.Unmatched)
 	}
-	unknown := slices.DeleteFunc(slices.Clone(answers[0].Unmatched), func(word string) bool { return lacks[word] < len(answers) })
+	unknown := served.Unknown(unmatched)
 	switch {
 	case len(unknown) == 0:
 	case question.Job == "":

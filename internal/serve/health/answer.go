@@ -155,15 +155,12 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 		if err != nil {
 			return nil, nil, err
 		}
-		matched := map[string]bool{}
+		words := newTally(targets)
 		scope := diagnose.NewScope(f, board.Open, func(node finding.End) bool {
-			words := targets.Matching(node.Role, node.Name, node.GUID, 0, "")
-			for _, word := range words {
-				matched[word] = true
-			}
-			return len(words) > 0
+			node.Port, node.Label = 0, "" // Only whole nodes are chosen.
+			return words.picks(node)
 		})
-		answer.Chosen, answer.Unmatched = len(scope.Nodes), slices.DeleteFunc(targets.Words(), func(word string) bool { return matched[word] })
+		answer.Chosen, answer.Unmatched = len(scope.Nodes), words.unmatched()
 		// A fabric that has none of the nodes is no concern of theirs.
 		wanted = func(f *finding.Finding) bool { return len(scope.Nodes) > 0 && scope.Covers(f) }
 	}

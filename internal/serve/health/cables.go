@@ -67,13 +67,7 @@ func listCables(f *snapshot.Fabric, board *diagnose.Board, question CablesQuesti
 	if err != nil {
 		return nil, err
 	}
-	matched := map[string]bool{}
-	cables := diagnose.Inventory(f, board.Open, func(end finding.End) bool {
-		words := targets.Matching(end.Role, end.Name, end.GUID, end.Port, end.Label)
-		for _, word := range words {
-			matched[word] = true
-		}
-		return len(words) > 0 || len(question.Targets) == 0
-	})
-	return &CablesAnswer{Cables: cables, Share: f.Config.Share, Unmatched: slices.DeleteFunc(targets.Words(), func(word string) bool { return matched[word] })}, nil
+	words := newTally(targets)
+	cables := diagnose.Inventory(f, board.Open, func(end finding.End) bool { return words.picks(end) || len(question.Targets) == 0 })
+	return &CablesAnswer{Cables: cables, Share: f.Config.Share, Unmatched: words.unmatched()}, nil
 }

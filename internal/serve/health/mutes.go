@@ -1,7 +1,6 @@
 package health
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -11,7 +10,6 @@ import (
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
-	"pmdaib/internal/snapshot"
 	"pmdaib/internal/text/safetext"
 )
 
@@ -132,11 +130,13 @@ func addMute(watchers []*Watcher, existing []finding.Mute, request MuteRequest) 
 	if len(existing) > 0 {
 		added.Number = existing[len(existing)-1].Number + 1
 	}
-	matched := map[string]bool{}
+	words := newTally(targets)
 	for _, w := range watchers {
-		matchWords(w.source.Snapshot(), targets, matched)
+		for end := range diagnose.Ends(w.source.Snapshot()) {
+			words.picks(end)
+		}
 	}
-	if err := unmatched(targets, matched); err != nil {
+	if err := UnknownError(words.unmatched()); err != nil {
 		return nil, err
 	}
 	for _, w := range watchers {
@@ -145,32 +145,6 @@ func addMute(watchers []*Watcher, existing []finding.Mute, request MuteRequest) 
 		}
 	}
 	return []finding.Mute{added}, nil
-}
-
-// matchWords records the words that name some node or port of a fabric.
-func matchWords(f *snapshot.Fabric, targets config.Targets, matched map[string]bool) {
-	for end := range diagnose.Ends(f) {
-		for _, word := range targets.Matching(end.Role, end.Name, end.GUID, end.Port, end.Label) {
-			matched[word] = true
-		}
-	}
-}
-
-func unmatched(targets config.Targets, matched map[string]bool) error {
-	return UnknownError(slices.DeleteFunc(targets.Words(), func(word string) bool { return matched[word] }))
-}
-
-// UnknownError returns the error for words that name nothing, or nil if there are none.
-func UnknownError(words []string) error {
-	const mostNamed = 10
-	if len(words) == 0 {
-		return nil
-	}
-	text := strings.Join(words[:min(len(words), mostNamed)], ", ")
-	if len(words) > mostNamed {
-		text += fmt.Sprintf(" or %d more", len(words)-mostNamed)
-	}
-	return errors.New("the fabric has no " + safetext.Terminal(text))
 }
 
 func endMutes(watchers []*Watcher, existing []finding.Mute, words []string) (ended []finding.Mute, _ error) {
