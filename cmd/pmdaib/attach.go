@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"strconv"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -128,16 +127,16 @@ func (a *attachFlags) key(site mad.Key) (mad.Key, error) {
 	case !given:
 		return site, nil
 	}
-	key, err := strconv.ParseUint(a.mKey, 0, 64)
+	key, err := config.ParseKey(a.mKey)
 	if stdin := int(os.Stdin.Fd()); err != nil && term.IsTerminal(stdin) {
 		fmt.Fprint(os.Stderr, "M_Key: ")
 		// A failed read returns nothing, which is refused below as not a number.
 		typed, _ := term.ReadPassword(stdin)
 		fmt.Fprintln(os.Stderr)
-		key, err = strconv.ParseUint(string(typed), 0, 64)
+		key, err = config.ParseKey(string(typed))
 	}
 	if err != nil {
-		return 0, errors.New("the M_Key must be a 64-bit number, with 0x before a hexadecimal one")
+		return 0, fmt.Errorf("--m_key: %w", err)
 	}
-	return mad.Key(key), nil
+	return key, nil
 }

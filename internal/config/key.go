@@ -23,9 +23,9 @@ const maxKeyFileSize = 64 << 10
 
 var errNotPrivate = errors.New("must be a file that only root can open: use chown root and chmod 600")
 
-// parseKey reads a key as OpenSM and infiniband-diags do. Its error never
+// ParseKey reads a key as OpenSM and infiniband-diags do. Its error never
 // repeats the text.
-func parseKey(text string) (mad.Key, error) {
+func ParseKey(text string) (mad.Key, error) {
 	key, err := strconv.ParseUint(text, 0, 64)
 	if err != nil {
 		return 0, errors.New("want a 64-bit number, with 0x before a hexadecimal one")
@@ -78,7 +78,7 @@ func ReadKeyFile(path string) (mad.Key, error) {
 	if len(words) != 1 {
 		return 0, file.Errorf(0, "want the key and nothing else")
 	}
-	key, err := parseKey(words[0])
+	key, err := ParseKey(words[0])
 	if err != nil {
 		return 0, file.Errorf(0, "%w", err)
 	}
@@ -134,7 +134,7 @@ func ReadDiagnostics(path string) (Diagnostics, error) {
 func (d *Diagnostics) set(name, value string) (err error) {
 	switch name {
 	case "m_key":
-		d.MKey, err = parseKey(value)
+		d.MKey, err = ParseKey(value)
 	case "ca":
 		d.CA = value
 	case "port":

@@ -148,7 +148,7 @@ func addFile(field func(*Config) *[]string) func(*parser, []string) error {
 }
 
 func setMKeyFile(p *parser, values []string) error {
-	if _, err := parseKey(values[0]); err == nil {
+	if _, err := ParseKey(values[0]); err == nil {
 		return errors.New("want the name of a file that holds the key, not the key itself")
 	}
 	path, err := p.path(values)

@@ -192,11 +192,8 @@ func parseDescription(text string) (value, error) {
 
 // parseKey never quotes its input, which may be a mistyped secret.
 func parseKey(text string) (value, error) {
-	key, err := strconv.ParseUint(text, 0, 64)
-	if err != nil {
-		return value{}, errors.New("the key must be a 64-bit number, with 0x before a hexadecimal one")
-	}
-	return value{number: key}, nil
+	key, err := config.ParseKey(text)
+	return value{number: uint64(key)}, err
 }
 
 func readKey(path string) (value, error) {
