@@ -68,7 +68,8 @@ func launch(t testing.TB, browser *exec.Cmd) {
 		_ = syscall.Kill(-browser.Process.Pid, syscall.SIGKILL)
 		_ = browser.Wait()
 		// A child may be in the middle of a write to the profile, which is to be removed next.
-		for end := time.Now().Add(2 * time.Second); time.Now().Before(end) && syscall.Kill(-browser.Process.Pid, 0) == nil; {
+		// The wait is short, since one that has ended counts until init has reaped it.
+		for end := time.Now().Add(time.Second / 2); time.Now().Before(end) && syscall.Kill(-browser.Process.Pid, 0) == nil; {
 			time.Sleep(testenv.Tick)
 		}
 	})

@@ -5,6 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,10 +19,17 @@ import (
 	"pmdaib/internal/testutil/testenv"
 )
 
-// firefoxSettings keep it off the network, and to few processes.
+// firefoxSettings keep it off the network, and to few processes. They take
+// the port of a proxy, which gets whatever it still asks of its makers.
 const firefoxSettings = `
 user_pref("network.dns.disabled", true);
-user_pref("network.proxy.type", 0);
+user_pref("network.proxy.type", 1);
+user_pref("network.proxy.http", "127.0.0.1");
+user_pref("network.proxy.http_port", %[1]d);
+user_pref("network.proxy.ssl", "127.0.0.1");
+user_pref("network.proxy.ssl_port", %[1]d);
+user_pref("network.proxy.failover_direct", false);
+user_pref("network.proxy.allow_bypass", false);
 user_pref("network.trr.mode", 5);
 user_pref("network.captive-portal-service.enabled", false);
 user_pref("network.connectivity-service.enabled", false);
@@ -41,8 +51,9 @@ type firefox struct {
 // Firefox starts Debian's. It skips the test under -short.
 func Firefox(t testing.TB) *Browser {
 	testenv.Slow(t)
-	profile := t.TempDir()
-	require.NoError(t, os.WriteFile(filepath.Join(profile, "user.js"), []byte(firefoxSettings), 0o600))
+	profile, deadEnd := t.TempDir(), httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(deadEnd.Close)
+	require.NoError(t, os.WriteFile(filepath.Join(profile, "user.js"), fmt.Appendf(nil, firefoxSettings, deadEnd.Listener.Addr().(*net.TCPAddr).Port), 0o600))
 	command := exec.Command(testenv.Tool(t, "firefox-esr"), "--headless", "--no-remote", "--profile", profile, "--remote-debugging-port", "0")
 	command.Env = append(os.Environ(), "HOME="+profile, "TMPDIR="+profile, "MOZ_CRASHREPORTER_DISABLE=1")
 	launch(t, command)
