@@ -9,10 +9,10 @@ import (
 // Past is some of the findings that have ended.
 type Past struct {
 	// Findings are in the order of [finding.WorstFirst], each as bad as it ever was.
-	Findings []*finding.Finding `json:"findings"`
-	LeftOut  []finding.Count    `json:"leftOut"`
+	Findings []*finding.Finding
+	LeftOut  []finding.Count
 	// WholeFrom is the time from which the history has lost nothing.
-	WholeFrom time.Time `json:"wholeFrom"`
+	WholeFrom time.Time
 }
 
 // Past returns up to most of each kind that have ended since some time, and whose outline

@@ -2,12 +2,16 @@ package web
 
 import (
 	"bytes"
-	"compress/gzip"
 	"encoding/json"
 	"net/http"
 	"strconv"
 	"strings"
+
+	"github.com/klauspost/compress/gzip"
 )
+
+// compression is the first level that packs columns of numbers as tightly as the best.
+const compression = 8
 
 // body is an answer that is compressed once, however many viewers get it.
 type body struct {
@@ -17,7 +21,7 @@ type body struct {
 
 func newBody(contentType string, plain []byte) *body {
 	var compressed bytes.Buffer
-	writer := gzip.NewWriter(&compressed)
+	writer, _ := gzip.NewWriterLevel(&compressed, compression)
 	_, _ = writer.Write(plain) // A buffer takes all.
 	_ = writer.Close()
 	return &body{contentType, plain, compressed.Bytes()}

@@ -37,17 +37,7 @@ func (a About) of(f *snapshot.Fabric) About {
 	return a
 }
 
-// Capture makes the map from a fabric's newest snapshot. about needs only its
-// Host and Simulated. It fails with [analysis.ErrNotReady] before the second sweep.
-func Capture(admin *analysis.Administrator, about About) (*Snapshot, error) {
-	c, err := newCapture(admin, admin.Snapshot(), about)
-	if err != nil {
-		return nil, err
-	}
-	c.addCounters()
-	return c.Snapshot, nil
-}
-
+// newCapture makes the map from a snapshot. It fails with [analysis.ErrNotReady] before the second sweep.
 func newCapture(admin *analysis.Administrator, f *snapshot.Fabric, about About) (*capture, error) {
 	image, err := admin.OpenIn(f, analysis.ImageID{})
 	if err != nil {
@@ -211,6 +201,12 @@ func (c *capture) addMarks() {
 		}
 		if !port.Present && c.Ports.LID[index] == 0 {
 			c.Ports.LID[index] = c.image.LID(port)
+		}
+		if *marks&Up == 0 && port.Present && port.StateKnown && !port.Down() { // It has come back since the discovery.
+			*marks, c.Ports.Rate[index] = Up, c.rate(port.Link)
+			if port.State != mad.StateActive {
+				*marks |= Inactive
+			}
 		}
 		switch degraded, _ := port.Degraded(); {
 		case port.Down():

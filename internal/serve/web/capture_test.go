@@ -90,3 +90,14 @@ func TestAHostBehindADeadLeafKeepsItsLIDAndPeer(t *testing.T) {
 		})
 	}
 }
+
+func TestALinkThatIsBackBeforeTheNextDiscoveryIsUp(t *testing.T) {
+	f := sim.Small()
+	source, port := sourceOf(t, f), f.Port("leaf1:7")
+	port.Pull()
+	without := sourceOf(t, f).Snapshot().Discovery.Topology
+	source.Publish(func(f *snapshot.Fabric) { f.Discovery.Topology = without })
+	s := capture(t, source)
+	assert.Equal(t, web.Up, s.Ports.Marks[indexOf(s, port)])
+	assert.Equal(t, "4xHDR", s.Rates[s.Ports.Rate[indexOf(s, port)]])
+}

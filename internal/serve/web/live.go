@@ -23,12 +23,14 @@ const (
 	restPerWork = 4
 	// mostPlaces is how many ports or nodes one request may name.
 	mostPlaces = 64
+	// mostOfAJob is how many findings of a kind a job's panel has.
+	mostOfAJob = 20
 	// longestPeriod is in hours, and is longer than any history.
 	longestPeriod = 10 * 366 * 24
 )
 
 var (
-	errNoFabric  = errors.New("this agent is no collector: its config has no `fabric` line")
+	errNoFabric  = errors.New("it is no collector, since its config has no `fabric` line")
 	errNoSuchJob = errors.New("no such job runs now")
 )
 
@@ -155,7 +157,11 @@ func askJob(source Source, r *http.Request) (any, error) {
 	if running == nil || !slices.ContainsFunc(running.First, func(j Job) bool { return j.ID == id }) {
 		return nil, errNoSuchJob
 	}
-	return source.Jobs.Health(r.Context(), source.Watcher, jobs.HealthQuestion{Job: id, Question: health.Question{Most: mostOfAKind}})
+	answer, err := source.Jobs.Health(r.Context(), source.Watcher, jobs.HealthQuestion{Job: id, Question: health.Question{Most: mostOfAJob}})
+	if err != nil {
+		return nil, err
+	}
+	return Health{answer.Verdict, abridged(answer.Findings), answer.LeftOut}, nil
 }
 
 func placesIn(r *http.Request) (places []fabric.Place, _ error) {

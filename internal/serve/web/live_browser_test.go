@@ -1,7 +1,10 @@
 package web_test
 
 import (
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"testing"
@@ -70,7 +73,7 @@ func startFaultySite(t *testing.T) (s site, savedPath string) {
 	f.StartFlows(sim.Incast(f.Port("node06"), f.Port("node02"), f.Port("node03"))...)
 	return s, s.awaitPage(func(page *web.Snapshot) bool {
 		has := func(kind finding.Kind, end *sim.Port) bool {
-			return slices.ContainsFunc(page.Health.Findings, func(f *finding.Finding) bool {
+			return slices.ContainsFunc(page.Health.Findings, func(f web.Finding) bool {
 				return f.Kind == kind && slices.ContainsFunc(f.Ends, func(e finding.End) bool { return e.GUID == end.Node.GUID && e.Port == end.Number })
 			})
 		}
@@ -329,4 +332,29 @@ func stopCollector(t *testing.T, b browser, s site) {
 	s.Restart()
 	b.Await("#verdict", "^(Warning|Critical)")
 	b.Await("#detail", "Node leaf3 .* spine2")
+}
+
+func TestLivePageSaysWhyItIsNotUpToDate(t *testing.T) {
+	b, empty := startBrowser(t), web.NewLive(nil)
+	s := capture(t, sourceOf(t, sim.Small()))
+	s.Health = &web.Health{Verdict: finding.Healthy}
+	update, err := json.Marshal(map[string]any{"status": map[string]any{"version": "1", "fields": s}, "cabling": map[string]any{"fields": s}})
+	require.NoError(t, err)
+	// This collector answers, but its last sweep was an hour ago.
+	routes := http.NewServeMux()
+	routes.Handle("/", empty)
+	routes.Handle("/stuck/", http.StripPrefix("/stuck", empty))
+	routes.HandleFunc("/stuck/data", func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Pmdaib-Taken", s.Swept.Add(time.Hour).Format(time.RFC3339))
+		_, _ = w.Write(update)
+	})
+	server := httptest.NewServer(routes)
+	defer server.Close()
+
+	b.Open(server.URL)
+	b.Await("#verdict", "^Cannot tell The agent says: it is no collector")
+	b.Open(server.URL + "/stuck/")
+	b.Await("#verdict", "^Out of date The collector has not ended a sweep since")
+	assert.Contains(t, b.Text("#age"), "60 min ago")
+	assert.Empty(t, b.Problems)
 }

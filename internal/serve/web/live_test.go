@@ -22,6 +22,7 @@ import (
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -32,9 +33,9 @@ type viewer struct {
 	versions map[string]string
 }
 
-func startViewer(t *testing.T, f *sim.Fabric) viewer {
+func startViewer(t *testing.T, f *sim.Fabric, config ...string) viewer {
 	machine := readtest.NewMachine(t, f.Origin())
-	collector := machine.Start(machine.FabricLine(0), "sweep = 10s", "diagnostics = 10s").Collectors()[0]
+	collector := machine.Start(append(config, machine.FabricLine(0), "sweep = 10s")...).Collectors()[0]
 	watcher := health.Watch(collector, filepath.Join(t.TempDir(), "findings"), zap.NewNop())
 	t.Cleanup(watcher.Close)
 	return viewer{t, web.NewLive([]web.Source{{Admin: analysis.New(collector.Snapshot), Watcher: watcher}}), map[string]string{}}
@@ -95,7 +96,7 @@ func TestNoRequestSendsAMAD(t *testing.T) {
 		bad, pulled := f.Port("leaf1:8"), f.Port("leaf2:7")
 		bad.SetLoad(0.5)
 		bad.SetRate(mad.SymbolErrors, 3)
-		v := startViewer(t, f)
+		v := startViewer(t, f, "diagnostics = 10s")
 		time.Sleep(25 * time.Second)
 		pulled.Pull()
 		time.Sleep(20 * time.Second)
@@ -144,4 +145,30 @@ func TestBadRequestsAreRefused(t *testing.T) {
 		}
 	})
 	assert.Contains(t, request(web.NewLive(nil), "/data").Body.String(), "no `fabric` line")
+}
+
+func TestFindingsThatAreLeftOutStillShowOnTheTimeline(t *testing.T) {
+	testenv.Slow(t)
+	synctest.Test(t, func(t *testing.T) {
+		f := fatTree(t, 150)
+		v, hosts := startViewer(t, f), f.Hosts()[1:]
+		time.Sleep(25 * time.Second)
+		for _, host := range hosts {
+			host.Pull()
+			time.Sleep(15 * time.Second)
+			host.Restore()
+		}
+		time.Sleep(10 * time.Minute)
+		history := get[web.History](v, "/history?hours=1")
+		require.NotEmpty(t, history.LeftOut)
+		assert.Equal(t, len(hosts), len(history.Findings)+history.LeftOut[0].Count)
+		require.Contains(t, history.Lanes, finding.LinkDown)
+
+		// An hour has a step for each 10 s.
+		lane := history.Lanes[finding.LinkDown][:]
+		first := slices.Index(lane, int(finding.Critical))
+		assert.InDelta(t, 360-60-1.5*float64(len(hosts)), first, 2)
+		assert.NotContains(t, lane[first:360-62], 0)
+		assert.Zero(t, slices.Max(lane[360-58:]))
+	})
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
 	"pmdaib/mad"
@@ -246,4 +247,23 @@ func FuzzPage(f *testing.F) {
 			assert.Equal(t, strings.Count(string(plain), "<"), strings.Count(string(page), "<"))
 		}
 	})
+}
+
+func TestPageCallsNothingHealthyWhoseFindingsItLacks(t *testing.T) {
+	b, s := startBrowser(t), capture(t, sourceOf(t, sim.Small()))
+	leftOut := []finding.Count{{Class: finding.Class{Kind: finding.LinkErrors, Severity: finding.Warning}, Count: 300}}
+	s.Health = &web.Health{Verdict: finding.Healthy}
+	s.History = &web.History{Since: s.Taken.Add(-24 * time.Hour), Until: s.Taken, LeftOut: leftOut, Lanes: map[finding.Kind]*[360]int{finding.LinkErrors: {180: 1}}}
+	b.open(savePage(t, s))
+	assert.Equal(t, []string{"50.00%"}, eval[[]string](b, `[...document.querySelectorAll('.band.warning')].map(band => band.getAttribute('x'))`))
+	b.search("leaf1:2")
+	assert.Regexp(t, ` ok$`, b.Text("#results"))
+	assert.Contains(t, b.Text("#detail"), "None is among those that the page holds")
+
+	s.Health = &web.Health{Verdict: finding.Verdict(finding.Warning), LeftOut: leftOut}
+	b.open(savePage(t, s))
+	assert.Equal(t, "Warning 300 warnings", b.Text("#verdict"))
+	b.search("leaf1:2")
+	assert.NotRegexp(t, ` ok$`, b.Text("#results"))
+	assert.Contains(t, b.Text("#detail"), "lacks some of the open findings")
 }

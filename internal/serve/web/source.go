@@ -6,7 +6,6 @@ import (
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/fabric"
-	"pmdaib/internal/finding"
 	"pmdaib/internal/job"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/serve/jobs"
@@ -14,8 +13,7 @@ import (
 
 // Limits on what the page is sent. It says how many it lacks.
 const (
-	mostOfAKind = 200 // findings
-	mostJobs    = 2000
+	mostJobs = 2000
 	// A saved page holds the history of savedPeriod, and the details of savedLinks.
 	savedPeriod, savedLinks = 24 * time.Hour, 200
 )
@@ -28,21 +26,6 @@ type Source struct {
 	Watcher *health.Watcher
 	// Jobs is nil unless the collector follows them.
 	Jobs *jobs.Tracker
-}
-
-// Health is the verdict and the open findings, as `pmdaib health` gives them.
-type Health struct {
-	Verdict  finding.Verdict    `json:"verdict"`
-	Findings []*finding.Finding `json:"findings"`
-	LeftOut  []finding.Count    `json:"leftOut"`
-}
-
-// History is the findings that have ended since some time.
-type History struct {
-	Since time.Time `json:"since"`
-	health.Past
-	// Trouble says why the history could not be read.
-	Trouble string `json:"trouble,omitempty"`
 }
 
 // Jobs is those that run.
@@ -64,7 +47,7 @@ type Job struct {
 	Findings int  `json:"findings"`
 }
 
-// Report makes all the data of a saved page. It fails as [Capture] does.
+// Report makes all the data of a saved page. It fails with [analysis.ErrNotReady] before the second sweep.
 func Report(source Source) (*Snapshot, error) {
 	f := source.Admin.Snapshot()
 	c, err := newCapture(source.Admin, f, source.About)
@@ -92,30 +75,6 @@ func (c *capture) likeliestOpened() (places []fabric.Place) {
 		}
 	}
 	return places
-}
-
-func (s Source) health() *Health {
-	board, shortlist := s.Watcher.Board(), finding.Shortlist{Most: mostOfAKind}
-	shortlist.Add(board.Open...)
-	kept, leftOut := shortlist.Result()
-	return &Health{Verdict: board.Verdict(board.Open), Findings: kept, LeftOut: leftOut}
-}
-
-// history is about some ports, where port 0 stands for all of a node, or with none about the whole fabric.
-func (s Source) history(period time.Duration, places []fabric.Place) *History {
-	since := time.Now().Add(-period)
-	concerns := func(end finding.End) bool {
-		return slices.ContainsFunc(places, func(p fabric.Place) bool {
-			return p.Node == end.GUID && (p.Port == end.Port || p.Port == 0 || end.Port == 0)
-		})
-	}
-	past, err := s.Watcher.Past(since, mostOfAKind, func(f *finding.Finding) bool {
-		return len(places) == 0 || slices.ContainsFunc(f.Ends, concerns) || slices.ContainsFunc(f.Behind, concerns)
-	})
-	if err != nil {
-		return &History{Since: since, Trouble: err.Error()}
-	}
-	return &History{Since: since, Past: past}
 }
 
 func (s Source) jobs() *Jobs {

@@ -43,12 +43,15 @@ function showDetail(subject, scene) {
 }
 
 const section = (title, items, content) => items.length > 0 && [subheading(title), content(items)];
+const lackRemark = () => countOf(snapshot.health?.leftOut) > 0 && remark('The page lacks some of the open findings. pmdaib health --nodes has all that are about this.');
 const findingList = (title, findings) => section(title, findings, some => list(`detail ${title}`, some, 4, findingRow));
 
 function pastList(keys) {
   const past = pastOf(keys), title = isLive ? 'Past findings' : 'Findings that ended in the last day';
   if (!past) return null;
-  return findingList(title, newestFirst(past.findings)) || [subheading(title), remark(past.trouble ? `They cannot be read: ${past.trouble}.` : 'None is on record.')];
+  // A saved page picks from a list of the whole fabric's, which may have been cut.
+  const none = countOf(past.leftOut) > 0 ? 'None is among those that the page holds.' : 'None is on record.';
+  return findingList(title, newestFirst(past.findings)) || [subheading(title), remark(past.trouble ? `They cannot be read: ${past.trouble}.` : none)];
 }
 
 const wholeNode = node => `${nodes.guid[node]}:0`;
@@ -64,7 +67,7 @@ function nodeTable(node) {
 function nodePanel(node) {
   const used = usedPortsOf(node);
   return [
-    detailHeading('Node'), nodeTable(node), findingList('Findings', findingsAbout(portsOf(node), [node])),
+    detailHeading('Node'), nodeTable(node), findingList('Findings', findingsAbout(portsOf(node), [node])), lackRemark(),
     section(`Ports: faults, then by ${view.mode.name}`, used, some => portList('detail', some)), pastList([wholeNode(node)]),
   ];
 }
@@ -88,7 +91,7 @@ function hostPanel(adapters) {
   const jobs = (snapshot.jobs?.first ?? []).filter(job => expandHosts(job.nodes.toLowerCase()).includes(name.toLowerCase()));
   return [
     detailHeading(`Host ${name}`),
-    findingList('Findings', openFindings().filter(finding => own.has(finding) || finding.behind?.some(end => guids.has(end.guid)))),
+    findingList('Findings', openFindings().filter(finding => own.has(finding) || finding.behind?.some(guid => guids.has(guid)))), lackRemark(),
     subheading(plural(adapters.length, 'adapter')), list('detail', adapters.toSorted(byName), 32, adapterRows),
     button('more', () => startSearch(`${name} to `), 'paths to another host…'),
     section('Jobs', jobs, some => list('detail jobs', some, 4, jobRow)), pastList(adapters.slice(0, MOST_PLACES).map(wholeNode)),
@@ -104,7 +107,7 @@ function jobPanel(job, adapters) {
       tableLine('Started', fullTime(job.start)), tableLine('Sent', [jobTraffic(job), job.shared && element('small', '', 'with that of other jobs on its hosts')]),
       tableLine('Worst stall', valueText(STALL, job.stall)), job.findings !== NONE && tableLine('Findings', `${count(job.findings)} open that can touch it`)),
     remark('The map lights its hosts, and the shortest paths among them.'),
-    answer ? findingList('Findings since it started', answer.findings ?? []) : findingList('Findings at its hosts', findingsAbout(used, adapters)),
+    answer ? [findingList('Findings since it started', answer.findings), leftOutRemark(answer.leftOut)] : findingList('Findings at its hosts', findingsAbout(used, adapters)),
     feeders.map(text => remark(`Congestion: ${text}.`)),
     section(`Its ports: faults, then by ${view.mode.name}`, used, some => portList('detail', some)),
   ];

@@ -28,7 +28,7 @@ function verdict() {
   const { health } = snapshot, stale = outOfDate();
   if (stale) return { look: 'stale', word: 'Out of date', text: stale };
   if (health) return { look: health.verdict, word: VERDICTS[health.verdict], text: summary(health) };
-  return isLive && { look: 'unknown', word: 'Cannot tell', text: feed.refusal || (feed.failed ? 'The collector does not answer.' : 'Asking the collector…') };
+  return isLive && { look: 'unknown', word: 'Cannot tell', text: feed.refusal ? `The agent says: ${feed.refusal}.` : (feed.failed ? 'The collector does not answer.' : 'Asking the collector…') };
 }
 
 // showAge runs every second, as it depends on the clock.

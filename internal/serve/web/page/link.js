@@ -91,7 +91,7 @@ function linkPanel(port) {
   const drawn = isUsed(port) && (isLive || keys.some(key => details?.[key]?.readings)) && plots(ends.map(portName), keys.map(key => details?.[key]?.readings ?? []));
   return [
     detailHeading(linkTitle(port), () => linkTicket(port, details)),
-    findingsAbout(ends).map(findingRow), drawn, linkTable(port, details),
+    findingsAbout(ends).map(findingRow), lackRemark(), drawn, linkTable(port, details),
     !isLive && !drawn && snapshot.health && isUsed(port) && remark('A saved page has plots and cables only for the worst links, and for those with findings.'),
     pastList(keys),
   ];

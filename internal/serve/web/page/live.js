@@ -103,7 +103,7 @@ function pastOf(keys) {
   if (isLive) return snapshot.health && askHistory(ALL_HOURS, [...keys]);
   const concerns = ({ guid, port }) => keys.some(key => key === `${guid}:${port}` || key === `${guid}:0` || port === 0 && key.startsWith(guid));
   const { history } = snapshot;
-  return history && { ...history, findings: history.findings?.filter(finding => [...finding.ends ?? [], ...finding.behind ?? []].some(concerns)) };
+  return history && { ...history, findings: history.findings?.filter(finding => [...finding.ends ?? [], ...(finding.behind ?? []).map(guid => ({ guid, port: 0 }))].some(concerns)) };
 }
 
 // detailsOf returns the readings, counters and cables of some ports, by key. Readings that the collector has since dropped are kept.

@@ -73,7 +73,7 @@ class FabricMap {
   }
 
   heightAt(scale) {
-    return this.tiers.map(tier => this.flow(tier, scale)).reduce((sum, { lines, step }) => sum + HEADING_HEIGHT + lines.length * step, 0);
+    return this.tiers.map(tier => this.flow(tier, scale)).reduce((sum, { lines, step }) => sum + HEADING_HEIGHT + lines.length * step + FRAME, 0);
   }
 
   // bestSize prefers names, even at the price of a little scrolling.
@@ -99,9 +99,10 @@ class FabricMap {
       if (isTiny && index > 0) tier.heading.style.paddingTop = `${CABLE_ROOM}px`;
       for (let first = 0; first < lines.length; first += linesEach) {
         const canvas = Object.assign(document.createElement('canvas'), { width: 0, height: 0 });
-        const own = lines.slice(first, first + linesEach);
-        Object.assign(canvas.style, { width: `${this.width}px`, height: `${own.length * step}px` });
-        this.strips.set(canvas, { canvas, boxes: own.flat(), top: first * step, height: own.length * step });
+        // The last strip has room for the frames of its last line.
+        const own = lines.slice(first, first + linesEach), height = own.length * step + (own.at(-1) === lines.at(-1) ? FRAME : 0);
+        Object.assign(canvas.style, { width: `${this.width}px`, height: `${height}px` });
+        this.strips.set(canvas, { canvas, boxes: own.flat(), top: first * step, height });
         this.watcher.observe(canvas);
         parts.push(canvas);
       }

@@ -33,6 +33,8 @@ function healthOf(some, whole = []) {
     !(bits & ANY_MARK) && (links.some(hasErrors) ? 'errors' : some.some(isStalled) && 'stalled'),
   ].filter(Boolean);
   if (words.length > 0) return element('span', 'health', words);
+  // One of the findings that the page lacks may be about these.
+  if (countOf(snapshot.health?.leftOut) > 0) return null;
   const isRead = links.some(port => ports.errors[port] !== NONE) && snapshot.inTouch;
   return element('span', `health ${isRead ? 'healthy' : 'quiet'}`, isRead ? 'ok' : bits ? 'no value' : 'unused');
 }

@@ -102,7 +102,7 @@ function findFinding(id, since) {
 function findingScene(finding) {
   const ends = finding.ends ?? [], nodesAt = some => unique(some.map(end => nodeWithGUID.get(end.guid))).filter(node => node !== undefined);
   const named = ends.map(portAt).filter(port => port !== undefined), faint = nodesAt(ends.filter(end => end.port === 0)).flatMap(usedPortsOf);
-  const behind = nodesAt(finding.behind ?? []).filter(node => nodes.kind[node] !== AGGREGATION);
+  const behind = nodesAt((finding.behind ?? []).map(guid => ({ guid }))).filter(node => nodes.kind[node] !== AGGREGATION);
   // The ends of a congestion come in pairs, the sender first.
   const victims = finding.kind === 'congestion' && !finding.until
     ? stalledBehind(nodesAt(ends.filter((_, i) => i % 2 === 0))).filter(port => !named.includes(port)) : [];
