@@ -14,6 +14,13 @@ import (
 // maxQuestion leaves room for the frame's header.
 const maxQuestion = MaxRequestSize - 1<<10
 
+var (
+	// ErrReloading answers a question about a fabric that is leaving the config.
+	ErrReloading = fmt.Errorf("%w: the config is being changed; try again", analysis.ErrNotReady)
+	// ErrMalformed is for a reply that is JSON, and yet none that a collector would give.
+	ErrMalformed = errors.New("the collector's answer is malformed")
+)
+
 // Question is a vendor attribute whose request and reply are JSON.
 type Question[Request, Reply any] struct {
 	Attribute mad.Attribute

@@ -34,7 +34,7 @@ var cablesQuery = fe.Question[CablesQuestion, CablesAnswer]{Attribute: fe.FirstV
 func AskCables(ctx context.Context, client *fe.Client, question CablesQuestion) (*CablesAnswer, error) {
 	answer, err := cablesQuery.Ask(ctx, client, question)
 	if err == nil && slices.ContainsFunc(answer.Cables, func(c diagnose.Cable) bool { return len(c.Ends) == 0 || len(c.Ends) > 2 }) {
-		return nil, errMalformed
+		return nil, fe.ErrMalformed
 	}
 	return answer, err
 }

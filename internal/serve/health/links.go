@@ -43,7 +43,7 @@ func OfferLinks(server *fe.Server, watcherOf func(*fe.Fabric) *Watcher) {
 	linksQuery.Offer(server, func(_ context.Context, asked *fe.Fabric, links []Link) (*[]LinkState, error) {
 		switch w := watcherOf(asked); {
 		case w == nil:
-			return nil, errReloading
+			return nil, fe.ErrReloading
 		case len(links) > maxLinks:
 			return nil, fmt.Errorf("%w: the limit is %d links", analysis.ErrInvalid, maxLinks)
 		default:
@@ -59,7 +59,7 @@ func AskAboutLinks(ctx context.Context, client *fe.Client, links []Link) ([]Link
 		return nil, err
 	}
 	if len(*states) != len(links) || slices.ContainsFunc(*states, func(s LinkState) bool { return slices.Contains(s.Findings, nil) }) {
-		return nil, errMalformed
+		return nil, fe.ErrMalformed
 	}
 	return *states, nil
 }

@@ -3,10 +3,8 @@ package health
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"pmdaib/internal/analysis"
 	"pmdaib/internal/serve/fe"
 )
 
@@ -16,25 +14,21 @@ var (
 	muteQuery   = fe.Question[MuteRequest, MuteReply]{Attribute: fe.FirstVendorAttribute + 2, Subject: "findings"}
 )
 
-var (
-	errNotRoot   = errors.New("only root, on the collector itself, can change the mutes")
-	errReloading = fmt.Errorf("%w: the config is being changed; try again", analysis.ErrNotReady)
-	errMalformed = errors.New("the collector's answer is malformed")
-)
+var errNotRoot = errors.New("only root, on the collector itself, can change the mutes")
 
 // Offer has a server answer for the watchers of its fabrics.
 func Offer(server *fe.Server, watcherOf func(*fe.Fabric) *Watcher, all func() []*Watcher) {
 	healthQuery.Offer(server, func(_ context.Context, asked *fe.Fabric, question Question) (*Answer, error) {
 		w := watcherOf(asked)
 		if w == nil {
-			return nil, errReloading
+			return nil, fe.ErrReloading
 		}
 		return w.Answer(question)
 	})
 	cablesQuery.Offer(server, func(_ context.Context, asked *fe.Fabric, question CablesQuestion) (*CablesAnswer, error) {
 		w := watcherOf(asked)
 		if w == nil {
-			return nil, errReloading
+			return nil, fe.ErrReloading
 		}
 		return w.Cables(question)
 	})
@@ -51,7 +45,7 @@ func Offer(server *fe.Server, watcherOf func(*fe.Fabric) *Watcher, all func() []
 func Ask(ctx context.Context, client *fe.Client, question Question) (*Answer, error) {
 	answer, err := healthQuery.Ask(ctx, client, question)
 	if err == nil && slices.Contains(answer.Findings, nil) {
-		return nil, errMalformed
+		return nil, fe.ErrMalformed
 	}
 	return answer, err
 }

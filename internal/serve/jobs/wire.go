@@ -3,10 +3,8 @@ package jobs
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 
-	"pmdaib/internal/analysis"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/internal/serve/health"
 )
@@ -19,7 +17,6 @@ var (
 var (
 	errOff        = errors.New("the collector follows no jobs; its config needs the line `jobs = slurm`")
 	errUnanswered = errors.New("Slurm has yet to answer the collector") //nolint:staticcheck // It is a name.
-	errMalformed  = errors.New("the collector's answer is malformed")
 )
 
 // Offer has a server answer for a tracker, which is nil while no jobs are followed.
@@ -37,7 +34,7 @@ func Offer(server *fe.Server, tracker func() *Tracker, watcherOf func(*fe.Fabric
 		case t == nil:
 			return nil, errOff
 		case w == nil:
-			return nil, fmt.Errorf("%w: the config is being changed; try again", analysis.ErrNotReady)
+			return nil, fe.ErrReloading
 		}
 		return t.Health(ctx, w, question)
 	})
@@ -47,7 +44,7 @@ func Offer(server *fe.Server, tracker func() *Tracker, watcherOf func(*fe.Fabric
 func Ask(ctx context.Context, client *fe.Client, question Question) (*Answer, error) {
 	answer, err := jobsQuery.Ask(ctx, client, question)
 	if err == nil && slices.Contains(answer.Jobs, nil) {
-		return nil, errMalformed
+		return nil, fe.ErrMalformed
 	}
 	return answer, err
 }
@@ -56,7 +53,7 @@ func Ask(ctx context.Context, client *fe.Client, question Question) (*Answer, er
 func AskHealth(ctx context.Context, client *fe.Client, question HealthQuestion) (*health.Answer, error) {
 	answer, err := healthQuery.Ask(ctx, client, question)
 	if err == nil && slices.Contains(answer.Findings, nil) {
-		return nil, errMalformed
+		return nil, fe.ErrMalformed
 	}
 	return answer, err
 }

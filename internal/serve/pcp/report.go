@@ -23,7 +23,7 @@ func reportHandler(sourceOf func(*fe.Fabric) web.Source) fe.Handler {
 		defer turn.Release(1)
 		source := sourceOf(asked)
 		if source.Watcher == nil {
-			return nil, fmt.Errorf("%w: the config is being changed; try again", analysis.ErrNotReady)
+			return nil, fe.ErrReloading
 		}
 		page, err := web.Report(source)
 		if err != nil {
