@@ -41,11 +41,7 @@ func readSecurity(path string, loopback bool) (*security, error) {
 	if err != nil {
 		return nil, err
 	}
-	var text strings.Builder
-	for _, line := range file.Lines() {
-		text.WriteString(line + "\n")
-	}
-	s, err := parseSecurity(text.String(), filepath.Dir(path))
+	s, err := parseSecurity(file.Text(), filepath.Dir(path))
 	if err == nil && !loopback {
 		err = s.checkForNetwork()
 	}
