@@ -92,10 +92,10 @@ func (a *arguments) integer(bits int) uint64 {
 	return value
 }
 
-func (a *arguments) rate() float64 {
+func (a *arguments) between(least, most float64) float64 {
 	word := a.word()
 	value, err := strconv.ParseFloat(word, 64)
-	a.check(err == nil && value >= 0 && value <= maxRate, fmt.Sprintf("%q is not a number from 0 to %g", word, maxRate))
+	a.check(err == nil && value >= least && value <= most, fmt.Sprintf("%q is not a number from %g to %g", word, least, most))
 	return value
 }
 

@@ -82,7 +82,7 @@ func counterCommands() []command {
 			port := a.port()
 			layout, index := a.counter()
 			a.check(layout != mad.PortCountersExtended || !mad.TrafficCounters.Has(mad.Counter(index)), "set traffic with load")
-			rate := a.rate()
+			rate := a.between(0, maxRate)
 			return func() { port.SetFieldRate(layout, index, rate) }
 		}},
 		{"clear PORT", "clear every counter, as another tool would", func(a *arguments) func() {

@@ -74,13 +74,6 @@ func diagnosticCommands() []command {
 	}
 }
 
-func (a *arguments) between(least, most float64) float64 {
-	word := a.word()
-	value, err := strconv.ParseFloat(word, 64)
-	a.check(err == nil && value >= least && value <= most, fmt.Sprintf("%q is not a number from %g to %g", word, least, most))
-	return value
-}
-
 func parseVersion(text string) (sim.Firmware, error) {
 	var numbers []uint32
 	parts := strings.Split(text, ".")
