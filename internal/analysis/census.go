@@ -14,6 +14,9 @@ type Census struct {
 	SilentNodes, SaturatedPorts                uint32
 }
 
+// Nodes counts those of every role.
+func (c *Census) Nodes() uint32 { return c.Switches + c.Hosts + c.Routers + c.AggregationNodes }
+
 // Count returns the census of a snapshot.
 func Count(f *snapshot.Fabric) Census {
 	var census Census

@@ -3,8 +3,6 @@ package metrics
 import (
 	"cmp"
 	"fmt"
-	"hash/crc32"
-	"math"
 	"slices"
 
 	"github.com/performancecopilot/speed/v4"
@@ -51,12 +49,7 @@ func (v *View) listDifferences() []listedDifference {
 		}
 		for _, difference := range differences {
 			name := fmt.Sprintf("%s/%s/%s", swept.name, difference.Kind, difference.Place)
-			instance := int32(crc32.ChecksumIEEE([]byte(name)) & math.MaxInt32)
-			for taken[instance] {
-				instance = (instance + 1) & math.MaxInt32
-			}
-			taken[instance] = true
-			listed = append(listed, listedDifference{instance, name, swept.name, difference})
+			listed = append(listed, listedDifference{takeHash(name, taken), name, swept.name, difference})
 		}
 	}
 	return listed

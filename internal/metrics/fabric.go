@@ -3,10 +3,10 @@ package metrics
 import (
 	"time"
 
+	"github.com/performancecopilot/speed/v4"
+
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/snapshot"
-
-	"github.com/performancecopilot/speed/v4"
 )
 
 // fabricMetric returns the row for a metric that has one value a fabric.
@@ -54,7 +54,7 @@ func fabricSummaryMetrics() []metric {
 	}
 	return []metric{
 		total("nodes", 0, "Nodes that the last discovery found\nLike the other totals, this covers the collector's own share, less the nodes that the config leaves out.",
-			func(t *totals) uint32 { return t.Switches + t.Hosts + t.Routers + t.AggregationNodes }),
+			(*totals).Nodes),
 		total("switches", 1, "Switches that the last discovery found", func(t *totals) uint32 { return t.Switches }),
 		total("hosts", 2, "Host adapters that the last discovery found\nThe aggregation nodes inside switches are not among them.", func(t *totals) uint32 { return t.Hosts }),
 		total("routers", 3, "Routers that the last discovery found", func(t *totals) uint32 { return t.Routers }),

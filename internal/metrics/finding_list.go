@@ -148,12 +148,18 @@ func numberFindings(listed, before []listedFinding) {
 	for i := range listed {
 		instance, known := numbers[listed[i].word]
 		if !known {
-			instance = int32(crc32.ChecksumIEEE([]byte(listed[i].word)) & math.MaxInt32)
-			for taken[instance] {
-				instance = (instance + 1) & math.MaxInt32
-			}
-			taken[instance] = true
+			instance = takeHash(listed[i].word, taken)
 		}
 		listed[i].instance = instance
 	}
+}
+
+// takeHash takes the instance number that is a name's hash, or else the next that is free.
+func takeHash(name string, taken map[int32]bool) int32 {
+	instance := int32(crc32.ChecksumIEEE([]byte(name)) & math.MaxInt32)
+	for taken[instance] {
+		instance = (instance + 1) & math.MaxInt32
+	}
+	taken[instance] = true
+	return instance
 }

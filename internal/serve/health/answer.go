@@ -148,7 +148,7 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 	census, wanted := analysis.Count(f), func(*finding.Finding) bool { return true }
 	answer := &Answer{
 		Share: f.Config.Share, Standby: f.Standby, Links: int(census.Links + census.LinksDown),
-		Nodes: int(census.Switches + census.Hosts + census.Routers + census.AggregationNodes),
+		Nodes: int(census.Nodes()),
 	}
 	if len(question.Nodes) > 0 && f.Discovery.Topology != nil {
 		targets, err := config.ParseTargets(question.Nodes)
