@@ -134,31 +134,40 @@ func stopListener(stop *func()) {
 	}
 }
 
-// serve starts a goroutine that listens as soon as it can. The function
-// returned ends it.
-func (q *queries) serve(listen func() (net.Listener, error)) (stop func()) {
+// keepTrying starts a goroutine that calls serve until that ends without an error,
+// and logs each new one. The function returned ends it.
+func keepTrying(log *zap.Logger, complaint string, serve func(context.Context) error) (stop func()) {
 	ctx, cancel := context.WithCancel(context.Background())
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for logged := ""; ctx.Err() == nil; {
-			listener, err := listen()
+		for logged := ""; ctx.Err() == nil; pace.Sleep(ctx, listenRetry) {
+			err := serve(ctx)
 			if err == nil {
-				q.log.Info("answering queries", zap.Stringer("address", listener.Addr()))
-				q.server.Serve(ctx, listener)
 				return
 			}
 			if err.Error() != logged {
 				logged = err.Error()
-				q.log.Error("cannot listen for queries; will keep trying", zap.Error(err))
+				log.Error(complaint+"; will keep trying", zap.Error(err))
 			}
-			pace.Sleep(ctx, listenRetry)
 		}
 	}()
 	return func() {
 		cancel()
 		<-done
 	}
+}
+
+// serve listens as soon as it can, until stop is called.
+func (q *queries) serve(listen func() (net.Listener, error)) (stop func()) {
+	return keepTrying(q.log, "cannot listen for queries", func(ctx context.Context) error {
+		listener, err := listen()
+		if err == nil {
+			q.log.Info("answering queries", zap.Stringer("address", listener.Addr()))
+			q.server.Serve(ctx, listener)
+		}
+		return err
+	})
 }
 
 func (q *queries) listenUnix() (net.Listener, error) {

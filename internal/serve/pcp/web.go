@@ -7,7 +7,6 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/config"
-	"pmdaib/internal/pace"
 	"pmdaib/internal/serve/httpd"
 )
 
@@ -19,24 +18,9 @@ type site struct {
 // apply always listens afresh, so that TLS can be turned on and off.
 func (s *site) apply(a *Agent, cfg *config.Config) {
 	s.close()
-	if cfg.Web == "" {
-		return
+	if cfg.Web != "" {
+		s.stop = keepTrying(a.options.Log, "cannot serve the web", func(ctx context.Context) error { return a.serveWeb(ctx, cfg) })
 	}
-	ctx, cancel := context.WithCancel(context.Background())
-	done := make(chan struct{})
-	s.stop = func() {
-		cancel()
-		<-done
-	}
-	go func() {
-		defer close(done)
-		for logged := ""; ctx.Err() == nil; pace.Sleep(ctx, listenRetry) {
-			if err := a.serveWeb(ctx, cfg); err != nil && err.Error() != logged {
-				logged = err.Error()
-				a.options.Log.Error("cannot serve the web; will keep trying", zap.Error(err))
-			}
-		}
-	}()
 }
 
 func (s *site) close() { stopListener(&s.stop) }
