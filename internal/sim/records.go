@@ -34,10 +34,7 @@ var (
 	pathDestinationGUID   = mad.Field{Offset: 128, Width: 64}
 	pathSourcePrefix      = mad.Field{Offset: 192, Width: 64}
 	pathSourceGUID        = mad.Field{Offset: 256, Width: 64}
-	pathDestinationLID    = mad.Field{Offset: 320, Width: 16}
-	pathSourceLID         = mad.Field{Offset: 336, Width: 16}
 	pathReversible        = mad.Field{Offset: 392, Width: 1}
-	pathPKey              = mad.Field{Offset: 400, Width: 16}
 	pathMTU               = mad.Field{Offset: 432, Width: 8}
 
 	pKeyBlockNumber = mad.Field{Offset: 16, Width: 16}
@@ -86,7 +83,7 @@ func recordKindOf(attribute mad.Attribute) (recordKind, bool) {
 		kind.stride, kind.write = pKeyTableOffset+mad.SMPDataSize, writePKeyTableRecord
 		kind.components = []mad.Field{1: pKeyBlockNumber, pKeyPort}
 	case mad.AttrPathRecord:
-		kind.stride, kind.write, kind.candidates, kind.ignored = 64, writePathRecord, (*query).byPathEnds, ^uint64(0)
+		kind.stride, kind.write, kind.candidates, kind.ignored = mad.PathRecordSize, writePathRecord, (*query).byPathEnds, ^uint64(0)
 	default:
 		return kind, false
 	}
@@ -163,12 +160,12 @@ func writePKeyTableRecord(_ *query, port *Port, record []byte, emit func([]byte)
 func writePathRecord(q *query, port *Port, record []byte, emit func([]byte)) {
 	pathDestinationPrefix.Set(record, subnetPrefix)
 	pathDestinationGUID.Set(record, uint64(port.GUID))
-	pathDestinationLID.Set(record, uint64(port.lid))
+	mad.PathDestinationLID.Set(record, uint64(port.lid))
 	pathSourcePrefix.Set(record, subnetPrefix)
 	pathSourceGUID.Set(record, uint64(q.from.GUID))
-	pathSourceLID.Set(record, uint64(q.from.lid))
+	mad.PathSourceLID.Set(record, uint64(q.from.lid))
 	pathReversible.Set(record, 1)
-	pathPKey.Set(record, managementPKey)
+	mad.PathPKey.Set(record, managementPKey)
 	mad.PathSL.Set(record, uint64(port.pathSL))
 	pathMTU.Set(record, pathExactly|mtu4096)
 	emit(record)

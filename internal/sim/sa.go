@@ -168,7 +168,7 @@ func (q *query) byLIDOrGUID() iter.Seq[*Port] {
 func (q *query) byPathEnds() iter.Seq[*Port] {
 	source := q.from
 	if q.take(pathBySourceLID) {
-		source = q.ownerOf(pathSourceLID)
+		source = q.ownerOf(mad.PathSourceLID)
 	}
 	if q.take(pathBySourceGID) {
 		source = q.portWithGUID(pathSourceGUID)
@@ -182,7 +182,7 @@ func (q *query) byPathEnds() iter.Seq[*Port] {
 	case byGID:
 		return only(q.portWithGUID(pathDestinationGUID))
 	case byLID:
-		return only(q.ownerOf(pathDestinationLID))
+		return only(q.ownerOf(mad.PathDestinationLID))
 	}
 	return q.everyPort()
 }
