@@ -170,3 +170,13 @@ func Busy(w http.ResponseWriter) {
 	w.Header().Set("Retry-After", "1")
 	refuse(w, http.StatusServiceUnavailable, "Too many requests are being answered. Try again.")
 }
+
+// AcceptsGzip reports whether a client takes an answer that is compressed so.
+func AcceptsGzip(r *http.Request) bool {
+	for coding := range strings.SplitSeq(strings.ToLower(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", "")), ",") {
+		if name, weight, weighed := strings.Cut(coding, ";q="); name == "gzip" {
+			return !weighed || strings.Trim(weight, "0.") != ""
+		}
+	}
+	return false
+}

@@ -9,7 +9,6 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -100,7 +99,7 @@ func (s *scraper) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("Vary", "Accept-Encoding")
-	if acceptsGzip(r) {
+	if httpd.AcceptsGzip(r) {
 		w.Header().Set("Content-Encoding", "gzip")
 		w.Header().Set("Content-Length", strconv.Itoa(packed.Len()))
 		_, _ = packed.WriteTo(w) // A client that has gone needs no answer.
@@ -120,15 +119,6 @@ func choose(rawQuery string) (metrics.Choice, error) {
 		}
 	}
 	return metrics.Choose(query["include[]"], query["exclude[]"])
-}
-
-func acceptsGzip(r *http.Request) bool {
-	for coding := range strings.SplitSeq(strings.ToLower(strings.ReplaceAll(r.Header.Get("Accept-Encoding"), " ", "")), ",") {
-		if name, weight, weighed := strings.Cut(coding, ";q="); name == "gzip" {
-			return !weighed || strings.Trim(weight, "0.") != ""
-		}
-	}
-	return false
 }
 
 // pack makes the whole page before any is sent, so that a slow client holds up no

@@ -5,9 +5,10 @@ import (
 	"encoding/json"
 	"net/http"
 	"strconv"
-	"strings"
 
 	"github.com/klauspost/compress/gzip"
+
+	"pmdaib/internal/serve/httpd"
 )
 
 // compression is the first level that packs columns of numbers as tightly as the best.
@@ -37,7 +38,7 @@ func jsonBody(value any) (*body, error) {
 
 func (b *body) send(w http.ResponseWriter, r *http.Request) {
 	content := b.plain
-	if strings.Contains(r.Header.Get("Accept-Encoding"), "gzip") {
+	if httpd.AcceptsGzip(r) {
 		content = b.compressed
 		w.Header().Set("Content-Encoding", "gzip")
 	}
