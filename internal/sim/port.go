@@ -225,10 +225,7 @@ func (p *Port) fec() FECMode {
 // MaxPKeys is the size of a P_Key table.
 const MaxPKeys = 32
 
-const (
-	fullMember     = 0x8000
-	managementPKey = 0xffff
-)
+const managementPKey = 0xffff
 
 var defaultPKeys = []uint16{managementPKey}
 
@@ -249,8 +246,8 @@ func (p *Port) partitions() []uint16 {
 
 // admits reports whether the port takes a packet that bears a P_Key.
 func (p *Port) admits(key uint16) bool {
-	return key&^fullMember != 0 && slices.ContainsFunc(p.partitions(), func(own uint16) bool {
-		return own|fullMember == key|fullMember && (own|key)&fullMember != 0
+	return key&^mad.FullMember != 0 && slices.ContainsFunc(p.partitions(), func(own uint16) bool {
+		return own|mad.FullMember == key|mad.FullMember && (own|key)&mad.FullMember != 0
 	})
 }
 
