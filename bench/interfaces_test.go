@@ -108,7 +108,7 @@ func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, tim
 		{"health-job", "health", "--job", "1"},
 		{"health-local", "health", "--local", "--ibsim", fabric.Name},
 		{"jobs", "jobs"},
-		{"cables", "cables", "--csv"},
+		{"cables", "cables", "--csv", "--fabric", "ibsim0:1"},
 		{"trace", "trace", from, to, "--ibsim", fabric.Name},
 		{"report", "report"},
 		{"check", "check", "-c", writeConfig(b, fabricLine), "--ibsim", fabric.Name},

@@ -12,8 +12,9 @@ import (
 	"pmdaib/mad"
 )
 
-// mostRemembered bounds the paths that an atlas keeps for scopes to come.
-const mostRemembered = 4096
+// mostRemembered bounds the paths that an atlas keeps for scopes to come. With more
+// jobs than that, all of their paths would be searched for again at each change of a port.
+const mostRemembered = 12_000
 
 // Atlas is what the scopes of one fabric have in common, so that a thousand jobs
 // can each have one. It and its scopes belong to one goroutine.

@@ -73,26 +73,28 @@ func (g *graph) mark(found *paths, attached []int32, among bool) {
 	if !among || len(attached) < 2 {
 		return
 	}
-	isAttached := make([]bool, len(g.guids))
+	// Paths are the same both ways, so each switch is a target only for those before it.
+	isTarget := make([]bool, len(g.guids))
 	for _, source := range attached {
-		isAttached[source] = true
+		isTarget[source] = true
 	}
 	distance, leadsOn, order := make([]int32, len(g.guids)), make([]bool, len(g.guids)), []int32(nil)
-	for _, source := range attached {
+	for i, source := range attached {
 		clear(distance)
-		distance[source], order = 1, append(order[:0], source)
-		// No shortest path goes further than the last of the attached switches.
-		for next, left := 0, len(attached); next < len(order) && left > 0; next++ {
-			if isAttached[order[next]] {
-				left--
-			}
+		distance[source], isTarget[source], order = 1, false, append(order[:0], source)
+		// Once the last target has its distance, so has every switch that is nearer.
+		for next, left := 0, len(attached)-i-1; next < len(order) && left > 0; next++ {
 			for _, far := range g.neighbours[order[next]] {
-				if distance[far.index] == 0 {
-					distance[far.index], order = distance[order[next]]+1, append(order, far.index)
+				if distance[far.index] != 0 {
+					continue
+				}
+				distance[far.index], order = distance[order[next]]+1, append(order, far.index)
+				if isTarget[far.index] {
+					left--
 				}
 			}
 		}
-		copy(leadsOn, isAttached)
+		copy(leadsOn, isTarget)
 		for _, far := range slices.Backward(order) {
 			if !leadsOn[far] {
 				continue
