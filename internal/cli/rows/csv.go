@@ -44,8 +44,15 @@ func (v Value) csvCell() string {
 	case numberKind, percentKind, timeKind:
 		return v.text
 	}
-	text := v.String()
-	first, _ := utf8.DecodeRuneInString(strings.TrimLeft(text, " "))
+	return withoutFormulas(v.String())
+}
+
+// withoutFormulas also minds the spreadsheets of those countries where a semicolon starts a cell.
+func withoutFormulas(text string) string {
+	if cell, rest, found := strings.Cut(text, ";"); found {
+		return withoutFormulas(cell) + ";" + withoutFormulas(rest)
+	}
+	first, _ := utf8.DecodeRuneInString(strings.TrimLeft(text, ` "`))
 	if strings.ContainsRune(formulaSigns, first) {
 		return "'" + text // the apostrophe makes a spreadsheet take the rest as text
 	}

@@ -85,6 +85,7 @@ func TestNoRowsAreAnEmptyArrayOrNothing(t *testing.T) {
 func TestTextIsNeverAFormula(t *testing.T) {
 	for text, want := range map[string]string{
 		"=1+1": "'=1+1", "+1": "'+1", "-1": "'-1", "@SUM(A1)": "'@SUM(A1)", "\t=1": "' =1", "＝1": "'＝1", "a=1": "a=1",
+		"MF0;leaf1": "MF0;leaf1", "a;=1;+2": "a;'=1;'+2",
 	} {
 		assert.Equal(t, "v\n"+want+"\n", printed(t, rows.WriteCSV, single(rows.Text(text))))
 	}
@@ -151,6 +152,7 @@ func FuzzTextReadsBack(f *testing.F) {
 		lines, err := csv.NewReader(strings.NewReader(printed(t, rows.WriteCSV, row))).ReadAll()
 		require.NoError(t, err)
 		require.Len(t, lines, 2)
-		assert.Contains(t, []string{want, "'" + want}, lines[1][0])
+		unmarked := strings.NewReplacer("'", "")
+		assert.Equal(t, unmarked.Replace(want), unmarked.Replace(lines[1][0]), "only apostrophes are added")
 	})
 }
