@@ -32,6 +32,8 @@ type collector struct {
 	*readtest.Agent
 	*health.Watcher
 	machine *readtest.Machine
+	// findingsLog is the watcher's.
+	findingsLog *observer.ObservedLogs
 }
 
 // site is a fabric and its collectors, on a clock that jumps whenever everything waits.
@@ -98,7 +100,7 @@ func (s *site) start(c *collector, lines ...string) {
 		path = ""
 	}
 	core, logs := observer.New(zap.InfoLevel)
-	c.Watcher = health.Watch(c.Collectors()[0], path, zap.New(core))
+	c.Watcher, c.findingsLog = health.Watch(c.Collectors()[0], path, zap.New(core)), logs
 	s.Cleanup(c.Close)
 	s.Cleanup(func() {
 		if s.Failed() {

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
@@ -40,20 +41,14 @@ func TestSoakWithEverythingOn(t *testing.T) {
 		p := &planter{site: s, within: promptly + mad.DefaultTimeout, random: rand.New(rand.NewPCG(3, 0))}
 		m := &month{planter: p, faults: map[string]int{}}
 		s.fabric.SetOpticalNoise(1)
-		var firstHeap uint64
-		for i := range shifts {
-			m.workShift()
-			if i == 1 {
-				firstHeap = liveHeap()
-			}
-		}
-		require.Less(s, liveHeap(), 2*firstHeap)
+		m.live(1)
+		m.live(shifts - 1)
 		require.Greater(s, m.wholeJobs, m.lastJob/2, "too few jobs had whole totals for the checks to mean much")
 		s.Logf("%d findings, of which planted: %v; %d jobs, %d with whole totals, the worst %.2f%% off", m.findings, m.faults, m.lastJob, m.wholeJobs, 100*m.worstJob)
 	})
 }
 
-// shift is how long the collector runs before it is restarted.
+// shift is the time from one round of the slow faults to the next.
 const shift = 8 * time.Hour
 
 type month struct {
@@ -75,7 +70,8 @@ func liveHeap() uint64 {
 	return stats.HeapAlloc
 }
 
-func (m *month) workShift() {
+// live starts the collector, or starts it again, and runs it for some shifts.
+func (m *month) live(shifts int) {
 	m.collect("diagnostics = 5m", "fabric_lanes = on")
 	c, began := m.collectors[0], time.Now()
 	m.tracker = jobs.Track(jobs.Options{
@@ -85,18 +81,30 @@ func (m *month) workShift() {
 	defer m.tracker.Close()
 	time.Sleep(reading)
 	m.expect()
+	var firstHeap uint64
+	for range shifts {
+		c.Logs.TakeAll()
+		c.findingsLog.TakeAll()
+		m.workShift()
+		heap := liveHeap()
+		firstHeap = cmp.Or(firstHeap, heap)
+		require.Less(m, heap, 2*firstHeap)
+	}
+	m.findings += m.opened()
+	require.Len(m, m.ask(health.Question{Since: began}).Findings, m.opened(), "the history has each finding once")
+}
 
+func (m *month) workShift() {
+	began, before := time.Now(), m.opened()
 	for _, episode := range []func(){m.overheat, m.dimLane, m.congest} {
 		episode()
 		time.Sleep(3 * reading)
 		m.expect()
 	}
-	require.Equal(m, 3, m.opened())
+	require.Equal(m, before+3, m.opened())
 	for time.Since(began) < shift {
 		m.withJob(func() { m.round(m.faults) })
 	}
-	m.findings += m.opened()
-	require.Len(m, m.ask(health.Question{Since: began}).Findings, m.opened(), "the history has each finding once")
 }
 
 func (m *month) hosts() []*sim.Port {
