@@ -166,7 +166,7 @@ func assertProgress(t *testing.T, pattern string, words ...string) {
 	defer interrupt()
 	go func() {
 		defer terminal.Close()
-		runLine(ctx, terminal, words...)
+		_ = runLine(ctx, terminal, words...)
 	}()
 	var shown []byte
 	for piece := make([]byte, 256); ; {
@@ -200,7 +200,8 @@ func TestADiscoveryCountsItsNodesOnlyOnATerminal(t *testing.T) {
 	assertProgress(t, `discovering: [1-9]\d* nodes`, "health --direct", slowFabric(t, 300*time.Millisecond))
 
 	var stderr strings.Builder
-	runLine(t.Context(), &stderr, "health --direct --wait 500ms", slowFabric(t, time.Hour))
+	exit := runLine(t.Context(), &stderr, "health --direct --wait 500ms", slowFabric(t, time.Hour))
+	assert.ErrorContains(t, exit.cause, "--wait can allow longer")
 	assert.Empty(t, stderr.String())
 }
 
@@ -215,4 +216,21 @@ func TestNodesAreChosenAsEachSubcommandCan(t *testing.T) {
 		assert.NoError(t, exitOf(root.ExecuteContext(t.Context())).cause, name)
 	}
 	assert.ErrorContains(t, runLine(t.Context(), io.Discard, "jobs --nodes gpu* -h", silentCollector(t)).cause, "without patterns")
+}
+
+// A reading of a large fabric's cables takes minutes.
+func TestOnlyACollectorHasALimitByDefault(t *testing.T) {
+	var flags collectorFlags
+	command := &cobra.Command{RunE: func(command *cobra.Command, _ []string) error {
+		_, limited := command.Context().Deadline()
+		assert.False(t, limited)
+		asking, cancel := flags.limit(command.Context())
+		defer cancel()
+		_, limited = asking.Deadline()
+		assert.True(t, limited)
+		return nil
+	}}
+	flags.addTo(command)
+	command.SetArgs([]string{})
+	require.NoError(t, command.ExecuteContext(t.Context()))
 }

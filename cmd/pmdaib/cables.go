@@ -73,7 +73,7 @@ func (c *cablesFlags) run(command *cobra.Command, words []string) error {
 }
 
 func (c *cablesFlags) gather(command *cobra.Command, words []string) (*cables.Inventory, error) {
-	ctx, ofCollector, ofFabric := command.Context(), namesOf(c.collectorFlags.flags), append(namesOf(c.attach.flags), "direct")
+	ctx, ofCollector, ofFabric := command.Context(), namesOf(c.flags), append(namesOf(c.attach.flags), "direct")
 	var collectorErr error
 	switch changed := command.Flags().Changed; {
 	case slices.ContainsFunc(ofCollector, changed):

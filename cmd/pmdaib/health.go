@@ -65,7 +65,7 @@ if there is no telling.`,
 }
 
 func (h *healthFlags) checkMode(command *cobra.Command) error {
-	ofCollector := append(namesOf(h.collectorFlags.flags), "job", "since", "until")
+	ofCollector := append(namesOf(h.flags), "job", "since", "until")
 	ofLocal := []string{"ports", "rate", "forget", "state"}
 	switch {
 	case h.local.on:
