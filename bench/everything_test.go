@@ -5,6 +5,7 @@ import (
 	"io"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -52,7 +53,9 @@ func download(b *testing.B, url string) int64 {
 func fillWithJobs(f *sim.Fabric) (jobs []job.Job) {
 	var hosts []string
 	for _, port := range f.Hosts() {
-		hosts = append(hosts, fabric.HostName(port.Node.Name()))
+		if name := fabric.HostName(port.Node.Name()); strings.HasPrefix(name, "node") { // The others have no host's name.
+			hosts = append(hosts, name)
+		}
 	}
 	for some := range slices.Chunk(slices.Compact(hosts), 8) {
 		number := len(jobs) + 1
