@@ -99,13 +99,13 @@ func (l *look) lacksReadings() bool {
 }
 
 func (l *look) hotSensors(guid mad.GUID, device *snapshot.Device) (hot []snapshot.Sensor) {
-	wasHot := l.tracker.open[deviceID(guid)] != nil || l.tracker.cables.hotElsewhere[guid]
+	wasHot := func() bool { return l.tracker.open[deviceID(guid)] != nil || l.tracker.cables.hotElsewhere[guid] }
 	for _, sensor := range device.Sensors {
 		from := sensor.Limit.Value
 		if sensor.Number == snapshot.ChipSensor {
 			from -= chipHeadroom
 		}
-		if sensor.Limit.Known && sensor.Temperature > from-cooled && (sensor.Temperature >= from || wasHot) {
+		if sensor.Limit.Known && sensor.Temperature > from-cooled && (sensor.Temperature >= from || wasHot()) {
 			hot = append(hot, sensor)
 		}
 	}
