@@ -134,6 +134,34 @@ func TestAConfigProgramThatNeverStopsIsRefused(t *testing.T) {
 	s.refuses("output too large: the limit is 32 MiB", s.command(usualCap, nil, "check", "-c", program, "--ibsim", s.fabric.Name))
 }
 
+func TestOtherInputPastItsLimitIsRefused(t *testing.T) {
+	counters := io.MultiReader(strings.NewReader("START_PM_INFO\n"), endless(strings.Repeat("0x0,", 200)+"\n"))
+	for name, test := range map[string]struct {
+		input         io.Reader
+		args, message string
+	}{
+		"db_csv":   {counters, "discover --load-cache /dev/stdin", "the limit for a db_csv is 1 GiB"},
+		"capture":  {endless(" "), "sim --replay /dev/stdin --ibsim " + ibtest.SocketName(), "the limit is 32 MiB"},
+		"hostlist": {nil, "health --nodes gpu[0-99999]x[0-99999]", "262144"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := newSite(t)
+			s.refuses(test.message, s.command(usualCap, test.input, strings.Fields(test.args)...))
+		})
+	}
+}
+
+func TestASqueueThatNeverStopsCostsOnlyTheJobs(t *testing.T) {
+	s, folder := newSite(t), t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(folder, "squeue"), []byte("#!/bin/sh\nexec yes\n"), 0o700))
+	agent := pcptest.Simulated(t, s.fabric)
+	agent.Command, agent.Env = capped(2*usualCap, agent.Command...), append(agent.Env, "PATH="+folder+":"+os.Getenv("PATH"))
+	s.Configure("fabric via ibsim0:1", "jobs = slurm")
+	s.Start(agent)
+	s.AwaitLog("output too large: the limit is 64 MiB")
+	assert.True(t, testenv.Until(func() bool { return s.command(usualCap, nil, "query", "-o", "groupList").Run() == nil }))
+}
+
 func TestAFabricPastItsLimitsIsRefused(t *testing.T) {
 	const cacheMagic, cacheVersion = 0x8FE7832B, 1
 	nodes := func(count int, format string) io.Reader {
