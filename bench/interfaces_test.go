@@ -83,7 +83,11 @@ func timeInterfaces(b *testing.B, simulated *sim.Fabric) {
 		require.NoError(b, err)
 		require.Len(b, names, ports)
 	})
-	timed("labels", func(b *testing.B) { require.NoError(b, pmcd.Command("pminfo", "-l", port+"up").Run()) })
+	timed("labels", func(b *testing.B) {
+		command := pmcd.Command("pminfo", "-l", port+"up")
+		require.NoError(b, command.Run())
+		b.ReportMetric(milliseconds(command.ProcessState.UserTime()), "of-pminfo-itself-ms")
+	})
 	timed("pmlogger", func(*testing.B) { pmcd.Record(1, 10*time.Millisecond, eightCounters(port)...) })
 	address := pmcd.StartProxy()
 	for _, page := range [][2]string{
