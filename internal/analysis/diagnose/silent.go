@@ -58,12 +58,14 @@ func sightSilentNodes(l *look) {
 		if !p.Silent {
 			continue
 		}
-		far := l.Ports.At(p.PeerSlot)
+		far, id := l.Ports.At(p.PeerSlot), finding.IDOf(finding.NodeSilent, fabric.Place{Node: p.Node.GUID})
 		if far != nil && far.Present && !far.Silent && isActive(far) && (far.IsSwitch() || far.Place() == l.topology.Origin.Place()) {
 			l.sightSilentNode(l.end(p.Node, p.Number), l.end(far.Node, far.Number), secondTry)
-			if l.sighted[finding.IDOf(finding.NodeSilent, fabric.Place{Node: p.Node.GUID})] == nil {
+			if l.sighted[id] == nil {
 				silences.suspects = append(silences.suspects, slot)
 			}
+		} else if since, waits := l.tracker.waiting[id]; waits && l.Now.Sub(since) < l.outlastLosses(0) {
+			l.stillWaiting[id] = since // The neighbour's answers are lost at times too, which must not restart the wait.
 		}
 	}
 	for _, gap := range l.topology.Gaps {
