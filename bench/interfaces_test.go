@@ -13,12 +13,14 @@ import (
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/ibtest"
 	"pmdaib/internal/testutil/pcptest"
+	"pmdaib/internal/testutil/testenv"
 )
 
 // BenchmarkInterfaces times all that a user can call, with everything on, on random
 // meshes of mixed hardware that nothing has been tuned to. The largest has ten times
 // the ports of the second, which has about as many nodes as Selene.
 func BenchmarkInterfaces(b *testing.B) {
+	b.Setenv("PCP_RUN_DIR", b.TempDir())
 	for _, nodes := range []int{50, 4800, sim.MaxNodes} {
 		b.Run(fmt.Sprint("nodes=", nodes), func(b *testing.B) {
 			simulated, err := sim.Irregular(nodes, 7)
@@ -33,7 +35,10 @@ func BenchmarkInterfaces(b *testing.B) {
 
 func timeInterfaces(b *testing.B, simulated *sim.Fabric) {
 	fabric, ports, jobs := ibtest.Serve(b, simulated), len(simulated.LinkedPorts()), fillWithJobs(simulated)
-	ibtest.Binary(b)
+	// The simulator works out a table when it is first asked, and on the largest that takes longer than a query waits.
+	hosts := simulated.Hosts()
+	from, to := hosts[1], hosts[len(hosts)-1]
+	require.True(b, testenv.Until(func() bool { return fabric.Pmdaib("trace", fmt.Sprint(from.LID()), fmt.Sprint(to.LID())).Status == 0 }))
 	start := time.Now()
 	collector := startEverything(b, fabric, jobs)
 	pmcd := collector.PMCD
@@ -95,8 +100,7 @@ func timeInterfaces(b *testing.B, simulated *sim.Fabric) {
 	} {
 		timed(page[0], func(b *testing.B) { require.Greater(b, download(b, page[1]), int64(10*ports)) })
 	}
-	hosts := simulated.Hosts()
-	timeSubcommands(b, fabric, pmcd, timed, hosts[1].Node.Name(), hosts[len(hosts)-1].Node.Name())
+	timeSubcommands(b, fabric, pmcd, timed, from.Node.Name(), to.Node.Name())
 	b.Run("peak", func(b *testing.B) { report(b, map[string]float64{"MB": peakMegabytes(pmcd)}) })
 
 	// Last, since asking for lanes adds them to the sweeps that follow.
