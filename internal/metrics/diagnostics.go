@@ -177,6 +177,7 @@ func (d diagnosed) errorMetrics() []metric {
 	}
 	const (
 		ratioHelp = "\nThis is the firmware's own figure, to one digit, since the port's counts were last cleared. " +
+			"Once the agent has seen the cable replaced, it is worked out from the counts since then. " +
 			"For any other period, divide the rise in errors by that in ber.received_bits."
 		plrHelp = "\nOnly a link whose FEC goes with physical layer retransmission has a value."
 	)

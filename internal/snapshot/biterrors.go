@@ -7,7 +7,8 @@ import (
 
 // BitErrors is what a port has received wrongly.
 type BitErrors struct {
-	// SinceClear is the hardware's counts, which reach back over Age. Other tools clear them.
+	// SinceClear is the hardware's counts, which reach back over Age. Other tools clear them,
+	// and the sight of a new cable counts as a clear.
 	SinceClear BitCounts
 	Age        time.Duration
 	// Total starts from those and never falls while the agent runs.

@@ -135,7 +135,7 @@ func (r *Reader) Peek(ctx context.Context, target *Target) *snapshot.Device {
 func (r *Reader) visit(ctx context.Context, d *device, target *Target) *snapshot.Device {
 	v := &visit{Target: target, device: d}
 	access := r.read(ctx, v)
-	if v.silent && d.answered {
+	if (v.silent || v.absent) && d.answered {
 		pace.Sleep(ctx, secondLook)
 		v = &visit{Target: target, device: d}
 		if ctx.Err() == nil && target.isThere() {
@@ -181,7 +181,12 @@ func (r *Reader) read(ctx context.Context, v *visit) snapshot.Access {
 		return snapshot.Unanswered
 	}
 	step := func(kind model, work func()) bool {
-		return r.trialOf(kind).admit(v, func() { v.converse(ctx, work) })
+		return r.trialOf(kind).admit(v, func() {
+			v.converse(ctx, work)
+			if v.silent && !v.isThere() { // That says nothing of its firmware or its key, and so earns no rest.
+				v.silent, v.absent, v.cutOff = false, true, true
+			}
+		})
 	}
 	admitted := step(model{deviceID: v.Node.DeviceID}, v.readGeneralInfo)
 	if admitted && v.hasRegisters && len(v.Ports) > 0 {

@@ -12,13 +12,15 @@ type totals struct {
 	// The bits had been counted for age when they were last read.
 	at  time.Time
 	age time.Duration
+
+	inherited inheritance
 }
 
 // series is a group of counters that are cleared together.
 type series []struct{ last, cleared uint64 }
 
-// carry turns the hardware's counts into totals, in place. A fall in any of them shows a clear.
-func (s *series) carry(wasCleared bool, counts ...*uint64) {
+// carry turns the hardware's counts into totals, in place, and reports whether they were cleared. A fall in any of them shows that.
+func (s *series) carry(wasCleared bool, counts ...*uint64) bool {
 	*s = append(*s, make(series, max(0, len(counts)-len(*s)))...)
 	for i, count := range counts {
 		wasCleared = wasCleared || *count < (*s)[i].last
@@ -31,6 +33,7 @@ func (s *series) carry(wasCleared bool, counts ...*uint64) {
 		counter.last = *count
 		*count += counter.cleared
 	}
+	return wasCleared
 }
 
 func (d *device) carry(port *portReading) {
@@ -43,6 +46,7 @@ func (d *device) carry(port *portReading) {
 		d.totals[port.number] = t
 	}
 	var room [mad.MaxBins]*uint64
+	cleared := false
 	if e := port.Errors; e != nil {
 		e.Total = e.SinceClear
 		counts := append(room[:0], &e.Total.Received, &e.Total.Effective.Value, &e.Total.Symbol)
@@ -50,7 +54,7 @@ func (d *device) carry(port *portReading) {
 			counts = append(counts, &e.Total.RawByLane[lane])
 		}
 		// The age tells of a clear after which the counts have passed their old values.
-		t.bits.carry(e.Age != t.age && e.Age < port.At.Sub(t.at), counts...)
+		cleared = t.bits.carry(e.Age != t.age && e.Age < port.At.Sub(t.at), counts...)
 		t.at, t.age = port.At, e.Age
 	}
 	counts := room[:0]
@@ -59,6 +63,7 @@ func (d *device) carry(port *portReading) {
 		bin.Total, counts = bin.SinceClear, append(counts, &bin.Total)
 	}
 	t.bins.carry(false, counts...)
+	t.inherited.takeFrom(port.PortDiagnostics, cleared)
 	if r := port.Retransmissions; r != nil {
 		t.retransmissions.carry(false, &r.Received, &r.Rejected, &r.Uncorrectable, &r.Sent, &r.Resent, &r.Events)
 	}

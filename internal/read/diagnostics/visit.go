@@ -46,8 +46,9 @@ type visit struct {
 	ports                            []portReading
 	hasRegisters, hasEffectiveErrors bool
 	// silent says that the device has stopped answering, and cutOff that the local port or the context has ended.
-	silent, cutOff bool
-	timeouts       int
+	// One that is absent is no longer at its LID, and counts as cut off.
+	silent, cutOff, absent bool
+	timeouts               int
 	// misses counts the registers that the device has, and has not given this time.
 	misses int
 

@@ -187,6 +187,51 @@ func TestASilentDeviceIsLeftAloneUntilItHasAKey(t *testing.T) {
 	})
 }
 
+func TestHostsThatWereOffAreReadOnceTheyAreBack(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		c := collect(t, f, "sweep = 1m")
+		c.after(5 * time.Second)
+		off := []string{"node02", "node03", "node04"}
+		for _, name := range off {
+			f.Node(name).PowerOff()
+		}
+		c.Apply(c.machine.Config(c.machine.FabricLine(0), "sweep = 1m", "diagnostics = 1m"))
+		require.Equal(t, snapshot.Unanswered, c.after(90*time.Second).device("node02").Access)
+		for _, name := range off {
+			f.Node(name).PowerOn()
+		}
+		r := c.after(2 * time.Minute)
+		for _, name := range off {
+			assert.Equal(t, snapshot.Readable, r.device(name).Access, name)
+		}
+	})
+}
+
+func TestANewCableHasNoneOfTheOldOnesErrors(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		const name = "leaf1:7"
+		port := f.Port(name)
+		port.SetBER(sim.BER{Raw: 1e-4, Effective: 1e-9})
+		c := collect(t, f, "diagnostics = 1m", "sweep = 1m")
+		old := c.after(time.Hour).port(name)
+		require.Greater(t, old.Errors.Effective.Value, 1e-10)
+
+		port.SetCable(sim.Cable{Kind: sim.AOC, Serial: "NEW"})
+		port.SetBER(sim.BER{Raw: 1e-8})
+		fresh := c.after(5 * time.Minute).port(name)
+		assert.InEpsilon(t, 1e-8, fresh.Errors.Raw.Value, 0.1)
+		assert.Equal(t, snapshot.Some(0.0), fresh.Errors.Effective)
+		assert.Less(t, fresh.Errors.Age, 5*time.Minute)
+		assert.Greater(t, fresh.Errors.Total.Raw(), old.Errors.Total.Raw())
+		oldMargin, _ := old.Margin()
+		margin, _ := fresh.Margin()
+		assert.Greater(t, margin, oldMargin)
+
+		port.ClearBitErrors()
+		assert.InEpsilon(t, 1e-8, c.after(3*time.Minute).port(name).Errors.Raw.Value, 0.1, "after a clear, there is nothing to take off")
+	})
+}
+
 func TestABriefSilenceCostsNoValues(t *testing.T) {
 	onSmall(t, func(t *testing.T, f *sim.Fabric) {
 		c := collect(t, f, "diagnostics = 2s", "sweep = 1h")
