@@ -84,10 +84,15 @@ func BenchmarkHealth(b *testing.B) {
 	theirs := relay.Try("ibqueryerrors", "--skip-sl")
 	figures["ibqueryerrors-s"] = time.Since(start).Seconds()
 	require.Contains(b, theirs.Stdout, "ports checked", theirs.Stderr)
-	start = time.Now()
-	ours := relay.Pmdaib("health", "--direct")
-	figures["direct-s"] = time.Since(start).Seconds()
-	require.Contains(b, ours.Stdout, fmt.Sprintf("in %d links", seleneLinkedPorts/2), ours.Stderr)
+	relay.ResetLoad()
+	const runs = 3
+	figures["direct-s"] = medianOf(runs, func() time.Duration {
+		start := time.Now()
+		ours := relay.Pmdaib("health", "--direct")
+		require.Contains(b, ours.Stdout, fmt.Sprintf("in %d links", seleneLinkedPorts/2), ours.Stderr)
+		return time.Since(start)
+	}).Seconds()
+	figures["direct-SMPs"], figures["direct-queries"] = float64(relay.Load().SMPs.Requests)/runs, float64(relay.Load().CounterQueries.Requests)/runs
 	figures["times-faster"] = figures["ibqueryerrors-s"] / figures["direct-s"]
 
 	pmcd := pcptest.New(b)

@@ -51,10 +51,13 @@ func (v *visit) exchange() error {
 // advance hands the client a few queries at a time, so that the rest can be
 // spared if the node turns out to be silent. In a large round a node gets only
 // one until it has answered, so that each dead node ties up just one place.
-// The FEC blocks can wait, and leave the node's other places to fetches.
+// In the background the FEC blocks can wait, and leave the node's other places to fetches.
 func (v *visit) advance() {
 	for v.next < len(v.queries) && !v.silent() {
-		oneAtATime := !v.answered && v.round != nil && v.round.large || v.wanted&snapshot.OnlyBlocks != 0
+		oneAtATime := v.wanted&snapshot.OnlyBlocks != 0
+		if v.round != nil {
+			oneAtATime = !v.answered && v.round.large
+		}
 		if v.open >= mad.QueriesPerNode || v.open > 0 && oneAtATime {
 			return
 		}

@@ -35,8 +35,8 @@ type Options struct {
 	State                        store.Folder
 	// EveryPort has the ports of switches swept even if they were never seen linked.
 	EveryPort bool
-	// Blocks has each sweep read the uncorrectable FEC blocks, where there is no time to take turns.
-	Blocks bool
+	// OneSweep says that no other will follow. So the FEC blocks cannot take turns, and no tick is needed.
+	OneSweep bool
 	// Swept is told how long each sweep of a fabric took. It must be quick.
 	Swept func(time.Duration)
 	Log   *zap.Logger

@@ -51,7 +51,7 @@ func SurveyWithCables(ctx context.Context, uplink *attach.Conn, settings *config
 func sweepOnce(ctx context.Context, uplink *attach.Conn, settings *config.Config, paths levels) (*snapshot.Fabric, error) {
 	cfg, via, log := *settings, config.Via{Device: uplink.Device, Port: uplink.Port}, zap.NewNop()
 	cfg.Fabrics, cfg.Share, cfg.Diagnostics = []config.Via{via}, config.Share{Index: 1, Count: 1}, 0
-	options := &Options{FabricPorts: store.NewNumbers("", log), EveryPort: true, Blocks: true, Swept: func(time.Duration) {}, Log: log}
+	options := &Options{FabricPorts: store.NewNumbers("", log), EveryPort: true, OneSweep: true, Swept: func(time.Duration) {}, Log: log}
 	defer progress.Begin(ctx, "reading the counters").End()
 	p := newPoller(newCore(ctx), log)
 	var c *Collector

@@ -87,7 +87,7 @@ func (c *Collector) startVisits(nodes []*node, urgent bool) *round {
 	r := &round{core: c.core, jobs: make([]job, len(nodes)), sweepWants: snapshot.PerfData, urgent: urgent}
 	if c.config.FabricLanes {
 		r.sweepWants |= snapshot.Lanes
-	} else if c.options.Blocks {
+	} else if c.options.OneSweep {
 		r.sweepWants |= snapshot.Lanes | snapshot.OnlyBlocks
 	}
 	for update, d := range c.sweeper.demands {

@@ -25,6 +25,9 @@ func (n *node) tick() mad.Tick {
 }
 
 func (n *node) wantsTick() bool {
+	if c := n.poller.collector; c != nil && c.options.OneSweep {
+		return false
+	}
 	return n.tickQuery.tries < tickTries && n.knownFamily && n.confirmed() && len(n.ports) > 0 &&
 		n.capabilities != nil && n.capabilities.mask.Has(mad.PMAXmitWait)
 }
