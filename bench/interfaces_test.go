@@ -135,7 +135,7 @@ func timeSubcommands(b *testing.B, fabric ibtest.Fabric, pmcd *pcptest.PMCD, tim
 	}
 }
 
-// BenchmarkSilentSwitches compares sweeps before and after a tenth of the switches fall silent.
+// BenchmarkSilentSwitches compares fetches before and after a tenth of the switches fall silent.
 func BenchmarkSilentSwitches(b *testing.B) {
 	simulated, err := sim.FatTree(5000)
 	require.NoError(b, err)
