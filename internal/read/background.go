@@ -154,10 +154,11 @@ func (v *visit) tend(n *node) {
 		v.run()
 	}
 	v.followUp()
-	v.clearOverdue()
-	v.renewLevel()
-	v.learnTick()
-	v.readBlocks()
+	for _, step := range [...]func(*visit){(*visit).clearOverdue, (*visit).renewLevel, (*visit).learnTick, (*visit).readBlocks} {
+		if n.reachable() { // The adapter may have gone during the step before.
+			step(v)
+		}
+	}
 }
 
 // takeDuePorts returns what a background visit is to read.
