@@ -247,6 +247,23 @@ func TestLostPacketsAreNoSilentNode(t *testing.T) {
 		time.Sleep(promptly)
 		assert.Zero(s, s.opened())
 	})
+	run(t, "nor do they slow the next finding, if a link has just changed", sim.Small, func(s *site) {
+		s.forgetful = true
+		s.collect()
+		time.Sleep(2 * time.Minute)
+		uplink, rerouted, hung := s.fabric.Port("leaf2:7"), s.fabric.Node("node06"), s.fabric.Node("node10")
+		id := linkID(finding.LinkDown, uplink)
+		uplink.Pull()
+		rerouted.SetSilence(sim.Silent)
+		for s.collectors[0].Logs.FilterMessage("no counters from node").Len() == 0 {
+			time.Sleep(10 * time.Millisecond)
+		}
+		rerouted.SetSilence(sim.Answers)
+		time.Sleep(sweep)
+		hung.SetSilence(sim.Silent)
+		time.Sleep(promptly)
+		s.expect(id, nodeID(finding.NodeSilent, hung))
+	})
 	run(t, "a tenth of all packets", sim.Small, func(s *site) {
 		s.forgetful = true
 		s.collect()

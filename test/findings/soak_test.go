@@ -37,8 +37,8 @@ func TestSoakWithEverythingOn(t *testing.T) {
 		shifts = int(30 * day / shift)
 	}
 	run(t, "", fatTree(30), func(s *site) {
-		// A hung node is asked for its lanes first, which takes one more timeout.
-		p := &planter{site: s, within: promptly + mad.DefaultTimeout, random: rand.New(rand.NewPCG(3, 0))}
+		// A hung node is asked for its lanes first, and may be in the middle of a diagnostic visit. Each takes one more timeout.
+		p := &planter{site: s, within: promptly + 2*mad.DefaultTimeout, random: rand.New(rand.NewPCG(3, 0))}
 		m := &month{planter: p, faults: map[string]int{}}
 		s.fabric.SetOpticalNoise(1)
 		m.live(1)

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"pmdaib/internal/fabric"
@@ -27,18 +28,22 @@ type silences struct {
 	lossyUntil time.Time
 }
 
-// noteAnswers passes over a node whose link has changed, since that explains its silence.
+// noteAnswers passes over what follows a change of any link, since nodes are out of reach until the routes are mended.
 func (s *silences) noteAnswers(l *look) {
-	for _, slot := range s.suspects {
-		if !l.Ports.Holds(slot, s.ports) {
-			continue
-		}
-		p := l.Ports.At(slot)
-		if far := l.Ports.At(p.PeerSlot); !p.Silent && far != nil && far.Changed < l.Now.Add(-manyTries).Unix() {
-			s.lossyUntil = l.Now.Add(lossMemory)
-		}
+	answers := func(slot int32) bool { return l.Ports.Holds(slot, s.ports) && !l.Ports.At(slot).Silent }
+	if slices.ContainsFunc(s.suspects, answers) && !l.anyLinkChangedSince(l.Now.Add(-manyTries)) {
+		s.lossyUntil = l.Now.Add(lossMemory)
 	}
 	s.suspects, s.ports = nil, l.Ports
+}
+
+func (l *look) anyLinkChangedSince(at time.Time) bool {
+	for _, p := range l.ports() {
+		if p.Changed >= at.Unix() {
+			return true
+		}
+	}
+	return false
 }
 
 // outlastLosses returns how long a silence must last to be a finding.
