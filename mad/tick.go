@@ -49,9 +49,8 @@ func FamilyTick(deviceID uint16) (Tick, bool) {
 // agent gives that leaves the field empty, so it does not count.
 func (t Tick) Known() bool { return t.Code != 0 }
 
-// PerSecond returns the counts of a port that waits all the time, or 0 if the
-// tick or the link is unknown.
-func (t Tick) PerSecond(link Link) float64 {
+// Bytes returns what a link can carry in one tick, or 0 if the tick or the link is unknown.
+func (t Tick) Bytes(link Link) int {
 	if !t.Known() || !link.Known() {
 		return 0
 	}
@@ -59,5 +58,14 @@ func (t Tick) PerSecond(link Link) float64 {
 	if t.PerLane {
 		bytes *= link.Width.Lanes()
 	}
-	return link.BytesPerSecond() / float64(bytes)
+	return bytes
+}
+
+// PerSecond returns the counts of a port that waits all the time, or 0 if the
+// tick or the link is unknown.
+func (t Tick) PerSecond(link Link) float64 {
+	if bytes := t.Bytes(link); bytes > 0 {
+		return link.BytesPerSecond() / float64(bytes)
+	}
+	return 0
 }

@@ -60,9 +60,9 @@ type sample struct {
 	// interval is the time since the port's previous reading, or 0. XmitWait may
 	// come in another attribute than the traffic, and so has its own.
 	interval, waitInterval time.Duration
-	// steadyLink is zero unless the link ran at one rate throughout.
-	steadyLink mad.Link
-	tick       mad.Tick
+	// link is the rate at the sweep. steadyLink is zero unless the link ran at that rate throughout.
+	link, steadyLink mad.Link
+	tick             mad.Tick
 	// waitRise is that of the total, even if waitWasFull at some time.
 	waitRise    uint64
 	waitWasFull bool
@@ -90,7 +90,9 @@ func (i image) sample(slot int32, s *sample) {
 		return
 	}
 	s.interval = cmp.Or(trafficInterval, s.waitInterval, i.between(0, 0))
-	if then, now := i.before.Ports.At(slot), i.sweep.Ports.At(slot); then.Link == now.Link && then.Flaps == now.Flaps {
+	then, now := i.before.Ports.At(slot), i.sweep.Ports.At(slot)
+	s.link = now.Link
+	if then.Link == now.Link && then.Flaps == now.Flaps {
 		s.steadyLink = now.Link
 	}
 	s.tick, s.waitRise = after.Tick, after.Totals[mad.XmitWait]-min(after.Totals[mad.XmitWait], before.Totals[mad.XmitWait])

@@ -36,8 +36,9 @@ func (m Measure) Threshold() uint32 {
 	return 100
 }
 
-// FlitSize is the bytes that a link is taken to carry in one tick of XmitWait.
-const FlitSize = 8
+// nominalTickBytes weighs the waiting of a chip whose tick is unknown. To give such
+// a port no score would keep it off the list of the congested, however blocked it is.
+const nominalTickBytes = 8
 
 // Weights that are not a multiple of one counter.
 const (
@@ -146,8 +147,8 @@ func scorePort(port *snapshot.Port, capacity float64, own, peer *sample) Score {
 	if port != nil && port.Link.Known() && port.Link.Speed < port.Best.Speed {
 		s.add(Integrity, LaneDownWeight)
 	}
-	s.addWait(own, capacity)
 	activity := own.activity()
+	s.addWait(own, capacity, activity.Overrun)
 	s.stall, s.hasStall = float32(activity.Stall), activity.HasStall
 
 	if bytes, known := sentPerSecond(own, mad.XmitData, peer, mad.RcvData); known {
@@ -200,20 +201,27 @@ func (s *Score) addErrors(own, peer *sample, down bool) {
 	}
 }
 
-func (s *Score) addWait(own *sample, capacity float64) {
+// addWait sets the bytes that the link could have carried while the port waited against those that it sent.
+func (s *Score) addWait(own *sample, capacity float64, overrun bool) {
 	var share float64
 	wait := float64(own.deltas[mad.XmitWait])
-	if wait > 0 {
-		// One of the two may have missed a sweep, so the wait is scaled to the traffic's interval.
-		wait *= float64(own.interval) / float64(own.waitInterval)
-		sending := wait + float64(own.deltas[mad.XmitData])/FlitSize
-		// Rounded up, so that a port that waited ranks above one that did not.
-		share = math.Ceil(WaitWeight * 10000 * wait / max(sending, idleShare*capacity*own.interval.Seconds()/FlitSize))
+	// A counter that has filled gives no delta, but what it did count is the least that the port has waited.
+	filled := overrun && !own.hasDelta.Has(mad.XmitWait)
+	if filled {
+		wait = float64(own.waitRise)
 	}
+	if wait > 0 && own.waitInterval > 0 {
+		// One of the two may have missed a sweep, so the wait is scaled to the traffic's interval.
+		forgone := wait * own.tickBytes() * float64(own.interval) / float64(own.waitInterval)
+		sending := forgone + float64(own.deltas[mad.XmitData])
+		// Rounded up, so that a port that waited ranks above one that did not.
+		share = math.Ceil(WaitWeight * 10000 * forgone / max(sending, idleShare*capacity*own.interval.Seconds()))
+	}
+	filled = filled || own.saturated.Has(mad.XmitWait)
 	switch hasData := own.hasDelta.Has(mad.XmitData); {
-	case own.saturated.Has(mad.XmitWait) && hasData:
+	case filled && hasData:
 		s.addSaturated(Congestion, share)
-	case own.saturated.Has(mad.XmitWait), wait > 0 && own.saturated.Has(mad.XmitData):
+	case filled, wait > 0 && own.saturated.Has(mad.XmitData):
 		s.addSaturated(Congestion, 0)
 	case wait > 0 && !hasData:
 		// Waiting cannot be weighed without the traffic, and must not read as none.
@@ -223,6 +231,14 @@ func (s *Score) addWait(own *sample, capacity float64) {
 	case own.hasDelta.Has(mad.XmitWait):
 		s.add(Congestion, share)
 	}
+}
+
+// tickBytes returns what the link can carry in the time of one count of XmitWait.
+func (s *sample) tickBytes() float64 {
+	if bytes := s.tick.Bytes(s.link); bytes > 0 {
+		return float64(bytes)
+	}
+	return nominalTickBytes
 }
 
 // sentPerSecond takes the larger of what the two ends counted, each over the

@@ -47,6 +47,9 @@ func TestScoresMatchCasesWorkedOutByHand(t *testing.T) {
 	saturate := func(c mad.Counter) func(own, _ *patest.Port) {
 		return func(own, _ *patest.Port) { own.Reading.Saturated = 1 << c }
 	}
+	tickOf := func(tick mad.Tick) func(own, _ *patest.Port) {
+		return func(own, _ *patest.Port) { own.Tick = tick }
+	}
 	for _, c := range []struct {
 		name      string
 		own, peer counts
@@ -78,6 +81,11 @@ func TestScoresMatchCasesWorkedOutByHand(t *testing.T) {
 		{"or its last rise, if more", counts{mad.SymbolErrors: 65535}, nil, saturate(mad.SymbolErrors), analysis.Integrity, 655350},
 
 		{"10000 x 1e9 / (1e9 + 3e9 flits)", counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}, nil, nil, analysis.Congestion, 2500},
+		{"ticks of 8 bytes", counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}, nil, tickOf(mad.Tick{Code: 7}), analysis.Congestion, 2500},
+		{"the same time in ticks of 32 bytes on each lane", counts{mad.XmitWait: 62.5e6, mad.XmitData: 24e9}, nil,
+			tickOf(mad.Tick{Code: 31, PerLane: true}), analysis.Congestion, 2500},
+		{"XmitWait filled and was cleared within the sweep", counts{mad.XmitWait: 3e9, mad.XmitData: 24e9}, nil,
+			func(own, _ *patest.Port) { own.Reading.Lost = mad.SetOf(mad.XmitWait) }, analysis.Congestion, 5000},
 		{"a blocked port", counts{mad.XmitWait: 1e9}, nil, nil, analysis.Congestion, 10000},
 		{"10000 x 31,250 / 31.25e6, the idle floor", counts{mad.XmitWait: 31250, mad.XmitData: 800}, nil, nil, analysis.Congestion, 10},
 		{"any wait counts", counts{mad.XmitWait: 1, mad.XmitData: 200e9}, nil, nil, analysis.Congestion, 1},
@@ -149,6 +157,17 @@ func TestWaitingAndTrafficAreWeighedOverTheSameTime(t *testing.T) {
 		f.Sweep(1)
 		assert.EqualValues(t, 2500, valueOf(scoreOf(t, f, port), analysis.Congestion))
 	}
+}
+
+func TestABurstThatFillsXmitWaitScoresInEachSweep(t *testing.T) {
+	f := patest.Small()
+	port := f.Port(1, 7)
+	port.Counts = patest.Counts{mad.XmitWait: 3e9, mad.XmitData: 24e9}
+	port.Reading.Saturated = mad.SetOf(mad.XmitWait)
+	f.Sweep(3)
+	score := scoreOf(t, f, port)
+	assert.EqualValues(t, 5000, valueOf(score, analysis.Congestion))
+	assert.True(t, score.Saturated(analysis.Congestion), "it may have waited for longer")
 }
 
 // A sweep keeps times in microseconds from its own start, so one reading may

@@ -84,6 +84,9 @@ func selectedCounters(fields []CounterField, mask uint32) mad.CounterSet {
 	return set
 }
 
+// flitSize is the bytes in Omni-Path's unit of data.
+const flitSize = 8
+
 // putCounters fills the fields that InfiniBand has, with data in flits.
 func putCounters(wide []uint64, fields []CounterField, c *analysis.PortCounters) {
 	for n, field := range fields[:len(wide)] {
@@ -92,7 +95,7 @@ func putCounters(wide []uint64, fields []CounterField, c *analysis.PortCounters)
 		}
 		wide[n] = c.Values[field.Counter]
 		if mad.DataCounters.Has(field.Counter) {
-			wide[n] /= analysis.FlitSize
+			wide[n] /= flitSize
 		}
 	}
 }

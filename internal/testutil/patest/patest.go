@@ -45,6 +45,7 @@ type Port struct {
 	Node
 	Number     uint8
 	Link, Best mad.Link
+	Tick       mad.Tick
 	// Foreign and Silent are those of [snapshot.Port]. Such a port gives no readings.
 	Down, Foreign, Silent bool
 
@@ -238,6 +239,7 @@ func (p *Port) read(start time.Time, counters *snapshot.Counters) {
 		p.answer(start.Add(p.Late))
 	}
 	*counters = p.last
+	counters.Tick = p.Tick
 	if !p.at.IsZero() {
 		counters.At = p.at.Sub(start)
 	}
