@@ -95,7 +95,7 @@ func TestCensusLeavesOutALossThatWasAccepted(t *testing.T) {
 		subnet.Node("node02").PowerOff()
 		time.Sleep(time.Minute)
 		assert.Equal(t, analysis.Census{Switches: 5, Hosts: 11, Links: 18, LinksDown: 1}, analysis.Count(collector.Snapshot()))
-		require.NoError(t, collector.AcceptBaseline())
+		require.NoError(t, collector.AcceptBaseline(t.Context()))
 		assert.Equal(t, analysis.Census{Switches: 5, Hosts: 11, Links: 18}, analysis.Count(collector.Snapshot()))
 	})
 }

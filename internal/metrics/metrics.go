@@ -40,7 +40,7 @@ type Source interface {
 	SetHiwat(counter mad.Counter, value uint32)
 	SetTimeout(port int, timeout time.Duration)
 	AcceptLoss(port int)
-	AcceptBaseline(config.Via) error
+	AcceptBaseline(context.Context, config.Via) error
 }
 
 // Metrics is the table in one PCP domain, with the numbers of its instances.

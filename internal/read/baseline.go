@@ -1,8 +1,10 @@
 package read
 
 import (
+	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -16,16 +18,21 @@ import (
 // ErrIncomplete refuses to make a baseline of a fabric that was not seen whole.
 var ErrIncomplete = errors.New("some node that is cabled does not answer, some link is not yet active, or a change is still being looked into")
 
-// baseline is the cabling that the fabric is compared with.
+// baseline is the cabling that the fabric is compared with. Only the goroutine that discovers changes it.
 type baseline struct {
-	// turn is held while a file is read or written, and while the fabric is compared.
-	turn     pace.Turn
 	loaded   bool
 	topology *fabric.Topology // nil if there is none, or it cannot be read
 	// vacant says that there is none, so the first complete discovery becomes it.
 	vacant, unsaved bool
 	differences     []fabric.Difference
 	compared        bool
+}
+
+// acceptance is a request to make the next discovery the baseline.
+type acceptance struct {
+	// done is closed once err is set.
+	done pace.Signal
+	err  error
 }
 
 func wholeAndActive(topology *fabric.Topology) bool {
@@ -35,16 +42,52 @@ func wholeAndActive(topology *fabric.Topology) bool {
 // AcceptBaseline makes the present state the baseline, and gives up on the links
 // that are down and the nodes that have left. A file that the config names is
 // left as it is, and counts again once it is the newer of the two.
-func (c *Collector) AcceptBaseline() (err error) {
-	b := &c.baseline
-	b.turn.Lock()
-	defer b.turn.Unlock()
+//
+// The last discovery may be from before a change that no sweep has shown yet, so
+// a new one is made. If ctx ends first, the work goes on and only the log has its outcome.
+func (c *Collector) AcceptBaseline(ctx context.Context) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	topology := c.Snapshot().Discovery.Topology
-	if !c.reachable() || !wholeAndActive(topology) || slices.ContainsFunc(c.slots, unsettled) {
+	if !c.seenWhole() {
+		return c.refuse(ErrIncomplete)
+	}
+	d := &c.discovery
+	if d.acceptance == nil {
+		d.acceptance = &acceptance{done: pace.NewSignal()}
+		d.wake.Send()
+	}
+	request := d.acceptance
+	c.await(ctx, request.done, time.Time{})
+	return request.err
+}
+
+func (c *Collector) seenWhole() bool {
+	return c.reachable() && wholeAndActive(c.Snapshot().Discovery.Topology) && !slices.ContainsFunc(c.slots, unsettled)
+}
+
+func (c *Collector) refuse(cause error) error {
+	c.log.Warn("baseline not accepted", zap.Error(cause))
+	return cause
+}
+
+// discoverAndAccept carries out the request that is waiting. One that comes meanwhile gets a discovery of its own.
+func (c *Collector) discoverAndAccept() {
+	request := c.discovery.acceptance
+	c.discovery.acceptance = nil
+	defer close(request.done)
+	if c.uplink != nil {
+		c.discover(c.uplink, true)
+	}
+	if err := c.accept(); err != nil {
+		request.err = c.refuse(err)
+	}
+}
+
+func (c *Collector) accept() (err error) {
+	if c.life.Err() != nil || !c.seenWhole() {
 		return ErrIncomplete
 	}
+	b, topology := &c.baseline, c.Snapshot().Discovery.Topology
 	c.unlocked(func() { err = store.SaveTopology(c.files.AcceptedBaseline, topology) })
 	if err != nil {
 		return err
@@ -76,8 +119,6 @@ func unsettled(p *port) bool {
 // baseline if its links have yet to be merged.
 func (c *Collector) compare(current *fabric.Topology) (labelled, fresh *fabric.Topology) {
 	b := &c.baseline
-	c.unlocked(b.turn.Lock)
-	defer b.turn.Unlock()
 	before, names := b.topology, c.names
 	if !b.loaded {
 		c.loadBaseline(current, c.config)

@@ -76,7 +76,7 @@ func newCollector(p *poller, via config.Via, options *Options, cfg *config.Confi
 	c := &Collector{
 		poller: p, via: via, options: options, files: options.State.Fabric(via), created: time.Now(),
 		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), renewed: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
-		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), baseline: baseline{turn: pace.NewTurn()},
+		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(),
 	}
 	c.life, c.end = context.WithCancel(p.ctx)
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })

@@ -47,6 +47,8 @@ type discovery struct {
 	retry                    pace.Backoff
 	failing, standby         bool
 	problem                  string
+	// acceptance is nil unless one is waiting for its discovery.
+	acceptance *acceptance
 	gaps
 
 	count uint64
@@ -96,6 +98,8 @@ func (c *Collector) keepDiscovering() {
 		case d.reconfigured:
 			d.reconfigured = false
 			c.reconfigure(c.config)
+		case d.acceptance != nil && !c.sweeper.running:
+			c.discoverAndAccept()
 		case c.uplink == nil:
 			c.claims[c] = nil
 			c.await(c.life, d.wake, time.Time{})

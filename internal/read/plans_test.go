@@ -26,7 +26,7 @@ func TestAcceptingTheBaselineEndsItsMiscabling(t *testing.T) {
 		r.collect()
 		r.swapUplinks()
 		require.Len(r, r.snapshot().Miscabling, 1)
-		require.NoError(r, r.collector().AcceptBaseline())
+		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
 		assert.Empty(r, r.snapshot().Miscabling)
 	})
 }
@@ -44,7 +44,7 @@ func TestAPlanIsCheckedAndReloaded(t *testing.T) {
 		assert.Empty(r, r.snapshot().Miscabling)
 
 		r.swapUplinks()
-		require.NoError(r, r.collector().AcceptBaseline())
+		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
 		require.Len(r, r.snapshot().Miscabling, 1)
 		assert.Equal(r, "Swap the plugs in leaf3 port 7 and leaf3 port 8.", r.snapshot().Miscabling[0].Advice)
 

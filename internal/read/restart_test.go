@@ -43,7 +43,7 @@ func TestFailedOutlastsARestartButNotANewBaseline(t *testing.T) {
 		}
 
 		assert.Regexp(r, `^links down: 2 \(.*leaf2:2 to node06:1.*\); nodes gone: 1 \(node06\); differences: 2$`, r.snapshot().Unaccepted())
-		require.NoError(r, r.collector().AcceptBaseline())
+		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
 		assert.Contains(r, r.Logs.FilterMessageSnippet("new baseline").All()[0].ContextMap()["accepted"], "node06")
 		for range 2 {
 			assert.Empty(r, r.failed())
@@ -64,7 +64,7 @@ func TestAReplacedLeafLeavesNothingFailedOnceAccepted(t *testing.T) {
 		}
 		time.Sleep(time.Minute)
 		assert.Len(r, r.failed(), 6)
-		require.NoError(r, r.collector().AcceptBaseline())
+		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
 		assert.Empty(r, r.failed())
 		r.requireTruth(2 * smallLinks)
 	})

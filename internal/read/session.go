@@ -84,8 +84,8 @@ func (s Session) Fabrics(ctx context.Context) (fabrics []*snapshot.Fabric) {
 }
 
 // AcceptBaseline is [Collector.AcceptBaseline] for one of Fabrics.
-func (s Session) AcceptBaseline(via config.Via) error {
-	return s.monitor.uplinks[via].collector.AcceptBaseline()
+func (s Session) AcceptBaseline(ctx context.Context, via config.Via) error {
+	return s.monitor.uplinks[via].collector.AcceptBaseline(ctx)
 }
 
 // Departed forgets the clients of a connection.

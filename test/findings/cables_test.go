@@ -361,7 +361,7 @@ func TestAHotModuleIsOneFinding(t *testing.T) {
 		s.expect(linkID(finding.Optics, first))
 		spare.PowerOff()
 		time.Sleep(reading)
-		require.NoError(s, s.collectors[0].Collectors()[0].AcceptBaseline())
+		require.NoError(s, s.collectors[0].Collectors()[0].AcceptBaseline(s.Context()))
 		time.Sleep(reading)
 		s.expect(linkID(finding.Optics, second))
 	})

@@ -167,11 +167,8 @@ func (s source) Findings(via config.Via) *diagnose.Board {
 	return (*s.agent.queries.watchers.Load())[s.agent.queries.fabric(via)].Board()
 }
 
-func (s source) AcceptBaseline(via config.Via) error {
-	err := s.Session.AcceptBaseline(via)
-	if err != nil {
-		s.agent.options.Log.Warn("baseline not accepted", zap.Error(err))
-	}
+func (s source) AcceptBaseline(ctx context.Context, via config.Via) error {
+	err := s.Session.AcceptBaseline(ctx, via)
 	if errors.Is(err, read.ErrIncomplete) {
 		return pmda.ErrAgain
 	}

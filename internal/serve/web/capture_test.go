@@ -65,7 +65,7 @@ func TestALossThatWasAcceptedIsNoLongerMarked(t *testing.T) {
 		assert.Len(t, s.Nodes.Absent, 5, "the switch and its hosts")
 		assert.Equal(t, web.Down, s.Ports.Marks[indexOf(s, f.Port("spine1:3"))])
 
-		require.NoError(t, collector.AcceptBaseline())
+		require.NoError(t, collector.AcceptBaseline(t.Context()))
 		s = captureLater()
 		assert.Empty(t, s.Nodes.Absent)
 		assert.Equal(t, []web.Marks{0, web.Up}, slices.Compact(slices.Sorted(slices.Values(s.Ports.Marks))))
