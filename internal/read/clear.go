@@ -154,7 +154,7 @@ func (v *visit) clearOverdue() {
 			clears = append(clears, &portClear{port: port, number: port.Number, counters: overdue, last: port.totals.last.narrow})
 		}
 	}
-	if len(clears) == 0 || !n.reachable() || n.capabilities == nil {
+	if len(clears) == 0 || n.capabilities == nil {
 		return
 	}
 	err := v.begin(n, nil, nil).confirm()

@@ -110,20 +110,31 @@ func (v *visit) takeUplink() mad.LID {
 	return view.lid
 }
 
-// learnKind asks a node that no discovery has described what it is.
-func (v *visit) learnKind() error {
-	switch {
-	case v.nodeType != 0:
-	case !v.local:
-		if err := v.confirm(); err != nil {
-			return err
-		}
-		v.kind, v.confirmedAt, v.info = kindIn(v.info), 0, nil
-	case !v.noSMPs: // The local port's counters can be read without knowing, so a failure is no error.
+// identify asks for the GUID before the counters too, if no discovery has described the node
+// or its LID is in doubt. That LID may be another node's, and have come back by the time of the later question.
+func (v *visit) identify() error {
+	n := v.node
+	if v.local && v.nodeType == 0 && !v.noSMPs { // Its counters can be read without knowing its kind, so a failure is no error.
 		if reply, err := v.ask(mad.DirectedGet("", mad.AttrNodeInfo, 0)); err == nil {
 			v.kind = kindIn((*mad.NodeInfo)(reply.Data))
 		}
 	}
+	isNew, isDoubted := v.nodeType == 0 && !v.local, n.confirmedAt != 0 && !n.confirmed()
+	if !isNew && !isDoubted {
+		return nil
+	}
+	if isDoubted && v.readsCounters() { // A hung node must not hold one of the few places for SMPs.
+		if _, err := v.askCapabilities(); err != nil {
+			return err
+		}
+	}
+	if err := v.confirm(); err != nil {
+		return err
+	}
+	if isNew {
+		v.kind = kindIn(v.info)
+	}
+	v.confirmedAt, v.info = 0, nil
 	return nil
 }
 
@@ -175,20 +186,31 @@ func (v *visit) whoIsThere() (_ *mad.NodeInfo, err error) {
 	return (*mad.NodeRecord)(reply.Data).Info(), nil
 }
 
-// readCapabilities asks what the node's performance agent offers.
+func (v *visit) readsCounters() bool {
+	return v.wanted&(snapshot.PerfData|snapshot.OptionalData) != 0 && (!v.local || !v.uncounted.trial.Failed())
+}
+
+// readCapabilities learns what the node's performance agent offers.
 func (v *visit) readCapabilities() error {
-	if v.capabilities != nil || v.wanted&(snapshot.PerfData|snapshot.OptionalData) == 0 || v.local && v.uncounted.trial.Failed() {
+	if v.capabilities != nil || !v.readsCounters() {
 		return nil
 	}
-	reply, err := v.ask(mad.PMAGet(v.lid, mad.AttrClassPortInfo, 0))
+	mask, err := v.askCapabilities()
 	if err != nil {
-		v.uplink.Subnet.DoubtPKeys() // No node answers after the SM has moved the P_Key.
-		return fmt.Errorf("asking for its counters' capabilities: %w", err)
+		return err
 	}
-	mask := mad.ParsePMACapabilities(reply.Data)
 	if v.local && v.uplink.UnadvertisedXmitWait {
 		mask |= mad.PMAXmitWait
 	}
 	v.capabilities, v.newCapabilities = &capabilities{mask: mask, sources: sourcesOf(mask)}, true
 	return nil
+}
+
+func (v *visit) askCapabilities() (mad.PMACapabilities, error) {
+	reply, err := v.ask(mad.PMAGet(v.lid, mad.AttrClassPortInfo, 0))
+	if err != nil {
+		v.uplink.Subnet.DoubtPKeys() // No node answers after the SM has moved the P_Key.
+		return 0, fmt.Errorf("asking for its counters' capabilities: %w", err)
+	}
+	return mad.ParsePMACapabilities(reply.Data), nil
 }

@@ -69,7 +69,7 @@ func (n *node) trustLevel() { n.levelUntil = n.poller.now() + levelAge + rand.N(
 func (n *node) doubtLevel() { n.levelUntil = min(n.levelUntil, n.poller.now()+rand.N(levelSpread)) }
 
 func (v *visit) renewLevel() {
-	if n := v.node; n.levelDue() <= v.now() && n.reachable() {
+	if n := v.node; n.levelDue() <= v.now() {
 		n.trustLevel()
 		v.begin(n, nil, nil).learnLevel(n.lid)
 	}

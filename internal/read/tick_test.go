@@ -46,3 +46,26 @@ func TestAWatchedPortKnowsForHowLongItsXmitWaitSaysTooLittle(t *testing.T) {
 		assert.Zero(r, after.Configured(steady).Overrun)
 	})
 }
+
+func TestAVisitEndsWithItsAdapter(t *testing.T) {
+	run(t, small, func(r *rig) {
+		p := r.fabric.Port("leaf2:2")
+		p.Node.SetDelay(200 * time.Millisecond)
+		p.Add(mad.SymbolErrors, 65_000) // Its clear comes between the first reading and the query for the tick.
+		r.watch(p)
+		for start := time.Now(); r.fabric.Stats().Sets == 0 && time.Since(start) < noticed; {
+			time.Sleep(10 * time.Millisecond)
+		}
+		assert.Equal(r, 1, r.fabric.Stats().Sets)
+		r.machine.Unplug(true)
+		r.fetch(snapshot.PerfData)
+		time.Sleep(noticed)
+		r.machine.Unplug(false)
+		time.Sleep(noticed)
+		r.fetch(snapshot.PerfData)
+		time.Sleep(noticed)
+		r.fetch(snapshot.PerfData)
+		assert.EqualValues(r, 65_000, r.must(p, mad.SymbolErrors))
+		assert.Equal(r, 1, r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortSamplesControl))
+	})
+}

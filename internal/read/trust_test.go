@@ -2,6 +2,7 @@ package read_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -271,5 +272,31 @@ func TestATotalThatIsFarAheadHasNoValueUntilItIsTrueAgain(t *testing.T) {
 		time.Sleep(time.Second)
 		r.fetch(snapshot.Traffic)
 		assert.Equal(r, truth(one, mad.XmitData), r.must(one, mad.XmitData))
+	})
+}
+
+func TestALIDThatComesBackBringsNoCountsWithIt(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
+		one.Add(mad.SymbolErrors, 5)
+		var isAway atomic.Bool
+		oldLID := one.LID()
+		r.sift(func(header mad.Header, packet *mad.Packet) bool {
+			if header.Class == mad.ClassPMA && header.Attribute == mad.AttrPortCounters && packet.LID == oldLID && isAway.Swap(false) {
+				time.AfterFunc(roundTrip*3/4, func() { r.fabric.SwapLIDs(one, other) })
+			}
+			return false
+		})
+		r.watch(one)
+		time.Sleep(time.Second)
+		r.machine.Unplug(true)
+		time.Sleep(noticed)
+		r.fetch(snapshot.Errors) // The adapter is missed, which puts every LID in doubt.
+		r.fabric.SwapLIDs(one, other)
+		isAway.Store(true)
+		r.machine.Unplug(false)
+		time.Sleep(noticed)
+		r.fetch(snapshot.Errors)
+		assert.EqualValues(r, 5, r.must(one, mad.SymbolErrors))
 	})
 }

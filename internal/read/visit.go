@@ -160,7 +160,7 @@ func (v *visit) forget() {
 func (v *visit) attempt() error {
 	// The optional counters come before the others, so that their many steps do not age the traffic.
 	for _, step := range [...]func(*visit) error{
-		(*visit).locateIfLost, (*visit).learnKind, (*visit).readCapabilities, (*visit).readOptional,
+		(*visit).locateIfLost, (*visit).identify, (*visit).readCapabilities, (*visit).readOptional,
 		(*visit).readStandard, (*visit).confirmIfInDoubt, (*visit).commit,
 	} {
 		if err := step(v); err != nil {
