@@ -242,8 +242,9 @@ func (e *explorer) advanceScans() {
 func (e *explorer) follow(port *Port) {
 	peer := port.Peer
 	switch {
-	case port.LinkUp() && (peer == nil || e.history.recabled(port) && peer.Node.IsSwitch()):
-		// A new cable into a known switch may really lead to a twin with its GUID.
+	case port.LinkUp() && (peer == nil || peer.Node.IsSwitch() && (peer.State != mad.StateActive || e.history.recabled(port))):
+		// A cable into a known switch may really lead to a twin with its GUID. A subnet
+		// manager follows each cable from both ends, so one that it has activated does not.
 		e.probe(port)
 	case !port.LinkUp() && peer != nil:
 		// A probe came in by this port. Either the link has just died, or that was a twin.
@@ -312,9 +313,12 @@ func (e *explorer) arrive(from *Port, route mad.Route, info *mad.NodeInfo) {
 		return
 	case e.contradictsMemory(from, port):
 		return
-	case port.Peer != nil || from.Peer != nil || port == from:
+	case port.Peer != nil || port == from:
 		e.addDuplicate(from, port)
 		return
+	case from.Peer != nil: // The probe that seemed to come in by this port had entered a twin.
+		from.Peer.Peer = nil
+		e.addDuplicate(from.Peer, from)
 	}
 	connect(from, port)
 	switch {

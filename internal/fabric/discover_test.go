@@ -296,6 +296,27 @@ func TestDuplicateAndImpossibleNodesLeaveGaps(t *testing.T) {
 	}
 }
 
+// The twin's one cable enters by a port that leads to a host on the original, so no two cables meet.
+func TestATwinSwitchThatTheManagerHasNotActivatedLeavesAGap(t *testing.T) {
+	cables := []cable{{"h", 1, "spine", 1}, {"spine", 2, "s1", 1}, {"spine", 3, "s2", 2}, {"s1", 2, "h1", 1}, {"s2", 3, "h2", 1}}
+	onSubnet(t, sim.New(parse(t, netFile(3, cables...))), func(t *testing.T, s *subnet) {
+		s.meddle = func(attribute mad.Attribute, route mad.Route, modifier uint32, data []byte) bool {
+			if attribute == mad.AttrNodeInfo && mad.GUID(mad.NodeGUID.Get(data)) == s.Node("s2").GUID {
+				mad.NodeGUID.Set(data, uint64(s.Node("s1").GUID))
+			}
+			if attribute == mad.AttrPortInfo && route == mad.Route("").Then(1) && modifier == 3 {
+				mad.PortStateField.Set(data, uint64(mad.StateInit))
+			}
+			return true
+		}
+		topology := s.discover(fabric.Options{})
+		for _, after := range []*fabric.Topology{topology, parse(t, report(t, topology)), s.discover(fabric.Options{Previous: topology})} {
+			assert.Equal(t, []string{is(fabric.DuplicateGUID, s.place("spine:3"))}, gaps(after))
+			assert.Equal(t, s.place("h1:1"), after.Port(s.place("s1:2")).Peer.Place())
+		}
+	})
+}
+
 func TestRoutesEndAt63Hops(t *testing.T) {
 	cables := []cable{{"h", 1, "s1", 1}}
 	for i := 1; i < 70; i++ {
