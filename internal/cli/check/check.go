@@ -34,6 +34,8 @@ type checker struct {
 	// hasKey says that SMPs bear an M_Key.
 	hasKey   bool
 	portKeys config.PortKeys
+	// seemsSpare has each local port by name, and says whether its link is down with no problem reported.
+	seemsSpare map[string]bool
 }
 
 // Run writes its findings as it makes them, and returns how many are problems.
@@ -41,7 +43,7 @@ func Run(ctx context.Context, options Options, out io.Writer) (problems int, err
 	if options.open == nil {
 		options.open = (*attach.Source).Open
 	}
-	c := &checker{report: &report{out: out}, options: options}
+	c := &checker{report: &report{out: out}, options: options, seemsSpare: map[string]bool{}}
 	pcp, pcpErr := pmda.LoadConfig()
 	var agent registration
 	if pcpErr == nil {

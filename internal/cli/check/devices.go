@@ -64,7 +64,9 @@ func (c *checker) checkDevices(ctx context.Context, key mad.Key, agent registrat
 	for _, local := range ports {
 		if ctx.Err() == nil {
 			// Most adapters have a spare port, whose empty socket is no fault.
-			c.checkLocal(ctx, local, duties[local], duties[local].named || !anyUp)
+			linkMatters := duties[local].named || !anyUp
+			c.seemsSpare[local.String()] = !linkMatters && isDown(local)
+			c.checkLocal(ctx, local, duties[local], linkMatters)
 		}
 	}
 }

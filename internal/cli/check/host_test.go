@@ -166,6 +166,27 @@ func TestRegisteredAgent(t *testing.T) {
 	expect("no pmcd", registered, 0, `pmcd does not answer`)
 }
 
+func TestALinkThatTheAgentHasSeenFailIsNoSparePort(t *testing.T) {
+	tree := oneAdapter(t, nil)
+	for _, device := range []string{"1", "2"} {
+		tree.Add("mlx5_"+device, "mlx5_core", hosttest.Files{"ports/1/gids/0": "fe80:0000:0000:0000:0002:c903:0000:00f" + device})
+	}
+	down := hosttest.Files{"ports/1/state": "1: DOWN", "ports/1/phys_state": "2: Polling"}
+	tree.Write("mlx5_2", down)
+	p := pcptest.Start(t, pcptest.InfiniBand(t, []string{host.RootVariable + "=" + tree.Root}, ibtest.Binary(t)))
+	for _, setting := range append(p.Env(), "PCP_PMCDCONF_PATH="+writeFile(t, "infiniband 91 pipe binary pmdaib\n")) {
+		name, value, _ := strings.Cut(setting, "=")
+		t.Setenv(name, value)
+	}
+	onTree(t, tree, "").expect(0, `note +the link is down`)
+	tree.Write("mlx5_1", down)
+	onTree(t, tree, "").expect(1, `PROBLEM +the link of mlx5_1:1 has been up, and has failed`, `Fix: .*pmstore -i mlx5_1:1 infiniband.port.failed 0`)
+
+	// A link that is a problem already is not one twice.
+	tree.Write("mlx5_0", down)
+	onTree(t, tree, "").expect(3, `PROBLEM +the link is down`)
+}
+
 func TestTheRegisteredSimulatorIsFollowed(t *testing.T) {
 	running, stopped := ibtest.Serve(t, sim.Small()).Name, ibtest.SocketName()
 	// Without pminfo on the PATH, no pmcd of this machine is asked.

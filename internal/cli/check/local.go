@@ -22,6 +22,11 @@ func isUp(p *host.Port) bool {
 	return state > mad.StateDown
 }
 
+func isDown(p *host.Port) bool {
+	state, known := p.State.Get()
+	return known && state <= mad.StateDown
+}
+
 func (c *checker) checkLocal(ctx context.Context, local *host.Port, duty *duty, linkMatters bool) {
 	if local.GUID == 0 {
 		c.heading("Port %v (%v)", local, local.Kind)

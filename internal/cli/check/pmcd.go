@@ -116,6 +116,25 @@ func (c *checker) checkRunning(ctx context.Context, agent registration, live boo
 	default:
 		c.ok("the agent runs, and logs to %s", agent.logPath)
 	}
+	c.checkFailedLinks(ctx, live)
+}
+
+// checkFailedLinks asks the agent, since only its memory tells a dead link from a spare port, or misses an adapter.
+func (c *checker) checkFailedLinks(ctx context.Context, live bool) {
+	if len(c.config.Ports) > 0 {
+		return // It then watches only the ports that the config names, and none of those is taken for spare.
+	}
+	values, _ := pminfo(ctx, "infiniband.port.failed") // An agent that does not answer has been reported.
+	for _, match := range regexp.MustCompile(`(?m)"(\S+)"\] value 1$`).FindAllStringSubmatch(values, -1) {
+		name := match[1]
+		giveUp := fmt.Sprintf("; if it is not to come back, run `sudo pmstore -i %s infiniband.port.failed 0`", name)
+		switch spare, present := c.seemsSpare[name]; {
+		case spare:
+			c.problem("the link of "+name+" has been up, and has failed", "check the cable and the switch"+giveUp)
+		case !present:
+			c.problemIf(live, "the link of "+name+" has been up, and its adapter has gone", "see dmesg and lspci"+giveUp)
+		}
+	}
 }
 
 // pminfo fetches a metric from this machine's pmcd.
