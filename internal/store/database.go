@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"sync"
 
 	"go.etcd.io/bbolt"
@@ -122,8 +121,8 @@ func (d *database) release() error {
 
 func (d *database) setAside(damage error) error {
 	_ = d.release() // Nothing more is wanted of this file.
-	kept := d.path + ".damaged"
-	if err := os.Rename(d.path, kept); err != nil {
+	kept, err := keepDamaged(d.path)
+	if err != nil {
 		return errors.Join(damage, err)
 	}
 	d.log.Error("the history of "+d.subject+" starts again: "+d.schema.lost(), zap.String("kept_as", kept), zap.Error(damage))

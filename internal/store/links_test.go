@@ -91,6 +91,7 @@ func TestAFileThatCannotBeUnderstoodIsKept(t *testing.T) {
 		kept, err := os.ReadFile(path + ".damaged")
 		require.NoError(t, err)
 		assert.Equal(t, content, kept, name)
+		require.NoError(t, os.Remove(path+".damaged"))
 	}
 }
 

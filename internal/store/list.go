@@ -67,7 +67,8 @@ func (l list[T]) load(path string) ([]T, error) {
 	defer file.Close()
 	items, err := l.read(file)
 	if err != nil {
-		return nil, errors.Join(fmt.Errorf("%s is damaged, and is kept as %[1]s.damaged: %w", path, err), os.Rename(path, path+".damaged"))
+		kept, keepErr := keepDamaged(path)
+		return nil, errors.Join(fmt.Errorf("%s is damaged, and is kept as %s: %w", path, kept, err), keepErr)
 	}
 	return items, nil
 }
