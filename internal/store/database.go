@@ -23,6 +23,8 @@ type database struct {
 	closed bool
 	// file is nil after damage, for as long as no new one can be made.
 	file *historyFile
+	// hadFile says that a blank file takes the place of one that was damaged or removed.
+	hadFile bool
 }
 
 // schema is what differs from one history to another.
@@ -100,14 +102,22 @@ func (d *database) open() (err error) {
 	}
 	err = d.file.run(func(db *bbolt.DB) error {
 		if isBlank(db) {
-			return db.Update(d.schema.begin)
+			return db.Update(d.begin)
 		}
 		return db.View(d.schema.load)
 	})
 	if err != nil {
 		return errors.Join(err, d.release())
 	}
+	d.hadFile = true
 	return nil
+}
+
+func (d *database) begin(tx *bbolt.Tx) error {
+	if err := d.schema.begin(tx); err != nil || !d.hadFile {
+		return err
+	}
+	return withTables(tx, (*tables).noteLoss)
 }
 
 func (d *database) release() error {
@@ -125,6 +135,7 @@ func (d *database) setAside(damage error) error {
 	if err != nil {
 		return errors.Join(damage, err)
 	}
+	d.hadFile = true
 	d.log.Error("the history of "+d.subject+" starts again: "+d.schema.lost(), zap.String("kept_as", kept), zap.Error(damage))
 	return nil
 }

@@ -33,6 +33,10 @@ func TestTheOldestEndedFindingsMakeRoom(t *testing.T) {
 	dropped := len(all.ended) - len(kept.ended)
 	assert.Equal(t, all.ended[dropped:], kept.ended)
 	assert.Equal(t, all.ended[dropped-1].Until.Add(1), h.wholeFrom().UTC())
+	_, coverage, err := h.Ended(origin, origin, nil)
+	require.NoError(t, err)
+	assert.True(t, coverage.LostSince(*all.ended[dropped-1].Until))
+	assert.False(t, coverage.LostSince(*all.ended[dropped].Until))
 
 	h.maxBytes = 1
 	h.record()

@@ -10,11 +10,11 @@ import (
 
 // Ended returns the ended findings that were open at any time from since to
 // until and that wanted accepts; nil accepts all. They are in the order of
-// [finding.WorstFirst]. It also returns the time from which none has been lost.
+// [finding.WorstFirst]. It also returns how far back they are complete.
 //
 // wanted sees only an outline: ID, Kind, Severity, Muted, Since, Until, Ends,
 // Behind and Fabric. It must not call the History.
-func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, wholeFrom time.Time, err error) {
+func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, coverage Coverage, err error) {
 	err = h.view(func(t *tables) {
 		var outlines []*finding.Finding
 		t.scan(since, until, func(outline *finding.Finding) {
@@ -23,12 +23,12 @@ func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bo
 			}
 		})
 		slices.SortFunc(outlines, finding.WorstFirst)
-		found, wholeFrom = h.fillIn(t, outlines), t.wholeFrom()
+		found, coverage = h.fillIn(t, outlines), t.coverage()
 	})
 	if err != nil {
-		return nil, time.Time{}, err
+		return nil, Coverage{}, err
 	}
-	return found, wholeFrom, nil
+	return found, coverage, nil
 }
 
 // ask keeps a bug in wanted from being taken for damage, which would cost the whole history.

@@ -106,7 +106,8 @@ func (t *tables) prune(before time.Time, maxBytes uint64) {
 		last = bytes.Clone(key)
 		t.removeEnded(last)
 	}
-	if last != nil && !timeAt(last).Before(t.wholeFrom()) {
+	if last != nil && !timeAt(last).Before(t.coverage().WholeFrom) {
 		t.setState(wholeFromKey, timeBytes(timeAt(last).Add(time.Nanosecond)))
+		t.noteLoss()
 	}
 }

@@ -17,6 +17,7 @@ import (
 //
 //	state     format      the version, as one byte. Every later format must keep this row.
 //	          whole_from  a time
+//	          lost        one byte, if whole_from is later than the first making because something was dropped or damaged
 //	          bytes       the size of the other three buckets' keys and values
 //	          memory      JSON
 //	          mutes       JSON
@@ -31,6 +32,7 @@ const historyFormat = 1
 const (
 	formatKey    = "format"
 	wholeFromKey = "whole_from"
+	lostKey      = "lost"
 	bytesKey     = "bytes"
 	memoryKey    = "memory"
 	mutesKey     = "mutes"
@@ -168,7 +170,22 @@ func (t *tables) needState(key string, size int) []byte {
 	return value
 }
 
-func (t *tables) wholeFrom() time.Time { return timeAt(t.needState(wholeFromKey, timeSize)) }
+// Coverage says how far back a history can be believed.
+type Coverage struct {
+	// WholeFrom is the time from which it lacks nothing.
+	WholeFrom time.Time
+	// Lost says that it once held more. Otherwise it was first made at that time.
+	Lost bool
+}
+
+// LostSince reports whether something that ended at a time or later may have been lost.
+func (c Coverage) LostSince(since time.Time) bool { return c.Lost && c.WholeFrom.After(since) }
+
+func (t *tables) coverage() Coverage {
+	return Coverage{WholeFrom: timeAt(t.needState(wholeFromKey, timeSize)), Lost: t.get(t.state, []byte(lostKey)) != nil}
+}
+
+func (t *tables) noteLoss() { t.setState(lostKey, []byte{1}) }
 
 // A time is its seconds and nanoseconds, in a form that sorts as times do, even before 1970.
 const (

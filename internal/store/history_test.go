@@ -129,9 +129,9 @@ func (h testHistory) fill(ended int) contents {
 
 func (h testHistory) wholeFrom() time.Time {
 	h.t.Helper()
-	_, wholeFrom, err := h.Ended(origin, origin, nil)
+	_, coverage, err := h.Ended(origin, origin, nil)
 	require.NoError(h.t, err)
-	return wholeFrom
+	return coverage.WholeFrom
 }
 
 func (h testHistory) size() int64 {

@@ -102,6 +102,12 @@ func (j *Jobs) Record(open, final []*job.Record, listedAt time.Time, keep time.D
 	}, func() {})
 }
 
+// Coverage returns how far back the ended jobs are complete.
+func (j *Jobs) Coverage() (coverage Coverage, err error) {
+	err = j.view(func(t *tables) { coverage = t.coverage() })
+	return coverage, err
+}
+
 // Ended returns up to most of the final records that ended at some time or later and that
 // wanted accepts, the latest first. wanted sees no name, partition or totals, and must keep nothing.
 func (j *Jobs) Ended(since time.Time, most int, wanted func(*job.Job) bool) (found []*job.Record, err error) {

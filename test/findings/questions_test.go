@@ -1,6 +1,8 @@
 package findings
 
 import (
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -56,6 +58,26 @@ func TestHistoryAnswersWeeksAfterARestart(t *testing.T) {
 		s.collect("history = 7d")
 		assert.Empty(s, between(1, 11).Findings)
 		assert.Equal(s, finding.Unknown, between(1, 4).Verdict)
+		assert.Equal(s, finding.Unknown, between(1, 11).Verdict, "the quiet end of a period says nothing of its dropped start")
+		assert.Contains(s, between(1, 11).Notes[0], "no longer in the history")
+		assert.Equal(s, finding.Healthy, between(10, 11).Verdict)
+	})
+}
+
+func TestAYoungHistoryIsHealthyUnlessItReplacesADamagedOne(t *testing.T) {
+	run(t, "small", sim.Small, func(s *site) {
+		lastHour := health.Question{Since: time.Now().Add(-time.Hour)}
+		s.collect()
+		assert.Equal(s, finding.Healthy, s.ask(lastHour).Verdict)
+		assert.Contains(s, s.ask(lastHour).Notes[0], "whole only from")
+
+		s.collectors[0].stop()
+		require.NoError(s, os.WriteFile(filepath.Join(s.collectors[0].machine.Dir, "findings"), []byte("damage"), 0o600))
+		for range 2 {
+			s.collect()
+			assert.Equal(s, finding.Unknown, s.ask(lastHour).Verdict)
+			assert.Equal(s, finding.Healthy, s.ask(health.Question{Since: time.Now().Add(-time.Second)}).Verdict)
+		}
 	})
 }
 

@@ -385,6 +385,9 @@ func TestQuestionsChooseJobs(t *testing.T) {
 		time.Sleep(time.Hour)
 		s.collect("history = 1h")
 		assert.Equal(s, []string{running.ID}, idsOf(s.ask(jobs.Question{}).Jobs))
+		assert.Contains(s, fmt.Sprint(s.ask(jobs.Question{Since: between}).Notes), "no longer in the history")
+		assert.Empty(s, s.ask(jobs.Question{Since: time.Now().Add(-time.Minute)}).Notes)
+		assert.Empty(s, s.ask(jobs.Question{IDs: []string{running.ID}}).Notes)
 	})
 }
 

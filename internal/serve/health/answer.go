@@ -11,6 +11,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/job"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 )
 
 // MaxOfOneKind is the most findings of one kind in an answer. It has room for all that can be open.
@@ -81,7 +82,7 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 		}
 	}
 	// Only outlines are read at first, since few of them will be shown. One that has ended since the look is among the open.
-	_, wholeFrom, err := w.recorder.ended(since, until, func(outline *finding.Finding) bool {
+	_, coverage, err := w.recorder.ended(since, until, func(outline *finding.Finding) bool {
 		if open[occurrenceOf(outline)] == nil && wanted(outline) {
 			shortlist.Add(outline)
 		}
@@ -97,13 +98,25 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	}
 	answer.Findings = slices.DeleteFunc(answer.Findings, func(f *finding.Finding) bool { return !concerns(f) }) // An outline does not tell when.
 	answer.Verdict, answer.Notes = judgePeriod(answer.Findings, since, until), nil
-	if wholeFrom.After(since) {
-		answer.Notes = append(answer.Notes, fmt.Sprintf("The history is whole only from %s.", wholeFrom.Format(time.RFC3339)))
-	}
-	if answer.Verdict == finding.Healthy && !wholeFrom.Before(until) {
-		answer.Verdict = finding.Unknown
-	}
+	answer.admitGap(coverage, since, until)
 	return answer, nil
+}
+
+// admitGap keeps a period that the history does not cover from passing for a quiet one.
+func (a *Answer) admitGap(coverage store.Coverage, since, until time.Time) {
+	wholeFrom := coverage.WholeFrom.Format(time.RFC3339)
+	switch {
+	case coverage.LostSince(since):
+		a.Notes = append(a.Notes, fmt.Sprintf("Findings that ended before %s are no longer in the history.", wholeFrom))
+		if a.Verdict != finding.Verdict(finding.Critical) { // Any of them may have been worse than what is left.
+			a.Verdict = finding.Unknown
+		}
+	case coverage.WholeFrom.After(since):
+		a.Notes = append(a.Notes, fmt.Sprintf("The history is whole only from %s.", wholeFrom))
+		if a.Verdict == finding.Healthy && !coverage.WholeFrom.Before(until) {
+			a.Verdict = finding.Unknown
+		}
+	}
 }
 
 // fillIn replaces the outlines among some findings by what the history has of them.

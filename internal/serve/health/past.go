@@ -19,7 +19,7 @@ type Past struct {
 // is wanted. Unlike Answer, it never holds up the working out of new findings.
 func (w *Watcher) Past(since time.Time, most int, wanted func(outline *finding.Finding) bool) (past Past, err error) {
 	shortlist, now := finding.Shortlist{Most: most}, time.Now()
-	_, past.WholeFrom, err = w.recorder.ended(since, now, func(outline *finding.Finding) bool {
+	_, coverage, err := w.recorder.ended(since, now, func(outline *finding.Finding) bool {
 		if wanted(outline) {
 			shortlist.Add(outline)
 		}
@@ -28,6 +28,7 @@ func (w *Watcher) Past(since time.Time, most int, wanted func(outline *finding.F
 	if err != nil {
 		return Past{}, err
 	}
+	past.WholeFrom = coverage.WholeFrom
 	past.Findings, past.LeftOut = shortlist.Result()
 	past.Findings, err = w.fillIn(past.Findings, since, now)
 	return past, err

@@ -194,21 +194,21 @@ func (r *recorder) write(openedLate func(recalled)) error {
 }
 
 // ended is [store.History.Ended], with the findings that have yet to be written.
-func (r *recorder) ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, wholeFrom time.Time, err error) {
+func (r *recorder) ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, coverage store.Coverage, err error) {
 	r.mu.Lock()
 	history, unwritten, lostUntil := r.history, maps.Clone(r.unwritten), r.lostUntil
 	r.mu.Unlock()
 	if history == nil {
-		return nil, wholeFrom, errNoHistory
+		return nil, coverage, errNoHistory
 	}
-	found, wholeFrom, err = history.Ended(since, until, func(f *finding.Finding) bool { return unwritten[occurrenceOf(f)] == nil && wanted(f) })
+	found, coverage, err = history.Ended(since, until, func(f *finding.Finding) bool { return unwritten[occurrenceOf(f)] == nil && wanted(f) })
 	for _, f := range unwritten {
 		if !f.Open() && f.During(since, until) && wanted(f) {
 			found = append(found, f)
 		}
 	}
-	if lostUntil.After(wholeFrom) {
-		wholeFrom = lostUntil
+	if lostUntil.After(coverage.WholeFrom) {
+		coverage = store.Coverage{WholeFrom: lostUntil, Lost: true}
 	}
-	return found, wholeFrom, err
+	return found, coverage, err
 }

@@ -94,6 +94,8 @@ func (t *Tracker) Answer(ctx context.Context, question Question) (*Answer, error
 	}
 	if len(answer.Jobs) > question.Most {
 		answer.Jobs, answer.More = answer.Jobs[:question.Most], true
+	} else if len(question.IDs) == 0 || len(answer.Jobs) < len(question.IDs) {
+		answer.Notes = append(answer.Notes, t.lossSince(question.Since)...)
 	}
 	for _, w := range t.Watchers() {
 		f := w.Snapshot()
@@ -112,6 +114,15 @@ func (t *Tracker) Answer(ctx context.Context, question Question) (*Answer, error
 		answer.Notes = append(answer.Notes, fmt.Sprintf("This may be out of date: %v.", doubt))
 	}
 	return answer, nil
+}
+
+// lossSince returns a note if jobs of a period have been dropped or lost to damage.
+func (t *Tracker) lossSince(since time.Time) []string {
+	coverage, err := t.store.Coverage()
+	if err != nil || !coverage.LostSince(since) { // The search for the jobs has met any error too, and tells of it.
+		return nil
+	}
+	return []string{fmt.Sprintf("Jobs that ended before %s are no longer in the history.", coverage.WholeFrom.Format(time.RFC3339))}
 }
 
 // awaitList asks for the list that follows a state, as soon as the scheduler may be troubled again.
