@@ -11,6 +11,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/text/hostlist"
@@ -20,11 +21,14 @@ import (
 // aside, such as those of the login nodes, would otherwise add levels for everyone.
 const nearlyAll = 0.9
 
+// These are compiled when they are first needed, since every command would pay for it at its start.
 var (
 	// plainName holds nothing that Slurm's parser would act on. A node chooses its own name.
-	plainName = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`)
+	plainName = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_.-]{0,62}$`) })
 	// factoryName is what an adapter is called until its host names it.
-	factoryName = regexp.MustCompile(`(?i)^(MT\d+ ConnectX|localhost\b|\(none\))|Mellanox Technologies$`)
+	factoryName = sync.OnceValue(func() *regexp.Regexp {
+		return regexp.MustCompile(`(?i)^(MT\d+ ConnectX|localhost\b|\(none\))|Mellanox Technologies$`)
+	})
 )
 
 // Tree is the switches and hosts as topology/tree wants them.
@@ -85,7 +89,7 @@ func switchNames(switches []*fabric.Node, names fabric.Names) map[*fabric.Node]s
 		bearers[nameOf[node]]++
 	}
 	for _, node := range switches {
-		if name := nameOf[node]; bearers[name] > 1 || !plainName.MatchString(name) || factoryName.MatchString(names.Of(node)) {
+		if name := nameOf[node]; bearers[name] > 1 || !plainName().MatchString(name) || factoryName().MatchString(names.Of(node)) {
 			nameOf[node] = fmt.Sprintf("sw-%016x-ib", uint64(node.GUID))
 		}
 	}
@@ -99,7 +103,7 @@ func (t *Tree) hostsBySwitch(topology *fabric.Topology, names fabric.Names) map[
 			continue
 		}
 		host := fabric.HostName(names.Of(node))
-		if !plainName.MatchString(host) || factoryName.MatchString(strings.TrimSpace(names.Of(node))) {
+		if !plainName().MatchString(host) || factoryName().MatchString(strings.TrimSpace(names.Of(node))) {
 			t.Unnamed = append(t.Unnamed, node)
 			continue
 		}
