@@ -45,7 +45,16 @@ func isTerminal(w io.Writer) bool {
 	return isFile && term.IsTerminal(int(file.Fd()))
 }
 
-func newRootCommand() *cobra.Command {
+// subcommands builds each of them but `manual`, which needs all the others.
+var subcommands = map[string]func() *cobra.Command{
+	"cables": newCablesCommand, "check": newCheckCommand, "demo": newDemoCommand, "discover": newDiscoverCommand,
+	"health": newHealthCommand, "jobs": newJobsCommand, "mute": newMuteCommand, "perfquery": newPerfqueryCommand,
+	"query": newQueryCommand, "report": newReportCommand, "sim": newSimCommand, "trace": newTraceCommand,
+}
+
+// newRootCommand returns what runs these arguments. If they start with a subcommand,
+// it builds no other, since that would be a good part of a short command's time.
+func newRootCommand(args ...string) *cobra.Command {
 	root := newDaemonCommand()
 	root.Version = programVersion()
 	root.SilenceErrors = true
@@ -55,21 +64,14 @@ func newRootCommand() *cobra.Command {
 			command.SetContext(progress.To(command.Context(), stderr))
 		}
 	}
-	root.AddCommand(
-		newCablesCommand(),
-		newCheckCommand(),
-		newDemoCommand(),
-		newDiscoverCommand(),
-		newHealthCommand(),
-		newJobsCommand(),
-		newManualCommand(),
-		newMuteCommand(),
-		newQueryCommand(),
-		newPerfqueryCommand(),
-		newReportCommand(),
-		newSimCommand(),
-		newTraceCommand(),
-	)
+	if len(args) > 0 && subcommands[args[0]] != nil {
+		root.AddCommand(subcommands[args[0]]())
+		return root
+	}
+	root.AddCommand(newManualCommand())
+	for _, build := range subcommands {
+		root.AddCommand(build())
+	}
 	return root
 }
 
@@ -81,10 +83,12 @@ func run() int {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 
-	root := newRootCommand()
+	args := os.Args[1:]
 	if filepath.Base(os.Args[0]) == "perfquery" {
-		root.SetArgs(append([]string{"perfquery"}, os.Args[1:]...))
+		args = append([]string{"perfquery"}, args...)
 	}
+	root := newRootCommand(args...)
+	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
 	exit := exitOf(err)
 	if exit.cause != nil {

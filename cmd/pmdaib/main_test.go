@@ -12,7 +12,7 @@ import (
 // execute runs a command line in this process.
 func execute(line string) (string, error) {
 	var out bytes.Buffer
-	root := newRootCommand()
+	root := newRootCommand(strings.Fields(line)...)
 	root.SetOut(&out)
 	root.SetArgs(strings.Fields(line))
 	err := root.Execute()
