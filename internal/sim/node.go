@@ -64,6 +64,8 @@ type NodeSpec struct {
 	GUID  mad.GUID     // one that is free
 	Link  mad.Link     // the best that its ports can do; 4x HDR
 	Model Model        // ModelNew
+
+	DeviceID uint16 // that of the chips that introduced its speed
 }
 
 // AddNode adds a node without cables. See [Port.Connect].
@@ -84,7 +86,7 @@ func (f *Fabric) addNode(spec NodeSpec) *Node {
 		name: spec.Name, systemGUID: spec.GUID, vendorID: mellanox, model: cmp.Or(spec.Model, ModelNew),
 	}
 	link := knownOr(spec.Link, mad.Link{Width: mad.Width4x, Speed: mad.HDR})
-	n.deviceID, n.enhancedPort0 = deviceID(n.Type, link.Speed), n.IsSwitch()
+	n.deviceID, n.enhancedPort0 = cmp.Or(spec.DeviceID, deviceID(n.Type, link.Speed)), n.IsSwitch()
 	offer := offerUpTo(link)
 	n.noteOffer(offer)
 	for i := range n.ports {

@@ -170,6 +170,9 @@ func addHosts(f *finding.Finding, congested []*sender, most int) {
 	slices.SortFunc(hosts, mostStalledFirst)
 	listed := map[mad.GUID]bool{}
 	list := func(node *snapshot.Node) {
+		if node.Role == fabric.Aggregation { // It is a part of its switch, and runs no job.
+			return
+		}
 		if !listed[node.GUID] && len(f.Behind) < min(most, finding.MaxBehind) {
 			f.Behind = append(f.Behind, finding.End{GUID: node.GUID, Name: node.Name, Role: node.Role})
 		}
