@@ -43,6 +43,8 @@ type Finding struct {
 
 	// Behind holds up to [MaxBehind] of the nodes that the fault has cut off or, with congestion, holds up.
 	Behind []End `json:"behind,omitempty"`
+	// Links holds the ends of each link whose loss has cut off a switch.
+	Links [][]End `json:"links,omitempty"`
 	// HeldUp holds those that a congestion has had behind it at any time, the latest first.
 	HeldUp []HeldUp `json:"held_up,omitempty"`
 	// Fabric is the collector's own port, as DEV:PORT.

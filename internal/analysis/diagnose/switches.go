@@ -38,6 +38,7 @@ func (l *look) describeLostSwitch(id string, lost mad.GUID, links map[string]*sn
 	var (
 		node       *snapshot.Node
 		neighbours []string
+		lostLinks  [][]finding.End
 	)
 	for _, link := range slices.Sorted(maps.Keys(links)) {
 		p := links[link]
@@ -46,7 +47,7 @@ func (l *look) describeLostSwitch(id string, lost mad.GUID, links map[string]*sn
 		if p.Node.GUID == lost {
 			far, node = l.end(p.Peer, p.PeerNumber), p.Node
 		}
-		neighbours = append(neighbours, far.String())
+		neighbours, lostLinks = append(neighbours, far.String()), append(lostLinks, l.linkAt(p))
 	}
 	if len(neighbours) > mostNamed {
 		neighbours = append(neighbours[:mostNamed], "and more")
@@ -55,6 +56,7 @@ func (l *look) describeLostSwitch(id string, lost mad.GUID, links map[string]*sn
 		Severity: finding.Critical, Ends: []finding.End{l.end(node, 0)}, Text: fmt.Sprintf("Switch %v is down, or cut off.", l.end(node, 0)),
 		Evidence: []finding.Figure{figure("links_down", len(links), "all %d links to it are down, at %s", len(links), strings.Join(neighbours, ", "))},
 		Advice:   "Check the switch's power and its console. If it is running, check its cables to the other switches.",
+		Links:    lostLinks,
 	}
 	l.addBehind(&f, id, lost)
 	return f
@@ -92,6 +94,8 @@ func (l *look) addBehind(f *finding.Finding, id string, lost mad.GUID) {
 			}
 		}
 	}
+	// An aggregation node is a part of its switch.
+	maps.DeleteFunc(behind, func(_ mad.GUID, node finding.End) bool { return node.Role == fabric.Aggregation })
 	if len(behind) == 0 {
 		return
 	}

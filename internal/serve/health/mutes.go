@@ -69,14 +69,18 @@ func (all mutes) cover(f *finding.Finding) bool {
 	if f.Kind == finding.SubnetManager && f.Severity == finding.Critical {
 		return false
 	}
-	for _, m := range all {
-		for _, end := range f.Ends {
-			if m.targets.Match(end.Role, end.Name, end.GUID, end.Port, end.Label) {
-				return true
-			}
-		}
+	if slices.ContainsFunc(f.Ends, all.pick) {
+		return true
 	}
-	return false
+	// A switch is bound to be cut off by work on all of its links. Work on the whole switches
+	// beyond them is not taken for that, or it would hide the death of every leaf below muted spines.
+	pickAsPort := func(end finding.End) bool { return all.pick(end) && !all.pick(end.Node()) }
+	unplanned := func(link []finding.End) bool { return !slices.ContainsFunc(link, pickAsPort) }
+	return len(f.Links) > 0 && !slices.ContainsFunc(f.Links, unplanned)
+}
+
+func (all mutes) pick(end finding.End) bool {
+	return slices.ContainsFunc(all, func(m mute) bool { return m.targets.Match(end.Role, end.Name, end.GUID, end.Port, end.Label) })
 }
 
 // MuteRequest asks for a change of the mutes. With none, it only lists them.
