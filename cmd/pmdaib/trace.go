@@ -26,9 +26,9 @@ func newTraceCommand() *cobra.Command {
 		Use:   "trace FROM TO",
 		Short: "Follow the route between two nodes",
 		Long: `Read the switches' forwarding tables, and list each link that packets take from
-one node to another. Each is a name, a GUID or a LID, and a name or a GUID may have
-:PORT after it. Where a collector runs, on this host or on those that -h names,
-each link also has its load, its share of time stalled, and its findings.
+one node to another. Each is a name, a GUID or a LID. An adapter's name or GUID may
+have :PORT after it. Where a collector runs, on this host or on those that -h
+names, each link also has its load, its share of time stalled, and its findings.
 
 The exit status is 0 if the route arrives, 1 for a dead end or a loop, and 3 if
 there is no telling.`,

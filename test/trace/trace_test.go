@@ -83,10 +83,11 @@ func TestEachWayToNameANode(t *testing.T) {
 	assert.Equal(t, trueSenders(f.Port("node01:1"), to), r.senders())
 	assert.Contains(t, r.Notes[0], "has several ports")
 	assert.Empty(t, trace(t, on, 0, "node02", "node02").Hops)
-	assert.Len(t, trace(t, on, 0, "spine2", "leaf3").Hops, 1)
+	assert.Len(t, trace(t, on, 0, "spine2", "leaf3:0").Hops, 1)
 
 	for _, c := range [][3]string{
 		{"node02", "node99", `no node or host of the fabric is called "node99"`}, {"node02:5", "node03", `is called "node02:5"`},
+		{"leaf1:7", "node08", "is a port of a switch"}, {"node02", "leaf3:99", "is a port of a switch"},
 		{"0", "node03", "is no LID"}, {"node02", "70000", "is no LID"}, {"900", "node03", "no port that answers has LID 900"},
 	} {
 		result := on.Pmdaib("trace", c[0], c[1])

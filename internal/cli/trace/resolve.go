@@ -33,6 +33,9 @@ func resolve(ctx context.Context, directory *lookup.Directory, word string) (lid
 		if port, badPort := strconv.ParseUint(word[i+1:], 10, 8); badPort == nil {
 			found, err = find(ctx, directory, word[:i])
 			found = slices.DeleteFunc(found, func(a fabric.Address) bool { return a.Port != 0 && a.Port != uint8(port) })
+			if port != 0 && slices.ContainsFunc(found, func(a fabric.Address) bool { return a.Port == 0 }) {
+				return 0, "", fmt.Errorf("%.64q is a port of a switch, and no route starts or ends at one: name the switch alone, or the node that is cabled to that port", word)
+			}
 		}
 	}
 	if first, several := firstOfOneHost(found); several {
