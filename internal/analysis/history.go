@@ -72,10 +72,18 @@ func New(newest func() *snapshot.Fabric) *Administrator {
 	return &Administrator{Snapshot: newest, epoch: uint64(1+rand.IntN(0x7FFF)) << epochShift, freezes: map[uint64]*freeze{}}
 }
 
-// Open returns an image. Using the number of a freeze renews its lease.
-func (a *Administrator) Open(id ImageID) (*Image, error) { return a.OpenIn(a.Snapshot(), id) }
+// Open returns an image. Using the number of a freeze renews its lease. Once the
+// fabric is lost, its last sweep is not passed off as the present for long.
+func (a *Administrator) Open(id ImageID) (*Image, error) {
+	f := a.Snapshot()
+	opened, err := a.OpenIn(f, id)
+	if err == nil && id.Number == Newest && opened.newest && f.Trouble != "" && opened.Stale() {
+		return nil, fmt.Errorf("%w: the fabric has not been swept since %s: %s", ErrNotReady, opened.sweep.Start.Format(time.RFC3339), f.Trouble)
+	}
+	return opened, err
+}
 
-// OpenIn is Open for a caller that already has a snapshot, and wants an image to match.
+// OpenIn is for a caller that already has a snapshot, and wants an image to match, however old.
 func (a *Administrator) OpenIn(f *snapshot.Fabric, id ImageID) (*Image, error) {
 	found, err := a.lockAndFind(f, id)
 	if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"pmdaib/internal/analysis"
 	"pmdaib/internal/config"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
@@ -229,4 +230,14 @@ func TestAnImageGoesStaleAfterThreeMissedSweeps(t *testing.T) {
 		time.Sleep(patest.Interval)
 		assert.True(t, newest(t, f).Stale())
 	})
+}
+
+func TestAnOldImageIsNotOfferedAsThePresentOfALostFabric(t *testing.T) {
+	f := patest.Troubled() // Its sweeps were an hour ago.
+	last := newest(t, f).ID()
+	f.Publish(func(next *snapshot.Fabric) { next.Reachable, next.Trouble = false, "its port is missing" })
+	_, err := f.Open(analysis.ImageID{})
+	require.ErrorIs(t, err, analysis.ErrNotReady)
+	require.ErrorContains(t, err, "its port is missing")
+	assert.Equal(t, last, open(t, f, last).ID(), "it can still be asked for by number")
 }

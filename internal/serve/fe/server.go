@@ -86,7 +86,7 @@ type Server struct {
 // NewServer returns a server that calls fabrics for each query.
 func NewServer(fabrics func() []*Fabric, log *zap.Logger) *Server {
 	s := &Server{
-		fabrics: fabrics, log: log, routes: map[mad.Attribute]route{},
+		fabrics: func() []*Fabric { return standbysLast(fabrics()) }, log: log, routes: map[mad.Attribute]route{},
 		processor: semaphore.NewWeighted(1), unsent: semaphore.NewWeighted(replyBudget),
 		saLimiter: rate.NewLimiter(saQueriesPerSecond, saBurst), logDrops: rate.Sometimes{Interval: time.Minute},
 		idleTimeout: idleTimeout, frameTimeout: frameTimeout, replyTimeout: replyTimeout,
@@ -99,9 +99,29 @@ func NewServer(fabrics func() []*Fabric, log *zap.Logger) *Server {
 	return s
 }
 
+// standbysLast keeps a line that only stands by for another from being the default, which is the first.
+func standbysLast(fabrics []*Fabric) []*Fabric {
+	if len(fabrics) < 2 {
+		return fabrics
+	}
+	var watching, standbys []*Fabric
+	for _, f := range fabrics {
+		if f.Admin.Snapshot().Standby {
+			standbys = append(standbys, f)
+		} else {
+			watching = append(watching, f)
+		}
+	}
+	return append(watching, standbys...)
+}
+
 // Handle adds an attribute, from [FirstVendorAttribute] up, that [Client.Vendor]
-// can ask for. Call it before Serve.
+// can ask for. Call it before Serve. Several packages choose their own numbers,
+// so it panics if one is taken, rather than let one question answer another.
 func (s *Server) Handle(attribute mad.Attribute, handler Handler) {
+	if _, taken := s.routes[attribute]; taken {
+		panic(fmt.Sprintf("fe: attribute %#x has a handler already", uint16(attribute)))
+	}
 	s.routes[attribute] = route{mad.MethodGet, func(q *query, payload []byte, reply *frame) (err error) {
 		reply.payload, err = handler(q.ctx, q.Fabric, payload)
 		return err

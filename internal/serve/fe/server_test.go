@@ -163,6 +163,19 @@ func TestAQueryChoosesItsFabric(t *testing.T) {
 	require.ErrorIs(t, second(ImageInfo.One(t.Context(), client, ImageID{})), analysis.ErrNotReady)
 }
 
+func TestTheDefaultFabricIsNotALineThatStandsBy(t *testing.T) {
+	standby := patest.New()
+	standby.Publish(func(f *snapshot.Fabric) { f.Reachable, f.Standby = false, true })
+	client := dial(t, serve(t, serverOf(fabricOf("mlx5_0:1", standby), fabricOf("mlx5_1:1", patest.Troubled()))))
+	require.NoError(t, second(ImageInfo.One(t.Context(), client, ImageID{})))
+	require.NoError(t, client.UseFabric(t.Context(), "mlx5_0:1"))
+	require.ErrorIs(t, second(ImageInfo.One(t.Context(), client, ImageID{})), analysis.ErrNotReady)
+}
+
+func TestAnAttributeCannotHaveTwoHandlers(t *testing.T) {
+	assert.Panics(t, func() { serverOf().Handle(Addresses.attribute, nil) })
+}
+
 func TestAPanicCostsOnlyItsQuery(t *testing.T) {
 	var faulty atomic.Bool
 	f := patest.Troubled()
