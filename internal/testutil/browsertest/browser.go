@@ -41,7 +41,6 @@ type driver interface {
 	click(at Point)
 	press(key Key, withControl bool)
 	write(text string)
-	screenshot() (png []byte)
 }
 
 // Browser is one tab. Only its test's goroutine may use it.
@@ -196,6 +195,3 @@ func (b *Browser) Clipboard() map[string]string {
 	b.Control("v")
 	return Eval[map[string]string](b, `(box => (box.remove(), box.pasted))(document.getElementById('pasted'))`)
 }
-
-// Screenshot returns the window as a PNG.
-func (b *Browser) Screenshot() []byte { return b.driver.screenshot() }

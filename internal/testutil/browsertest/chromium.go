@@ -133,5 +133,3 @@ func (c *chromium) press(key Key, withControl bool) {
 }
 
 func (c *chromium) write(text string) { c.call("Input.insertText", object{"text": text}, nil) }
-
-func (c *chromium) screenshot() []byte { return c.picture("Page.captureScreenshot", object{}) }

@@ -149,7 +149,3 @@ func (f *firefox) write(text string) {
 	require.NoError(f.t, err)
 	f.evaluate(fmt.Sprintf("String(document.execCommand('insertText', false, %s))", quoted))
 }
-
-func (f *firefox) screenshot() []byte {
-	return f.picture("browsingContext.captureScreenshot", object{"context": f.context})
-}

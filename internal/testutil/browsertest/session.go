@@ -82,9 +82,3 @@ func (s *session) value(method string, params object) string {
 	require.Empty(s.t, string(answer.ExceptionDetails))
 	return answer.Result.Value
 }
-
-func (s *session) picture(method string, params object) []byte {
-	var answer struct{ Data []byte }
-	s.call(method, params, &answer)
-	return answer.Data
-}
