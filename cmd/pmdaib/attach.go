@@ -13,6 +13,7 @@ import (
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 
@@ -27,8 +28,7 @@ type attachFlags struct {
 	mKeyFile  string
 	keyFiles  config.PortKeyFiles
 	pkeyIndex uint16
-	// nameMap is empty for the site's.
-	nameMap string
+	nameMap   config.NameMap
 
 	// smpsInFlight is for a subcommand to bind to a flag of its own.
 	smpsInFlight int
@@ -59,15 +59,15 @@ func (a *attachFlags) define(to *pflag.FlagSet, short func(letter string) string
 	}
 	flags.Uint16Var(&a.pkeyIndex, "pkey-idx", 0, "P_Key `index` to use (default: that of the management P_Key)")
 	flags.StringVar(&a.ibsim, "ibsim", "", "attach to the simulator with this socket `name`, at the node in SIM_HOST")
-	flags.StringVar(&a.nameMap, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
+	a.nameMap = config.NameMap{Site: config.DefaultNodeNameMap, Warn: warnOfSiteFile}
+	flags.StringVar(&a.nameMap.Named, "node-name-map", "", "take node names from a `file` (default "+config.DefaultNodeNameMap+", if it exists)")
 	a.flags = flags
 	to.AddFlagSet(flags)
 }
 
-// withNames returns the settings, which it changes to take the name map of the flags.
-func (a *attachFlags) withNames(settings *config.Config) *config.Config {
-	settings.NodeNameMap = cmp.Or(a.nameMap, settings.NodeNameMap)
-	return settings
+// warnOfSiteFile tells of a fault in one of the files that pmdaib shares with infiniband-diags.
+func warnOfSiteFile(message string) {
+	fmt.Fprintf(os.Stderr, "pmdaib: warning: %s\n", safetext.Terminal(message))
 }
 
 // readFabric lends the port to some work. That can take minutes on a large fabric,
@@ -90,7 +90,7 @@ func (a *attachFlags) dial() (*attach.Conn, error) {
 	site, err := config.ReadDiagnostics(config.DiagnosticsPath)
 	// The settings that could be read still apply.
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "pmdaib: warning: %v\n", err)
+		warnOfSiteFile(err.Error())
 	}
 	// The device that ibdiag.conf names does not exist in a simulator.
 	if a.ibsim != "" {

@@ -91,7 +91,7 @@ func (c *cablesFlags) gather(command *cobra.Command, words []string) (*cables.In
 	}
 	inventory, err := readFabric(ctx, &c.attach, func(ctx context.Context, uplink *attach.Conn) (*cables.Inventory, error) {
 		collectorErr = nil // It is worth telling only if the port cannot be opened either.
-		return cables.Direct(ctx, uplink, c.attach.withNames(config.Default()), words)
+		return cables.Direct(ctx, uplink, c.attach.nameMap.ApplyTo(config.Default()), words)
 	})
 	if err != nil && collectorErr != nil {
 		return nil, fmt.Errorf("%w\nand from the collector: %w", err, collectorErr)

@@ -117,7 +117,7 @@ func (d *discoverFlags) check(command *cobra.Command, args []string) (err error)
 	if len(args) == 1 {
 		d.options.OutputPath = args[0]
 	}
-	d.options.NodeTypes, d.options.NamesPath = d.listedTypes(), d.attach.nameMap
+	d.options.NodeTypes, d.options.NameMap = d.listedTypes(), d.attach.nameMap
 	d.options.Checks, err = fabric.ParseChecks(d.checkList)
 	return err
 }

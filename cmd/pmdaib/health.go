@@ -146,6 +146,6 @@ func (h *healthFlags) survey(ctx context.Context, question health.Question) (*fi
 	}
 	cfg.Baselines, cfg.Plans = append(cfg.Baselines, h.baselines...), append(cfg.Plans, h.plans...)
 	return readFabric(ctx, &h.attach, func(ctx context.Context, uplink *attach.Conn) (*finding.Report, error) {
-		return health.Direct(ctx, uplink, h.attach.withNames(cfg), question)
+		return health.Direct(ctx, uplink, h.attach.nameMap.ApplyTo(cfg), question)
 	})
 }

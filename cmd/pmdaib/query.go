@@ -173,7 +173,7 @@ func (q *queryFlags) ask(ctx context.Context) (result answer, asked string, err 
 			return nil, err
 		}
 		prepared.Cables = func(ctx context.Context, words []string) (*cables.Inventory, error) {
-			return cables.Direct(ctx, conn, q.attach.withNames(config.Default()), words)
+			return cables.Direct(ctx, conn, q.attach.nameMap.ApplyTo(config.Default()), words)
 		}
 		asked = "the subnet administrator via " + conn.String()
 		_, local := conn.Subnet.Address()

@@ -4,10 +4,8 @@ package discover
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"time"
 
 	"pmdaib/internal/atomicfile"
@@ -27,8 +25,8 @@ type Options struct {
 	LoadPath string
 	// UseSA asks the subnet administrator, and sends no SMPs.
 	UseSA bool
-	// NamesPath names a node name map. Empty means the site's, if it has one.
-	NamesPath string
+	// NameMap gives the names of nodes.
+	NameMap config.NameMap
 	// CachePath names a file in which to save the topology as well.
 	CachePath string
 
@@ -66,7 +64,7 @@ type Command struct {
 // comparison, whether a part of the fabric was unreachable. It reads every file
 // before it touches the fabric or writes anything.
 func (c *Command) Run(ctx context.Context) (differs bool, err error) {
-	names, err := c.loadNames()
+	names, err := c.NameMap.Load()
 	if err != nil {
 		return false, err
 	}
@@ -112,18 +110,6 @@ func (c *Command) Run(ctx context.Context) (differs bool, err error) {
 		return !topology.Complete(), atomicfile.Write(c.OutputPath, write)
 	}
 	return !topology.Complete(), write(c.Out)
-}
-
-// loadNames fails only for a map that the user named.
-func (c *Command) loadNames() (fabric.Names, error) {
-	if c.NamesPath != "" {
-		return fabric.LoadNames(c.NamesPath)
-	}
-	names, err := fabric.LoadNames(config.DefaultNodeNameMap)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		c.Warn(err.Error())
-	}
-	return names, nil
 }
 
 // currentTopology also gives the cause, should the topology come from the SA unasked.

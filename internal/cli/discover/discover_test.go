@@ -21,7 +21,7 @@ func TestBothSidesOfADiffShowTheLabelsOfEither(t *testing.T) {
 
 	for before, after := range map[string]string{labelled: narrowed, narrowed: labelled} {
 		var out strings.Builder
-		command := Command{Options: Options{DiffPath: before, LoadPath: after, NamesPath: os.DevNull, Checks: fabric.DefaultChecks}, Out: &out}
+		command := Command{Options: Options{DiffPath: before, LoadPath: after, Checks: fabric.DefaultChecks}, Out: &out}
 		differs, err := command.Run(t.Context())
 		require.NoError(t, err)
 		assert.True(t, differs)

@@ -1,9 +1,9 @@
 package lookup
 
 import (
-	"cmp"
 	"context"
 	"fmt"
+	"sync"
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
@@ -14,13 +14,12 @@ import (
 // Directory asks the subnet administrator for one table, and discovers the fabric
 // only if that fails. It reads and sends nothing until it is used, and then only once.
 type Directory struct {
-	Client *mad.Client
-	// NamesPath is the node name map, or "" for the site's.
-	NamesPath string
+	Client  *mad.Client
+	NameMap config.NameMap
 	// Topology is set once the fabric has had to be discovered.
 	Topology *fabric.Topology
 
-	names   fabric.Names
+	names   func() (fabric.Names, error)
 	entries []entry
 }
 
@@ -31,11 +30,11 @@ type entry struct {
 }
 
 // Names returns the node name map.
-func (d *Directory) Names() (_ fabric.Names, err error) {
+func (d *Directory) Names() (fabric.Names, error) {
 	if d.names == nil {
-		d.names, err = (&config.Config{NodeNameMap: cmp.Or(d.NamesPath, config.DefaultNodeNameMap)}).LoadNames()
+		d.names = sync.OnceValues(d.NameMap.Load)
 	}
-	return d.names, err
+	return d.names()
 }
 
 // Find is a [Finder].

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/serve/fe"
 	"pmdaib/mad"
@@ -34,6 +35,6 @@ func AtCollector(client *fe.Client, image *fe.ImageID) Finder {
 }
 
 // OnFabric finds names in a [Directory] of its own.
-func OnFabric(client *mad.Client, namesPath string) Finder {
-	return (&Directory{Client: client, NamesPath: namesPath}).Find
+func OnFabric(client *mad.Client, nameMap config.NameMap) Finder {
+	return (&Directory{Client: client, NameMap: nameMap}).Find
 }

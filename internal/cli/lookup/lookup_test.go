@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/cli/lookup"
+	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/sim"
 	"pmdaib/mad"
@@ -74,7 +75,7 @@ func TestTheFabricIsDiscoveredOnlyWithoutAnSA(t *testing.T) {
 
 		smpsToFindAll := func() int {
 			for name, want := range map[string]*sim.Port{"LEAF2": leaf, "gpu5": host, "GPU5 mlx5_0": host, "store": mapped, "node06": mapped} {
-				address, err := lookup.OnFabric(client, names).One(t.Context(), name, 0)
+				address, err := lookup.OnFabric(client, config.NameMap{Named: names}).One(t.Context(), name, 0)
 				require.NoError(t, err, name)
 				assert.Equal(t, want.LID(), address.LID, name)
 				assert.Equal(t, want == leaf, address.Port == 0, name)
@@ -86,7 +87,7 @@ func TestTheFabricIsDiscoveredOnlyWithoutAnSA(t *testing.T) {
 		f.StopSM()
 		assert.Positive(t, smpsToFindAll())
 
-		_, err := lookup.OnFabric(client, names+".missing").One(t.Context(), "gpu5", 0)
+		_, err := lookup.OnFabric(client, config.NameMap{Named: names + ".missing"}).One(t.Context(), "gpu5", 0)
 		assert.ErrorIs(t, err, os.ErrNotExist)
 	})
 }

@@ -11,6 +11,7 @@ import (
 
 	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/cli/lookup"
+	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -49,8 +50,8 @@ type Hop struct {
 }
 
 // Follow traces the route between two nodes, each given by LID, GUID or name.
-func Follow(ctx context.Context, conn *attach.Conn, namesPath, from, to string) (*Route, error) {
-	directory, route := &lookup.Directory{Client: conn.Client, NamesPath: namesPath}, &Route{Hops: []Hop{}}
+func Follow(ctx context.Context, conn *attach.Conn, nameMap config.NameMap, from, to string) (*Route, error) {
+	directory, route := &lookup.Directory{Client: conn.Client, NameMap: nameMap}, &Route{Hops: []Hop{}}
 	names, err := directory.Names()
 	if err != nil {
 		return nil, err
