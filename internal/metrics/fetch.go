@@ -28,8 +28,8 @@ type fetch struct {
 	port                   portView         // the local or configured port that it is at
 	readAt                 time.Time
 	// These are nil until a metric needs them.
-	remembered *clientMemory
-	news       map[int32]finding.Severity
+	remembered      *clientMemory
+	news, briefNews map[int32]finding.Severity
 }
 
 // Fetch adds the values of the requested metrics to result.

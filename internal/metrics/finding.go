@@ -25,29 +25,34 @@ func (v *View) eachFindingKind(visit func(instance int32, swept *fabricView, kin
 	}
 }
 
+func domainOfFindings(serial inDomSerial, findings func(*View) []listedFinding, help string) instanceDomain {
+	return instanceDomain{
+		serial: serial, help: help,
+		list: func(v *View, list *pmda.InstanceList) {
+			for _, listed := range findings(v) {
+				list.Add(listed.instance, listed.name())
+			}
+		},
+		labels: func(v *View, labels *pmda.Labels) {
+			for _, listed := range findings(v) {
+				labels.Begin(listed.instance)
+				labels.Add("fabric", listed.fabric)
+				labels.Add("id", listed.ID)
+				labels.Add("kind", string(listed.Kind))
+				if listed.link != "" {
+					labels.AddOptional("link", listed.link)
+				}
+			}
+		},
+	}
+}
+
 func findingDomains() []instanceDomain {
 	return []instanceDomain{
-		{
-			serial: findingInDom,
-			help: "Open findings\nEach is named FABRIC/ID, followed by its ends or else its text. An ID starts with the finding's kind. " +
-				"At most 1000 are listed for a fabric, the worst and the newest. FABRIC/KIND/unlisted stands for the rest of each kind.",
-			list: func(v *View, list *pmda.InstanceList) {
-				for _, listed := range v.findings() {
-					list.Add(listed.instance, listed.name())
-				}
-			},
-			labels: func(v *View, labels *pmda.Labels) {
-				for _, listed := range v.findings() {
-					labels.Begin(listed.instance)
-					labels.Add("fabric", listed.fabric)
-					labels.Add("id", listed.ID)
-					labels.Add("kind", string(listed.Kind))
-					if listed.link != "" {
-						labels.AddOptional("link", listed.link)
-					}
-				}
-			},
-		},
+		domainOfFindings(findingInDom, (*View).findings,
+			"Open findings\nEach is named FABRIC/ID, followed by its ends or else its text. An ID starts with the finding's kind. "+
+				"At most 1000 are listed for a fabric, the worst and the newest. FABRIC/KIND/unlisted stands for the rest of each kind."),
+		briefDomain(),
 		{
 			serial: findingKindInDom,
 			help:   "Kinds of finding\nEach is named FABRIC/KIND.",
@@ -67,13 +72,19 @@ func findingDomains() []instanceDomain {
 	}
 }
 
-// findingMetric returns the row for a metric that has one value a finding.
+// findingMetric returns the row for a metric that has one value for each open finding.
 func findingMetric(leaf string, item uint32, k kind, help string, get func(*fetch, listedFinding) value) metric {
+	return metricOfFindings(findingInDom, (*View).findings, leaf, item, k, help, get)
+}
+
+func metricOfFindings(domain inDomSerial, findings func(*View) []listedFinding,
+	leaf string, item uint32, k kind, help string, get func(*fetch, listedFinding) value,
+) metric {
 	return metric{
-		name: "finding." + leaf, id: metricID{findingCluster, item}, kind: k, inDom: findingInDom, help: help, arm: awaitFabrics,
+		name: "finding." + leaf, id: metricID{findingCluster, item}, kind: k, inDom: domain, help: help, arm: awaitFabrics,
 		emit: func(f *fetch) {
-			selection := f.selection(findingInDom)
-			for _, listed := range f.findings() {
+			selection := f.selection(domain)
+			for _, listed := range findings(f.View) {
 				if selection.Has(listed.instance) {
 					f.add(listed.instance, get(f, listed))
 				}
@@ -98,7 +109,7 @@ func findingKindMetric(leaf string, item uint32, k kind, help string, get func(*
 func findingMetrics() []metric {
 	// None is discrete, which would make a finding outlast its end when an archive is replayed.
 	words, level := instant(speed.StringType, nil), instant(speed.Uint32Type, nil)
-	return []metric{
+	return append([]metric{
 		findingMetric("severity", 0, level, "How bad the finding is: 1 for a warning, and 2 if it is critical\nA muted finding keeps its severity.",
 			func(_ *fetch, l listedFinding) value { return number(l.Severity) }),
 		findingMetric("muted", 1, flagKind, "1 if pmdaib mute covers the finding",
@@ -127,7 +138,7 @@ func findingMetrics() []metric {
 		findingKindMetric("open", 21, gaugeKind, "Open findings, by kind\nThis includes those that are muted or not listed.", countOpen),
 		findingKindMetric("opened", 22, countKind, "Findings that have opened, by kind\nOne that opens and ends between two samples still shows here.",
 			func(board *diagnose.Board, kind finding.Kind) value { return number(board.Opened[kind]) }),
-	}
+	}, briefMetrics()...)
 }
 
 func evidence(_ *fetch, l listedFinding) value {

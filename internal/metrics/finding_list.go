@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 	"strings"
-	"time"
 
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/finding"
@@ -22,7 +21,7 @@ const (
 	keptForNewest = 250
 )
 
-// listedFinding is an open finding as an instance.
+// listedFinding is a finding as an instance.
 type listedFinding struct {
 	*finding.Finding
 	instance int32
@@ -31,14 +30,18 @@ type listedFinding struct {
 	word, link string
 }
 
+func listingOf(f *finding.Finding, fabric string) listedFinding {
+	return listedFinding{Finding: f, fabric: fabric, word: strings.ReplaceAll(safetext.Mail(fabric+"/"+f.ID), " ", "_"), link: linkName(f.Ends)}
+}
+
 func (l *listedFinding) name() string {
-	return l.word + " " + cmp.Or(l.link, safetext.Label(l.Text))
+	return l.word + " " + safetext.Mail(cmp.Or(l.link, l.Text))
 }
 
 // findingList is the instances for some boards. It is kept until one of them is replaced.
 type findingList struct {
-	boards []namedBoard
-	listed []listedFinding
+	boards        []namedBoard
+	listed, brief []listedFinding
 }
 
 type namedBoard struct {
@@ -47,15 +50,19 @@ type namedBoard struct {
 }
 
 // findings returns the instances, each fabric's summaries first and then its worst.
-func (v *View) findings() []listedFinding {
+func (v *View) findings() []listedFinding { return v.listOfFindings().listed }
+
+func (v *View) briefFindings() []listedFinding { return v.listOfFindings().brief }
+
+func (v *View) listOfFindings() findingList {
 	var boards []namedBoard
 	for _, swept := range v.fabrics() {
 		boards = append(boards, namedBoard{v.board(swept), swept.name})
 	}
 	if !slices.Equal(boards, v.findingList.boards) {
-		v.findingList = findingList{boards, listFindings(boards, v.findingList.listed)}
+		v.findingList = findingList{boards, listFindings(boards, v.findingList.listed), listBrief(boards, v.findingList.brief)}
 	}
-	return v.findingList.listed
+	return v.findingList
 }
 
 // board returns the same one throughout a request.
@@ -71,8 +78,18 @@ func listFindings(boards []namedBoard, before []listedFinding) []listedFinding {
 	for _, board := range boards {
 		named, rest := chooseFindings(board.Open)
 		for _, f := range slices.Concat(summarise(rest), named) {
-			word := strings.ReplaceAll(safetext.Label(board.fabric+"/"+f.ID), " ", "_")
-			listed = append(listed, listedFinding{Finding: f, fabric: board.fabric, word: word, link: linkName(f.Ends)})
+			listed = append(listed, listingOf(f, board.fabric))
+		}
+	}
+	numberFindings(listed, before)
+	return listed
+}
+
+func listBrief(boards []namedBoard, before []listedFinding) []listedFinding {
+	var listed []listedFinding
+	for _, board := range boards {
+		for _, f := range board.Brief[:min(len(board.Brief), maxListedFindings)] {
+			listed = append(listed, listingOf(f, board.fabric))
 		}
 	}
 	numberFindings(listed, before)
@@ -86,24 +103,10 @@ func chooseFindings(open []*finding.Finding) (named, rest []*finding.Finding) {
 	}
 	const worst = maxListedFindings - keptForNewest
 	others := slices.Clone(open[worst:])
-	slices.SortStableFunc(others, func(a, b *finding.Finding) int { return becameNews(b).Compare(becameNews(a)) })
+	slices.SortStableFunc(others, func(a, b *finding.Finding) int { return b.BecameNews().Compare(a.BecameNews()) })
 	named = slices.Concat(open[:worst], others[:keptForNewest])
 	slices.SortFunc(named, finding.WorstFirst)
 	return named, others[keptForNewest:]
-}
-
-// becameNews returns when a finding last opened, grew worse or lost its mute.
-// It is zero for one that is muted, and for a summary.
-func becameNews(f *finding.Finding) time.Time {
-	if f.Muted {
-		return time.Time{}
-	}
-	for i, change := range slices.Backward(f.Changes) {
-		if i == 0 || f.Changes[i-1].Muted || f.Changes[i-1].Severity < change.Severity {
-			return change.At
-		}
-	}
-	return time.Time{}
 }
 
 // summarise returns a finding for each kind, which is as bad as the worst that it stands for.

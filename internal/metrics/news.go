@@ -2,6 +2,7 @@ package metrics
 
 import (
 	"maps"
+	"slices"
 
 	"pmdaib/internal/finding"
 )
@@ -31,20 +32,29 @@ func newsMetric(item uint32, k kind) metric {
 		func(f *fetch, l listedFinding) value { return number(f.news[l.instance]) })
 	m.arm = func(f *fetch) {
 		// A request that names the metric twice gets the same both times.
-		if f.news == nil && len(f.fabrics()) > 0 {
-			listed, told := f.findings(), f.memory().told
-			f.news = told.tell(listed, f.selection(findingInDom).Has)
-			told.forgetEnded(listed, f.findingList.boards)
+		if f.news == nil {
+			f.news = f.tellOf(findingInDom, f.findings())
 		}
 	}
 	return m
+}
+
+// tellOf returns the client's news among one domain's findings. A host without a fabric remembers no client.
+func (f *fetch) tellOf(domain inDomSerial, listed []listedFinding) map[int32]finding.Severity {
+	if len(f.fabrics()) == 0 {
+		return nil
+	}
+	told := f.memory().told
+	news := told.tell(listed, f.selection(domain).Has)
+	told.forgetEnded(f.findings(), f.findingList.boards)
+	return news
 }
 
 // tell returns the severities to tell the client of, by instance.
 func (t told) tell(listed []listedFinding, wanted func(instance int32) bool) map[int32]finding.Severity {
 	news, nameBytes := map[int32]finding.Severity{}, 0
 	for _, l := range listed {
-		key, now := findingKey{l.fabric, l.ID}, telling{becameNews(l.Finding).UnixMilli(), l.Severity}
+		key, now := findingKey{l.fabric, l.ID}, telling{l.BecameNews().UnixMilli(), l.Severity}
 		before := t[key]
 		switch {
 		case l.Muted:
@@ -59,6 +69,7 @@ func (t told) tell(listed []listedFinding, wanted func(instance int32) bool) map
 }
 
 // forgetEnded keeps a finding that is open but no longer listed, which is no news when it is listed again.
+// It also keeps a brief one, which is no news to a client that saw it open.
 func (t told) forgetEnded(listed []listedFinding, boards []namedBoard) {
 	open := make(map[findingKey]bool, len(t))
 	keep := func(key findingKey) {
@@ -70,7 +81,7 @@ func (t told) forgetEnded(listed []listedFinding, boards []namedBoard) {
 		keep(findingKey{l.fabric, l.ID})
 	}
 	for _, board := range boards {
-		for _, f := range board.Open {
+		for _, f := range slices.Concat(board.Open, board.Brief) {
 			keep(findingKey{board.fabric, f.ID})
 		}
 	}

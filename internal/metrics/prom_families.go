@@ -40,7 +40,7 @@ var byDefault = map[string]extent{
 // omitted holds the starts of the names of rows that make no series.
 var omitted = []string{
 	// These depend on the client, or are there to be stored to.
-	"fabric.port.recent.", "port.recent.", "finding.news", "control.", "fabric.baseline.",
+	"fabric.port.recent.", "port.recent.", "finding.news", "finding.brief.news", "control.", "fabric.baseline.",
 	// Labels or other series say the same.
 	"finding.kind", "fabric.diff.total", "fabric.port.rate", "fabric.port.node_desc", "fabric.port.peer.", "fabric.port.in.data", "fabric.port.out.data",
 	"port.in.data", "port.out.data",

@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -80,11 +81,8 @@ var labellers = map[inDomSerial]func(*pageWriter, instanceLabels){
 			labels[g.instance] = labelsOf("fabric", g.fabric.name, "group", g.group)
 		}
 	},
-	findingInDom: func(w *pageWriter, labels instanceLabels) {
-		for _, listed := range w.findings() {
-			labels[listed.instance] = labelsOf("fabric", listed.fabric, "id", listed.ID, "kind", string(listed.Kind), "link", w.linkOfFinding(listed))
-		}
-	},
+	findingInDom: func(w *pageWriter, labels instanceLabels) { w.labelFindings(w.findings(), labels) },
+	briefInDom:   func(w *pageWriter, labels instanceLabels) { w.labelFindings(w.briefFindings(), labels) },
 	findingKindInDom: func(w *pageWriter, labels instanceLabels) {
 		w.eachFindingKind(func(instance int32, swept *fabricView, kind finding.Kind) {
 			labels[instance] = labelsOf("fabric", swept.name, "kind", string(kind))
@@ -203,6 +201,12 @@ func (w *pageWriter) linkNamer(swept *fabricView) *linkNamer {
 	return w.namers[swept]
 }
 
+func (w *pageWriter) labelFindings(findings []listedFinding, labels instanceLabels) {
+	for _, listed := range findings {
+		labels[listed.instance] = labelsOf("fabric", listed.fabric, "id", listed.ID, "kind", string(listed.Kind), "link", w.linkOfFinding(listed))
+	}
+}
+
 // linkOfFinding gives a finding about a cable, or about one of its ends, the label of that cable's ports.
 func (w *pageWriter) linkOfFinding(listed listedFinding) string {
 	if len(listed.Ends) == 0 || len(listed.Ends) > 2 {
@@ -223,7 +227,7 @@ func (w *pageWriter) linkOfFinding(listed listedFinding) string {
 func (w *pageWriter) portAt(swept *fabricView, place fabric.Place) *snapshot.Port {
 	if w.named[swept] == nil {
 		ports := map[fabric.Place]*snapshot.Port{}
-		for _, listed := range w.findings() {
+		for _, listed := range slices.Concat(w.findings(), w.briefFindings()) {
 			if len(listed.Ends) > 0 {
 				ports[listed.Ends[0].Place()] = nil
 			}

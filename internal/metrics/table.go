@@ -68,6 +68,7 @@ const (
 	deviceInDom
 	sensorInDom
 	fanInDom
+	briefInDom
 )
 
 type metricID struct {

@@ -108,6 +108,16 @@ groups:
         annotations:
           summary: "{{ $labels.id }}{{ with $labels.link }} at {{ . }}{{ end }}, seen from {{ $labels.fabric }} on {{ or $labels.hostname $labels.instance }}"
 
+      # The agent lists a finding here for the rest of its first 5 minutes. The
+      # record above shows whether it was open at any evaluation, and so has had its alert.
+      - alert: InfiniBandBriefFault
+        expr: >-
+          max by (id, kind, link) (infiniband_finding_brief_severity)
+          unless on (id) max_over_time(infiniband:finding_severity:unmuted[7m])
+        labels: *severity
+        annotations:
+          summary: "Came and went: {{ $labels.kind }}{{ with $labels.link }} at {{ . }}{{ end }}"
+
   # These are for local and configured ports, and for what makes no finding.
   - name: infiniband
     rules:

@@ -30,6 +30,7 @@ scrape_configs:
           infiniband.port.fec.uncorrectable,\
           infiniband.finding.severity,\
           infiniband.finding.muted,\
+          infiniband.finding.brief.severity,\
           infiniband.finding.verdict,\
           infiniband.finding.open,\
           infiniband.finding.opened,\

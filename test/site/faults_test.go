@@ -188,7 +188,7 @@ func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
 
 func TestEveryRuleHasAFault(t *testing.T) {
 	t.Parallel()
-	planted := map[string]string{"fabric.stale_sweep": "", "host.agent_stopped": ""}
+	planted := map[string]string{"fabric.stale_sweep": "", "host.agent_stopped": "", "fabric.brief": ""}
 	for _, fault := range faults() {
 		maps.Copy(planted, fault.fires)
 	}

@@ -50,6 +50,43 @@ func TestOneOutageDoesNotHideTheNext(t *testing.T) {
 	assert.Len(t, p.named("host.link_down", "leaf1:3"), 1)
 }
 
+// bounce pulls a cable, and restores it once that has made a finding.
+func (s *site) bounce(p *sim.Port) {
+	s.t.Helper()
+	p.Pull()
+	s.awaitOpen("link_down", 1)
+	p.Restore()
+	s.awaitOpen("link_down", 0)
+}
+
+func TestAFaultThatNoSampleMeetsIsAnnouncedOnce(t *testing.T) {
+	t.Parallel()
+	const missed = "leaf2 port 2 - node06 port 1"
+	f := healthyFabric()
+	s := startCollector(t, f, "")
+	s.bounce(f.Port("leaf2:2"))
+	p, servers := s.startPmie(), s.startPrometheuses()
+	p.awaitNamed("fabric.brief", "/link_down/"+key(f.Port("leaf2:2"))+" "+missed, 1)
+
+	// Every client meets this one while it is open.
+	f.Port("leaf1:2").Pull()
+	p.awaitNamed("fabric.link_down", "node02", 1)
+	for _, server := range servers {
+		p.await(server.name+"'s alert", func() bool { return len(server.fired("fabric.link_down")) == 1 })
+	}
+	f.Port("leaf1:2").Restore()
+	for _, server := range servers {
+		p.await(server.name+"'s scrape", func() bool { return strings.Count(server.query("infiniband_finding_brief_severity"), "=>") == 2 })
+	}
+	p.awaitSamples(2)
+	assert.Len(t, p.named("fabric.brief", ""), 1)
+	for _, server := range servers {
+		if alerts := server.fired("fabric.brief"); assert.Len(t, alerts, 1, server.name) {
+			assert.Contains(t, alerts[0], missed)
+		}
+	}
+}
+
 func TestAFindingIsAnnouncedWhenItsMuteEndsAndWhenItGrowsWorse(t *testing.T) {
 	t.Parallel()
 	f := healthyFabric()

@@ -1,6 +1,8 @@
 package site
 
 import (
+	"fmt"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -143,7 +145,7 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 	actions := shellAction.FindAllString(config, -1)
 	require.Len(t, actions, 3*len(ruleNames(config)))
 	for _, action := range actions {
-		assert.NotContains(t, action, "%i")
+		assert.True(t, strings.Contains(action, "pmie_email") || !strings.Contains(action, "%i"), action)
 	}
 
 	// Only the user action, which just echoes, is safe to run in a test.
@@ -153,6 +155,51 @@ func TestNodeDescriptionsReachNoShellAndForgeNoLine(t *testing.T) {
 	echoed := regexp.MustCompile(`(?m)^infiniband\.fabric\.link_errors \d@`)
 	p.await("the user action", func() bool { return echoed.MatchString(p.output.String()) })
 	assert.NoFileExists(t, s.Path("tmp/hit"))
+}
+
+// startMailingPmie has pmie send its mail to a file, and returns a function that reads all of it.
+func (s *site) startMailingPmie() (p pmie, mail func() string) {
+	s.t.Helper()
+	box, program := s.write("mailbox", ""), s.Path("mail.sh")
+	require.NoError(s.t, os.WriteFile(program, []byte("#!/bin/sh\ncat >>"+box+"\n"), 0o755))
+	s.env = append(s.env, "PCP_MUA="+program)
+	return s.startPmie("modify infiniband.host email_action yes", "modify infiniband.fabric email_action yes"), func() string { return read(s.t, box) }
+}
+
+func TestMailNamesEachLinkAndRunsNothingFromItsName(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	hostile := f.Port("node06")
+	hostile.Node.Rename(hostileName)
+	p, mail := startCollector(t, f, configuredPorts(f, "leaf1:2")).startMailingPmie()
+	p.awaitFalse("host.link_down")
+	hostile.Add(mad.SymbolErrors, 20)
+	f.Port("leaf1:3").Add(mad.SymbolErrors, 20)
+	f.Port("leaf1:2").Pull()
+	for _, line := range []string{" leaf1 port 3 - node03 port 1] 1@", " leaf2 port 2 - x?;?(>hit) ?>hit???? Jan 1 forged port 1] 1@", "[leaf1:2] 1@"} {
+		p.await("mail with "+line, func() bool { return strings.Contains(mail(), line) })
+	}
+	assert.NoFileExists(t, p.Path("tmp/hit"))
+}
+
+// The config names these ports, so the agent cannot make their names safe.
+func TestAPortWithAnOddNameIsMailedWithoutIt(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	var config string
+	names := []string{"a$(>hit)", "b`>hit`", "c'>hit'", "d|e"}
+	for i, name := range names {
+		config += fmt.Sprintf("%s %v %d via %s\n", name, f.Port("leaf2").GUID, i+1, localPort)
+	}
+	p, mail := startSite(t, f, config).startMailingPmie()
+	p.awaitFalse("host.link_down")
+	for i := range names {
+		before := mail()
+		f.Node("leaf2").Port(i + 1).Pull()
+		p.await("mail for "+names[i], func() bool { return mail() != before })
+	}
+	assert.NotContains(t, mail(), "[")
+	assert.NoFileExists(t, p.Path("tmp/hit"))
 }
 
 func TestAConfigOfTheFirstReleaseIsUpgraded(t *testing.T) {

@@ -63,7 +63,8 @@ func (s *site) assertArchiveHolds(config string) {
 	summary := s.run("pmdumplog", archive)
 	for _, metric := range loggedMetrics(config) {
 		hasValues := regexp.MustCompile(`\(` + regexp.QuoteMeta(metric) + `\):\s+(inst \[|value)`).MatchString(summary)
-		assert.True(s.t, hasValues || metric == "infiniband.hca.board_id", metric) // the simulator has no board
+		// The simulator has no board, and no fault here is mended.
+		assert.True(s.t, hasValues || metric == "infiniband.hca.board_id" || metric == "infiniband.finding.brief.severity", metric)
 	}
 }
 
@@ -109,14 +110,12 @@ func TestABurstBetweenTwoSamplesIsInTheArchive(t *testing.T) {
 	}
 	before := sample("before")
 	f.Port("leaf1:2").Add(mad.SymbolErrors, 40_000)
-	f.Port("leaf2:2").Pull()
-	s.awaitOpen("link_down", 1)
-	f.Port("leaf2:2").Restore()
-	s.awaitOpen("link_down", 0)
+	s.bounce(f.Port("leaf2:2"))
 	s.awaitOpen("link_errors", 1)
 	s.run("pmlogextract", before, sample("after"), s.Path("archive"))
 
 	assert.Regexp(t, `link_errors/.* leaf1 port 2 - node02 port 1"\] value "The link .* has errors`, s.run("pmdumplog", s.Path("archive"), "infiniband.finding.text"))
+	assert.Regexp(t, `link_down/.* leaf2 port 2 - node06 port 1"\] value 2`, s.run("pmdumplog", s.Path("archive"), "infiniband.finding.brief.severity"))
 	assert.Regexp(t, `(?s)/link_down"\] value 0\n.*/link_down"\] value 1\n`, s.run("pmdumplog", s.Path("archive"), "infiniband.finding.opened"))
 }
 

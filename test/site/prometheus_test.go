@@ -97,6 +97,7 @@ var alertFor = map[string]string{
 	"node_silent": "NodeSilent", "miscabled": "Miscabled", "subnet_manager": "SubnetManager", "unreachable": "FabricUnreachable",
 	"counter_saturated": "CounterSaturated", "blind": "Blind", "congestion": "Congestion", "topology_change": "TopologyChange",
 	"stale_sweep": "StaleSweep", "agent_stopped": "AgentGone", "ber": "BitErrors", "optics": "Optics", "switch_health": "SwitchHealth",
+	"brief": "BriefFault",
 }
 
 // fired returns a line for each alert that there has been in place of a pmie rule.
@@ -140,6 +141,7 @@ func TestPromtoolAcceptsMetricsThatHoldEverySeriesOfTheRules(t *testing.T) {
 	f := healthyFabric()
 	f.Node("node06").Rename(hostileName)
 	s := startCollector(t, f, "fabric_lanes = on\n")
+	s.bounce(f.Port("leaf3:1"))
 	f.Port("leaf2:2").Add(mad.SymbolErrors, 100)
 	s.awaitOpen("link_errors", 1)
 	page := get(t, "http://"+s.StartProxy()+"/metrics?names=infiniband")
@@ -204,7 +206,7 @@ func TestPrometheusJoinsTwoCollectorsAndRaisesOneAlertForEachFinding(t *testing.
 
 	scraped := query(`count by (__name__) ({job="infiniband"})`)
 	for _, name := range central.proxiedSeries() {
-		assert.Contains(t, scraped, name+" ")
+		assert.True(t, strings.Contains(scraped, name+" ") || name == "infiniband_finding_brief_severity", name) // Nothing has been mended.
 	}
 
 	for _, s := range shares {

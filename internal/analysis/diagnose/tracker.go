@@ -64,6 +64,8 @@ type Tracker struct {
 type Board struct {
 	// Open is in the order of [finding.WorstFirst].
 	Open []*finding.Finding
+	// Brief holds, in that order too, those that have ended within [BriefFor] of becoming news. Each is as it was last.
+	Brief []*finding.Finding
 	// Opened counts the findings of each kind since the agent's start.
 	Opened map[finding.Kind]uint64
 	// Watching says that the fabric has been swept and can be reached. Without that, silence proves nothing.
@@ -134,11 +136,15 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 	l.sightOverflow()
 	t.waiting = l.stillWaiting
 
-	var outcome Outcome
+	var (
+		outcome       Outcome
+		begun, ceased []*finding.Finding
+	)
 	opened := maps.Clone(t.board.Opened)
 	for id, sighted := range l.sighted {
 		if t.open[id] == nil {
 			opened[sighted.Kind]++
+			begun = append(begun, sighted)
 		}
 		t.renew(l, sighted, &outcome)
 	}
@@ -150,13 +156,15 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			closed := old.AsDuring(old.Since, until)
 			closed.Until = &until
 			outcome.Changed = append(outcome.Changed, closed)
+			ceased = append(ceased, old)
 			delete(t.open, id)
 		} else {
 			t.renew(l, old, &outcome)
 		}
 	}
-	if len(outcome.Changed)+len(outcome.Reworded) > 0 || l.watching != t.board.Watching || len(t.open) != len(t.board.Open) {
-		t.board = &Board{Open: slices.SortedFunc(maps.Values(t.open), finding.WorstFirst), Opened: opened, Watching: l.watching}
+	brief := l.briefFindings(begun, ceased)
+	if len(outcome.Changed)+len(outcome.Reworded) > 0 || l.watching != t.board.Watching || len(t.open) != len(t.board.Open) || len(brief) != len(t.board.Brief) {
+		t.board = &Board{Open: slices.SortedFunc(maps.Values(t.open), finding.WorstFirst), Brief: brief, Opened: opened, Watching: l.watching}
 	}
 	outcome.Board, outcome.Due = t.board, l.due
 	return outcome

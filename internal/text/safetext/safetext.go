@@ -28,6 +28,17 @@ func Label(text string) string {
 	}, text)
 }
 
+// Mail makes text safe for the body of pmie's mail, which a shell expands and
+// in which a bar starts a line. It is [Label], with '?' also for those and for dollars and backquotes.
+func Mail(text string) string {
+	return strings.Map(func(r rune) rune {
+		if r == '$' || r == '`' || r == '|' {
+			return '?'
+		}
+		return r
+	}, Label(text))
+}
+
 func printable(r rune) rune {
 	switch {
 	case ' ' <= r && r <= '~':

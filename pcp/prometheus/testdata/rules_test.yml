@@ -169,6 +169,19 @@ tests:
           - exp_labels: {severity: critical, id: "link_down/unlisted", kind: link_down}
             exp_annotations: {summary: "Down: link_down/unlisted"}
 
+  # Of two brief findings, only the one that was never seen open raises this alert.
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_brief_severity{hostname="a",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: _ _ 2x3 stale}
+      - {series: 'infiniband_finding_severity{hostname="a",id="link_down/0x1:2",kind="link_down",link="seen"}', values: _ 2 stale}
+      - {series: 'infiniband_finding_brief_severity{hostname="a",id="link_down/0x1:2",kind="link_down",link="seen"}', values: _ _ 2x3 stale}
+    alert_rule_test:
+      - alertname: InfiniBandBriefFault
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: critical, id: "link_down/0x1:1", kind: link_down, link: "leaf port 1 - node port 1"}
+            exp_annotations: {summary: "Came and went: link_down at leaf port 1 - node port 1"}
+
   # Each kind raises its own alert and no other.
   - interval: 1m
     input_series:
