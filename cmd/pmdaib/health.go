@@ -49,7 +49,7 @@ if there is no telling.`,
 	setStatuses(command, statusCouldNotTell, statusCouldNotTell)
 	flags := command.Flags()
 	flags.SortFlags = false
-	h.nodes.addTo(flags, "only the links of these hosts, and those that can carry traffic among them")
+	h.nodes.addTo(flags, "only the links of these hosts or ports, and those that can carry traffic among the hosts")
 	flags.StringVar(&h.job, "job", "", "the same for the hosts of the job with this `ID`, while it ran")
 	h.period.addTo(flags, "all findings that were open")
 	flags.BoolVar(&h.all, "all", false, "show every finding in full, however many there are")

@@ -206,7 +206,13 @@ func TestDirectNeedsNoCollector(t *testing.T) {
 	}
 	baseline := filepath.Join(t.TempDir(), "baseline")
 	require.NoError(t, os.WriteFile(baseline, []byte(socket.Pmdaib("discover").Stdout), 0o644))
-	require.Zero(t, direct().Status)
+	healthy := direct()
+	require.Zero(t, healthy.Status)
+	assert.Contains(t, healthy.Stdout, "cannot show congestion")
+	assert.Contains(t, healthy.Stdout, "Without --baseline")
+	ofPorts := direct("--baseline", baseline, "--nodes", "leaf1:[1-2]").Stdout
+	assert.Contains(t, ofPorts, "no findings in the links at 2 ports")
+	assert.NotContains(t, ofPorts, "Without --baseline")
 
 	f.Node("node06").Rename("node06 \x1b]0;owned\a")
 	f.Port("leaf2:2").Add(mad.SymbolErrors, 40_000)

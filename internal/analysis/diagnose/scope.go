@@ -11,10 +11,13 @@ import (
 	"pmdaib/mad"
 )
 
-// Scope is some nodes, their own links, and the links that can carry traffic among them.
+// Scope is some nodes, their own links, and the links that can carry traffic among them. It may also have the links at single ports.
 type Scope struct {
 	// Nodes holds the chosen ones.
 	Nodes map[mad.GUID]finding.End
+	// Ports holds those that are chosen without the rest of their nodes, and atPorts the nodes at both ends of their links.
+	Ports   map[fabric.Place]bool
+	atPorts map[mad.GUID]bool
 	// paths is worked out only if some finding is about switches alone.
 	paths func() *paths
 }
@@ -39,10 +42,27 @@ func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node fin
 	return s
 }
 
+// ChoosePorts adds the links at some ports, among those that the fabric has or had.
+func (s *Scope) ChoosePorts(f *snapshot.Fabric, chooses func(port finding.End) bool) {
+	s.Ports, s.atPorts = map[fabric.Place]bool{}, map[mad.GUID]bool{}
+	for end := range Ends(f) {
+		if end.Port != 0 && chooses(end) && s.Nodes[end.GUID].GUID == 0 {
+			s.Ports[end.Place()], s.atPorts[end.GUID] = true, true
+		}
+	}
+	for slot := range f.Ports.Len() {
+		if p := f.Ports.At(slot); p != nil && p.Peer != nil && (s.Ports[p.Place()] || s.Ports[p.PeerPlace()]) {
+			s.atPorts[p.Node.GUID], s.atPorts[p.Peer.GUID] = true, true
+		}
+	}
+}
+
 // Covers reports whether a finding can touch the work of the nodes. One about a
 // whole switch can, and so can one about a port whose far end is unknown.
 func (s *Scope) Covers(f *finding.Finding) bool {
-	chosen := func(end finding.End) bool { return s.Nodes[end.GUID].GUID != 0 }
+	chosen := func(end finding.End) bool {
+		return s.Nodes[end.GUID].GUID != 0 || s.Ports[end.Place()] || end.Port == 0 && s.atPorts[end.GUID]
+	}
 	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(f.Ends, chosen) || slices.ContainsFunc(f.Behind, chosen) {
 		return true
 	}

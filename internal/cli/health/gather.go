@@ -90,13 +90,14 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 		answers = watching
 	}
 	report := &finding.Report{At: time.Now().Truncate(time.Millisecond)}
-	links, nodes, chosen := 0, 0, 0
+	links, nodes, chosen, chosenPorts := 0, 0, 0, 0
 	var unmatched [][]string
 	for _, answer := range answers {
 		report.Verdict = worse(report.Verdict, answer.Verdict)
 		report.Findings, report.Notes = append(report.Findings, answer.Findings...), append(report.Notes, answer.Notes...)
 		report.LeftOut = append(report.LeftOut, answer.LeftOut...)
-		links, nodes, chosen = links+answer.Links, nodes+answer.Nodes, max(chosen, answer.Chosen)
+		links, nodes = links+answer.Links, nodes+answer.Nodes
+		chosen, chosenPorts = max(chosen, answer.Chosen), max(chosenPorts, answer.ChosenPorts)
 		unmatched = append(unmatched, answer.Unmatched)
 	}
 	unknown := served.Unknown(unmatched)
@@ -116,7 +117,7 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 	}
 	report.Scope = fmt.Sprintf("%s and %s", plural.Of(links, "link"), plural.Of(nodes, "node"))
 	if len(question.Nodes) > 0 {
-		report.Scope = fmt.Sprintf("the links of and among %s", plural.Of(chosen, "node"))
+		report.Scope = chosenScope(chosen, chosenPorts)
 	}
 	if !question.Since.IsZero() {
 		report.Scope += period(question.Question)
@@ -140,6 +141,17 @@ func worse(a, b finding.Verdict) finding.Verdict {
 		return critical
 	}
 	return max(a, b)
+}
+
+func chosenScope(nodes, ports int) string {
+	among, at := "of and among "+plural.Of(nodes, "node"), "at "+plural.Of(ports, "port")
+	switch {
+	case ports == 0:
+		return "the links " + among
+	case nodes == 0:
+		return "the links " + at
+	}
+	return "the links " + among + ", and " + at
 }
 
 // jobScope gives the time that the job ran, unless the question has narrowed it.

@@ -3,6 +3,7 @@ package health
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"pmdaib/internal/analysis"
@@ -49,8 +50,8 @@ type Answer struct {
 	Notes    []string           `json:"notes,omitempty"`
 
 	Share config.Share `json:"share"`
-	// Links and Nodes count those that are watched. Chosen counts the nodes that the question names.
-	Links, Nodes, Chosen int
+	// Links and Nodes count those that are watched. Chosen and ChosenPorts count the nodes and the single ports that the question names.
+	Links, Nodes, Chosen, ChosenPorts int
 	// Unmatched holds the question's words that name no node here.
 	Unmatched []string `json:"unmatched,omitempty"`
 	// Standby says that another of the collector's ports watches this fabric.
@@ -150,10 +151,17 @@ func judgePeriod(findings []*finding.Finding, since, until time.Time) finding.Ve
 	return finding.Judge(counted)
 }
 
-// AnswerOnce judges a fabric that has been swept for this one question.
+// AnswerOnce judges a fabric that has been swept for this one question, and says what that cannot show.
 func AnswerOnce(f *snapshot.Fabric, question Question) (*Answer, error) {
 	answer, _, err := begin(f, lookOnce(f), question)
-	return answer, err
+	if err != nil || !f.Reachable {
+		return answer, err
+	}
+	answer.Notes = append(answer.Notes, "One sweep cannot show congestion, a slow trickle of errors, or discards on a link that has ever been down. A collector can.")
+	if len(f.Config.Baselines) == 0 {
+		answer.Notes = append(answer.Notes, "Without --baseline, a moved cable is not noticed, nor a dead link whose counters have been cleared since.")
+	}
+	return answer, nil
 }
 
 // begin answers with the open findings, and returns the test for those that the question is about.
@@ -169,13 +177,14 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 			return nil, nil, err
 		}
 		words := newTally(targets)
-		scope := diagnose.NewScope(f, board.Open, func(node finding.End) bool {
-			node.Port, node.Label = 0, "" // Only whole nodes are chosen.
-			return words.picks(node)
-		})
-		answer.Chosen, answer.Unmatched = len(scope.Nodes), words.unmatched()
+		scope := diagnose.NewScope(f, board.Open, func(node finding.End) bool { return words.picks(node.Node()) })
+		// There are many more ports than nodes, so they are looked at only if some word may name one.
+		if slices.ContainsFunc(words.unmatched(), func(word string) bool { return strings.Contains(word, ":") }) {
+			scope.ChoosePorts(f, words.picks)
+		}
+		answer.Chosen, answer.ChosenPorts, answer.Unmatched = len(scope.Nodes), len(scope.Ports), words.unmatched()
 		// A fabric that has none of the nodes is no concern of theirs.
-		wanted = func(f *finding.Finding) bool { return len(scope.Nodes) > 0 && scope.Covers(f) }
+		wanted = func(f *finding.Finding) bool { return len(scope.Nodes)+len(scope.Ports) > 0 && scope.Covers(f) }
 	}
 	shortlist := question.shortlist()
 	shortlist.Add(slices.DeleteFunc(slices.Clone(board.Open), func(f *finding.Finding) bool { return !wanted(f) })...)
