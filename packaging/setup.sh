@@ -62,3 +62,25 @@ unlink_companions() {
 	find "$PCP_SYSCONF_DIR" "$PCP_VAR_DIR/config" -lname '*/pmdas/infiniband/pcp/*' -delete
 	rmdir "$PCP_VAR_DIR"/config/*/infiniband "$PCP_SYSCONF_DIR/prometheus" "$PCP_SYSCONF_DIR/grafana" 2>/dev/null || :
 }
+
+has_selinux() {
+	command -v selinuxenabled >/dev/null && selinuxenabled
+}
+
+# load_policy lets the agent reach the adapters under SELinux. The module lies
+# under the same prefix as the binary. Without it the agent still has the
+# counters in sysfs, so a failure does not stop the installation.
+load_policy() {
+	has_selinux || return 0
+	binary=$(readlink -f pmdaib)
+	module=${binary%/bin/pmdaib}/share/selinux/packages/pmdaib.cil
+	echo "Loading the SELinux module $module."
+	semodule -i "$module" || echo "The module was not loaded, so SELinux may keep the agent from the fabric." >&2
+	restorecon -R "$PWD" "$binary" || :
+}
+
+unload_policy() {
+	if has_selinux && semodule -l | grep -qw '^pmdaib'; then
+		semodule -r pmdaib || :
+	fi
+}
