@@ -21,6 +21,9 @@ const (
 	// adapterAge is for how long a reading of an adapter may be served again. A
 	// module, which hangs on a slow bus, is not read again until then.
 	adapterAge = 5 * time.Second
+	// moduleAge is for how long a module's last reading stands in for one that is
+	// under way. A module slower than adapterShare would otherwise never have values.
+	moduleAge = 10 * time.Minute
 	// The other registers hold counters, and so are read for each fetch, up to these limits.
 	adapterReadsPerSecond, adapterReadsAtOnce = 2, 10
 )
@@ -41,8 +44,8 @@ type adapterReading struct {
 }
 
 // recent returns nil once the reading is too old to serve.
-func (r adapterReading) recent() *snapshot.Device {
-	if time.Since(r.at) >= adapterAge {
+func (r adapterReading) recent(age time.Duration) *snapshot.Device {
+	if time.Since(r.at) >= age {
 		return nil
 	}
 	return r.device
@@ -79,7 +82,10 @@ func (m *Monitor) readAdapters(ctx context.Context, request *snapshot.AdapterReq
 				continue
 			}
 			reachable[p] = r
-			withModule := request.Modules && r.module.recent() == nil
+			if p.state.Changed >= r.module.at.Unix() { // The cable may be another.
+				r.module = adapterReading{}
+			}
+			withModule := request.Modules && r.module.recent(adapterAge) == nil
 			if !r.fetching && (r.allowance.Allow() || withModule) {
 				underWay = append(underWay, m.startAdapter(r, target, withModule))
 			}
@@ -107,7 +113,11 @@ func (m *Monitor) startAdapter(r *registers, target *diagnostics.Target, withMod
 	m.start(func() {
 		r.others = read(diagnostics.Everything &^ diagnostics.Cables)
 		if withModule {
-			r.module = read(diagnostics.Cables)
+			module := read(diagnostics.Cables)
+			if port := module.device.Port(target.Ports[0].Number); port != nil && port.NewCable { // The ratios just read are the old cable's.
+				r.others = read(diagnostics.Everything &^ diagnostics.Cables)
+			}
+			r.module = module
 		}
 		r.fetching = false
 		done.Send()
@@ -117,7 +127,7 @@ func (m *Monitor) startAdapter(r *registers, target *diagnostics.Target, withMod
 
 // reading joins the module to the rest.
 func (r *registers) reading(number uint8) *snapshot.Device {
-	others, withModule := r.others.recent(), r.module.recent().Port(number)
+	others, withModule := r.others.recent(adapterAge), r.module.recent(moduleAge).Port(number)
 	if others.Port(number) == nil || withModule == nil {
 		return others
 	}

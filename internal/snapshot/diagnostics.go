@@ -111,6 +111,8 @@ type PortDiagnostics struct {
 	// Module is nil for an empty cage too, which Unplugged tells.
 	Module    *Module
 	Unplugged bool
+	// NewCable says that this reading is the first to show another serial number.
+	NewCable bool
 	// LastCable is that of Module, or else the last that was seen in the port.
 	LastCable *Cable
 	LinkDown  *LinkDown

@@ -11,6 +11,7 @@ import (
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/mad"
 )
 
 // hostOf starts an agent, and returns a fetch of all that its adapter tells.
@@ -56,7 +57,7 @@ func TestASlowModuleCostsAHostOnlyItsOwnValues(t *testing.T) {
 
 		for delay, everRead := range map[time.Duration]bool{1500 * time.Millisecond: true, time.Minute: false} {
 			adapter.SetModuleDelay(delay)
-			time.Sleep(2 * time.Minute)
+			time.Sleep(11 * time.Minute)
 			var held time.Duration
 			hadModule := false
 			for range 100 {
@@ -68,6 +69,44 @@ func TestASlowModuleCostsAHostOnlyItsOwnValues(t *testing.T) {
 			}
 			assert.Equal(t, everRead, hadModule)
 			assert.Less(t, held, 2*time.Second)
+		}
+	})
+}
+
+func TestASlowModuleHasValuesForAClientThatFetchesOnceAMinute(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		fetch := hostOf(t, f)
+		f.Origin().Node.SetModuleDelay(500 * time.Millisecond)
+		hasModule := func() bool {
+			time.Sleep(time.Minute)
+			reading, _ := fetch()
+			return reading.Module != nil
+		}
+		assert.Equal(t, []bool{false, true, true}, []bool{hasModule(), hasModule(), hasModule()})
+		time.Sleep(5 * time.Second)
+		f.Origin().Flap(mad.DownUnplugged)
+		assert.Equal(t, []bool{false, true}, []bool{hasModule(), hasModule()}, "the cable may have been replaced")
+	})
+}
+
+func TestAHostNeverShowsANewCableWithTheOldOnesErrors(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		port := f.Origin()
+		port.SetCable(sim.Cable{Kind: sim.AOC, Serial: "OLD"})
+		port.SetBER(sim.BER{Raw: 1e-4})
+		fetch := hostOf(t, f)
+		time.Sleep(time.Minute)
+		reading, _ := fetch()
+		require.InEpsilon(t, 1e-4, reading.Errors.Raw.Value, 0.2)
+
+		port.SetCable(sim.Cable{Kind: sim.AOC, Serial: "NEW"})
+		port.SetBER(sim.BER{})
+		for _, known := range []bool{false, true} {
+			time.Sleep(time.Minute)
+			reading, _ = fetch()
+			assert.Equal(t, "NEW", reading.Module.Serial)
+			assert.Equal(t, known, reading.Errors.Raw.Known)
+			assert.Less(t, reading.Errors.Raw.Value, 1e-7)
 		}
 	})
 }

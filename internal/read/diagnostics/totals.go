@@ -62,8 +62,7 @@ func (d *device) carry(port *portReading) {
 		bin := &port.Histogram[i]
 		bin.Total, counts = bin.SinceClear, append(counts, &bin.Total)
 	}
-	t.bins.carry(false, counts...)
-	t.inherited.takeFrom(port.PortDiagnostics, cleared)
+	t.inherited.takeFrom(port.PortDiagnostics, cleared, t.bins.carry(false, counts...))
 	if r := port.Retransmissions; r != nil {
 		t.retransmissions.carry(false, &r.Received, &r.Rejected, &r.Uncorrectable, &r.Sent, &r.Resent, &r.Events)
 	}
