@@ -53,7 +53,6 @@ type driverFile struct {
 	host.HWCounter
 	instance     int32
 	instanceName string
-	level        bool
 	folder       *driverFolder
 }
 
@@ -96,7 +95,7 @@ func (v *View) driverFiles(serial inDomSerial) []driverFile {
 			// PCP tells instances apart by their first word.
 			name := strings.ReplaceAll(safetext.Label(folder.owner+"/"+counter.Name), " ", "_")
 			if instance, ok := x.numbers.Number(name); ok {
-				x.index = append(x.index, driverFile{counter, instance, name, isLevel(counter.Name), folder})
+				x.index = append(x.index, driverFile{counter, instance, name, folder})
 			}
 		}
 	}

@@ -37,7 +37,7 @@ func anyDriverMetrics(prefix string, cluster uint32, serial inDomSerial, owner s
 		each := func(f *fetch, visit func(*driverFile)) {
 			files, selection := f.driverFiles(serial), f.selection(serial)
 			for i := range files {
-				if file := &files[i]; file.level == levels && selection.Has(file.instance) {
+				if file := &files[i]; file.Level == levels && selection.Has(file.instance) {
 					visit(file)
 				}
 			}
@@ -52,14 +52,10 @@ func anyDriverMetrics(prefix string, cluster uint32, serial inDomSerial, owner s
 	}
 	return []metric{
 		row("counter", 0, counter(speed.Uint64Type, nil), false, "Every counter that the driver keeps for a "+owner+
-			"\nEach is a file of hw_counters, as it reads: the driver decides its unit and where it wraps."),
+			"\nEach is a file of hw_counters, in the driver's unit. It carries on when the file wraps or the driver is reloaded."),
 		row("level", 1, instant(speed.Uint64Type, nil), true, "Every level that the driver keeps for a "+owner+
-			"\nThese are the files of hw_counters named active_*, watermark_* or current_rate, which can fall as well as rise."),
+			"\nThese are the files of hw_counters named active_*, watermark_*, current_rate or *CtxtsOpen, which can fall as well as rise."),
 	}
-}
-
-func isLevel(file string) bool {
-	return strings.HasPrefix(file, "active_") || strings.HasPrefix(file, "watermark_") || file == "current_rate"
 }
 
 // knownDriverCounter is a file of hw_counters whose meaning we know.

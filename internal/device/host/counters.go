@@ -101,9 +101,9 @@ func (p *Port) counterInHW(c mad.Counter) *Counter {
 	for _, names := range p.hwChoices(c) {
 		counter := &Counter{unit: 1}
 		for _, name := range names {
-			part := p.HW.Find(name)
+			part := p.HW.file(name)
 			if part == nil && len(p.Device.Ports) == 1 { // older kernels keep EFA's on the device
-				part = p.Device.HW.Find(name)
+				part = p.Device.HW.file(name)
 			}
 			counter.parts = append(counter.parts, part)
 		}
@@ -132,36 +132,6 @@ func (p *Port) counterInPMA(c mad.Counter, wideTraffic bool) *Counter {
 
 func counterFile(q *queue, paths ...string) *Value[uint64] {
 	return newValue(q, longBackoff, parseNumber[uint64], firstFile(paths...))
-}
-
-// An HWCounter is one file of hw_counters. Its name and meaning are the driver's.
-type HWCounter struct {
-	Name string
-	*Value[uint64]
-}
-
-// HWCounters is a folder of hw_counters. It can grow at a call of
-// [Host.Devices], and never shrinks or changes order.
-type HWCounters struct {
-	All    []HWCounter
-	byName map[string]*Value[uint64]
-}
-
-// Find returns the counter with that name, or nil.
-func (h *HWCounters) Find(name string) *Value[uint64] { return h.byName[name] }
-
-func (h *HWCounters) update(q *queue, parent string) {
-	dir := parent + "/hw_counters/"
-	for _, name := range list(dir) {
-		if name == "lifespan" || h.byName[name] != nil { // lifespan is a setting
-			continue
-		}
-		if h.byName == nil {
-			h.byName = map[string]*Value[uint64]{}
-		}
-		h.byName[name] = counterFile(q, dir+name)
-		h.All = append(h.All, HWCounter{name, h.byName[name]})
-	}
 }
 
 type cmKey struct{ group, message string }

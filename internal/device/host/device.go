@@ -138,7 +138,7 @@ func (d *Device) wantSurvey() {
 
 // survey updates the plain fields, and reports whether any port's GUID or Kind has changed.
 func (d *Device) survey() (changed bool) {
-	d.HW.update(d.queue, d.dir)
+	d.HW.update(d, d.dir)
 	for _, p := range d.Ports {
 		changed = p.survey() || changed
 	}

@@ -34,6 +34,8 @@ type Host struct {
 
 	devices    map[string]*Device
 	generation uint64
+	// totals holds those of hw_counters by path, so that they outlast a Device.
+	totals map[string]*hwTotal
 }
 
 // New returns the host whose /sys lies under root, which is "" for this
@@ -44,6 +46,7 @@ func New(root string, include func(device string) bool) *Host {
 		classDir: filepath.Clean(root + "/sys/class"),
 		include:  include,
 		reader:   newReader(time.Now),
+		totals:   map[string]*hwTotal{},
 	}
 }
 

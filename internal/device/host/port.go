@@ -140,7 +140,7 @@ func (p *Port) survey() (changed bool) {
 	if p.LinkLayer == "Ethernet" {
 		p.surveyEthernet()
 	}
-	p.HW.update(p.Device.queue, p.dir)
+	p.HW.update(p.Device, p.dir)
 	p.findCounters()
 	return p.GUID != guid || p.Kind != kind
 }
