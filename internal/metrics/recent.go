@@ -18,8 +18,9 @@ type readingKey struct {
 type reading struct {
 	at    time.Time
 	total uint64
-	// overrun is that of a local or configured port's sample.
-	overrun time.Duration
+	// overrun and waitClears are those of a local or configured port's sample.
+	overrun    time.Duration
+	waitClears uint32
 	// answer is what the client was given then, for a request that names the metric twice.
 	answer value
 }
@@ -43,7 +44,7 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 				if before := memory.readings[key]; !before.at.Equal(f.readAt) {
 					now := reading{at: f.readAt, total: current.bits}
 					if v.sample != nil {
-						now.overrun = v.sample.Overrun
+						now.overrun, now.waitClears = v.sample.Overrun, v.sample.WaitClears
 					}
 					now.answer = compare(v, before, now)
 					memory.readings[key] = now

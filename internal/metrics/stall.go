@@ -36,7 +36,7 @@ func hostStallMetrics() []metric {
 			}),
 		recentMetric(hostPorts, "stall", 8, instant(speed.DoubleType, nil), need,
 			"Percentage of the time since this client's last fetch for which the port had data to send and could not\n"+
-				stallHelp+" There is none either if PortXmitWait filled, or at a client's first fetch.",
+				stallHelp+" There is none either if PortXmitWait filled, or somebody else cleared it, or at a client's first fetch.",
 			waits, func(v *portView, before, now reading) value {
 				return mostStalledSince(v, before, now).when(now.overrun == before.overrun)
 			}),
@@ -74,6 +74,9 @@ func tickOn(v *portView, tick mad.Tick) value {
 func mostStalledSince(v *portView, before, now reading) value {
 	// Changed is in whole seconds.
 	if before.at.IsZero() || now.total < before.total || now.overrun < before.overrun || v.Changed >= before.at.Unix() {
+		return noValue
+	}
+	if now.waitClears != before.waitClears { // The waiting between a reading and the clear is lost.
 		return noValue
 	}
 	if v.Saturated.Has(mad.XmitWait) && now.total == before.total { // A counter that stays full shows nothing.

@@ -112,8 +112,9 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 		port.sending, port.receiving = sending, receiving
 	}
 
-	wasFull := t.saturated()
+	wasFull, waits := t.saturated(), t.hardware(mad.XmitWait)
 	cleared := t.add(r, from, port.foreignCounters(r)) &^ ours
+	port.noteWaitClear(cleared, waits)
 	if cleared != 0 {
 		t.cleared, t.dataCleared = true, t.dataCleared || cleared&mad.DataCounters != 0
 		if port.is(watched | discovered) {
@@ -146,6 +147,13 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	}
 	if port.Flaps != flaps {
 		p.changed()
+	}
+}
+
+// noteWaitClear lets pass a clear of the narrow form alone, while the wide one counts on.
+func (p *port) noteWaitClear(cleared mad.CounterSet, waitsBefore uint64) {
+	if p.watch != nil && cleared.Has(mad.XmitWait) && p.totals.hardware(mad.XmitWait) < waitsBefore {
+		p.watch.waitClears++
 	}
 }
 

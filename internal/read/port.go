@@ -82,8 +82,11 @@ type watch struct {
 	infoAt    instant
 	selection snapshot.Selection
 	cable     cable
-	// overrun is that of snapshot.Sample.
-	overrun time.Duration
+	// plane is that of snapshot.Sample.
+	plane *snapshot.Info
+	// overrun and waitClears are those of snapshot.Sample.
+	overrun    time.Duration
+	waitClears uint32
 	// neighbourOf counts the watched ports whose cable leads here.
 	neighbourOf int
 }

@@ -193,7 +193,8 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 		sample.NodeGUID, sample.NodeType, sample.NodeName, sample.Named = n.nodeGUID, n.nodeType, n.name, n.namedAt >= s.since
 	}
 	if w := p.watch; w != nil {
-		sample.Selection, sample.Overrun = w.selection, w.overrun
+		sample.Selection, sample.Overrun, sample.WaitClears = w.selection, w.overrun, w.waitClears
+		sample.Plane = w.plane
 		if w.infoAt >= s.since {
 			sample.Info = new(w.info)
 		}

@@ -111,14 +111,16 @@ func (m *Monitor) addSysfsCounters(p *hostPort, counters mad.CounterSet) {
 		}
 	}
 	state := p.state
-	downed := state.totals.total(mad.LinkDowned)
+	downed, waits := state.totals.total(mad.LinkDowned), state.totals.hardware(mad.XmitWait)
 	state.totals.inBytes = !p.polled()
 	var narrow mad.CounterSet
 	if p.polled() {
 		narrow = narrowInSysfs
 	}
-	if state.totals.addFiles(values, have, narrow, saturated, m.now()) != 0 {
+	cleared := state.totals.addFiles(values, have, narrow, saturated, m.now())
+	if cleared != 0 {
 		m.work.ClearsSeen++
+		state.noteWaitClear(cleared, waits)
 	}
 	if !have.Has(mad.LinkDowned) || saturated.Has(mad.LinkDowned) {
 		return

@@ -173,6 +173,8 @@ type Sample struct {
 	// Overrun adds up the times between two readings of which one found XmitWait full.
 	// Its total lacks some of the waiting in those.
 	Overrun time.Duration
+	// WaitClears counts the clears by somebody else that have cost the total of XmitWait some of the waiting.
+	WaitClears uint32
 	// Far is the other end of the cable. Its totals carry on when the cable is moved.
 	Far *Sample
 }

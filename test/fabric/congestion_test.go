@@ -82,6 +82,28 @@ func TestAnXmitWaitThatFillsGivesABoundAndNoShare(t *testing.T) {
 	}
 }
 
+func TestSomebodyElsesClearOfXmitWaitGivesNoShare(t *testing.T) {
+	f, socket := small(t)
+	f.Origin().Add(mad.XmitWait, 1000)
+	c := prepare(t).start(socket)
+	c.await(healthy)
+	client := c.Connect()
+	metrics, err := client.Lookup("infiniband.port.recent.stall", "infiniband.port.recent.stall_bound")
+	require.NoError(t, err)
+	counts := func() [2]int {
+		sample, err := client.Fetch(metrics)
+		require.NoError(t, err)
+		return [2]int{sample.Count(0), sample.Count(1)}
+	}
+	require.True(t, testenv.Until(func() bool { return counts()[0] > 0 }))
+	ports := counts()[0]
+	f.Origin().ClearFields(mad.PortCounters, mad.PortCounters.Fields[mad.XmitWait].Select)
+	assert.Equal(t, [2]int{ports, ports}, counts(), "the 64-bit counter has lost nothing")
+	f.Origin().ClearFields(mad.PortCountersExtended, mad.PortCountersExtended.Fields[mad.XmitWait].Select)
+	assert.Equal(t, [2]int{ports - 1, ports - 1}, counts())
+	assert.Equal(t, [2]int{ports, ports}, counts())
+}
+
 // typedPort is what a port of ibsim is made to count, in shares of the time.
 type typedPort struct {
 	node        string
