@@ -1,6 +1,7 @@
 package metrics
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/performancecopilot/speed/v4"
@@ -79,8 +80,20 @@ func (v *portView) fullCounters() (names []string) {
 }
 
 func degraded(v *portView) value {
+	if v.host != nil && v.host.Local != nil && v.host.Local.Device.Twin != nil {
+		return anyPlaneDegraded(v.host.Local.PlaneRates(), v.sample.BestOfPlane()).when(v.link().Known())
+	}
 	below, known := v.Degraded()
 	return flag(below).when(known && v.stateKnown())
+}
+
+// anyPlaneDegraded holds each plane against the fastest, and against what both ends of one have enabled.
+func anyPlaneDegraded(rates []float64, enabled mad.Link) value {
+	if len(rates) == 0 {
+		return noValue
+	}
+	below := slices.Min(rates) < max(slices.Max(rates), enabled.Gbps())
+	return flag(below).when(below || enabled.Known())
 }
 
 func storeFailed(v *View, stored pmda.Value) (func() error, error) {
@@ -107,7 +120,8 @@ func linkMetrics() []metric {
 		})
 	}
 	return append(healthOfLink(hostPorts, linkCluster, snapshot.PortInfo),
-		hostPorts.metric("degraded", metricID{linkCluster, 1}, flagKind, needs(snapshot.PortInfo|snapshot.PeerInfo), degradedHelp, degraded),
+		withFiles(hostPorts.metric("degraded", metricID{linkCluster, 1}, flagKind, needs(snapshot.PortInfo|snapshot.PeerInfo),
+			degradedHelp+" A port with several planes is degraded if any of them is.", degraded), (*host.Port).WantPlanes),
 		ofPeer("peer.name", 7, textKind, peerNameHelp, nodeDescription),
 		ofPeer("peer.guid", 8, textKind, peerGUIDHelp, func(far *snapshot.Sample) value { return text(far.NodeGUID.String()).when(far.NodeGUID != 0) }),
 		ofPeer("peer.port", 9, discrete(speed.Uint32Type), peerPortHelp, func(far *snapshot.Sample) value { return number(far.Number) }),

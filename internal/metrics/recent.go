@@ -5,6 +5,7 @@ import (
 
 	"github.com/performancecopilot/speed/v4"
 
+	"pmdaib/internal/device/host"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -81,7 +82,7 @@ func recentMetrics() []metric {
 	}
 	return []metric{
 		state("failed", 0, snapshot.PortInfo, hasFailed),
-		state("degraded", 1, snapshot.PortInfo|snapshot.PeerInfo, degraded),
+		withFiles(state("degraded", 1, snapshot.PortInfo|snapshot.PeerInfo, degraded), (*host.Port).WantPlanes),
 		rate(hostPorts, "flaps", 2, snapshot.NeedsFor(mad.SetOf(mad.LinkDowned)).And(needs(snapshot.PortInfo)), "Losses of the link", flaps),
 		counted(hostPorts, "symbol_errors", 3, mad.SymbolErrors, "Symbol errors"),
 		counted(hostPorts, "receive_errors", 4, mad.RcvErrors, "Damaged packets"),

@@ -91,7 +91,9 @@ func (v *visit) commitUplink() {
 	v.node.portCapabilities = it.info.Base.Capabilities()
 	mayBeFDR10 := v.nodeType == 0 && it.linkIn().Speed == mad.QDR
 	for _, port := range v.node.ports {
-		if port.Number == it.number && !v.uplink.Planarized && !mayBeFDR10 {
+		switch {
+		case port.Number != it.number || mayBeFDR10:
+		case !v.uplink.Planarized:
 			v.addInfo(port, it)
 		}
 	}

@@ -61,6 +61,8 @@ func TestPlanarizedPortHasTheLinkOfAllItsPlanes(t *testing.T) {
 		r.start()
 		assert.Len(r, r.packets(), 2)
 		assert.Equal(r, mad.Link{Width: mad.Width4x, Speed: mad.HDR}, r.last.Host["sim0:1"].Link)
+		r.fetch(snapshot.PortInfo | snapshot.PeerInfo)
+		assert.Equal(r, mad.Link{Width: mad.Width4x, Speed: mad.HDR}, r.last.Host["sim0:1"].BestOfPlane(), "what the ends of the one plane have enabled")
 	})
 }
 

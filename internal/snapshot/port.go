@@ -164,7 +164,9 @@ type Sample struct {
 
 	// The rest is set only by a reading on the spot, and only if it asked for that.
 
-	Info      *Info
+	Info *Info
+	// Plane is set instead of Info for a local port with several planes. It is of the one that leads to Far.
+	Plane     *Info
 	NodeGUID  mad.GUID
 	NodeType  mad.NodeType
 	NodeName  string
@@ -177,6 +179,14 @@ type Sample struct {
 	WaitClears uint32
 	// Far is the other end of the cable. Its totals carry on when the cable is moved.
 	Far *Sample
+}
+
+// BestOfPlane returns what both ends of Plane have enabled, or zero.
+func (s *Sample) BestOfPlane() mad.Link {
+	if s.Plane == nil || s.Far == nil || s.Far.Info == nil {
+		return mad.Link{}
+	}
+	return s.Plane.Offer().Best(s.Far.Info.Offer())
 }
 
 // Info is a port's PortInfo.

@@ -157,6 +157,26 @@ func TestBondHasNoCapacity(t *testing.T) {
 	})
 }
 
+func TestOneSlowOrLostPlaneDegradesItsPort(t *testing.T) {
+	const noSMI, withSMI = "0xa751ec48", "0xa751e848"
+	tree := hosttest.NewTree(t)
+	for i, lastPlane := range []files{nil, {"rate": "100 Gb/sec (1X NDR)"}, {"state": "1: DOWN"}} {
+		gid, twin := fmt.Sprint("fe80:0000:0000:0000:0002:c903:0000:000", i+1), fmt.Sprint("smi", i)
+		tree.Add(fmt.Sprint("mlx5_", i), "mlx5_core", files{"ports/1/gids/0": gid, "ports/1/cap_mask": noSMI, "ports/1/rate": "800 Gb/sec (4X XDR)"})
+		tree.Add(twin, "mlx5_core", nil)
+		for plane := range 4 {
+			tree.Write(fmt.Sprint(twin, "/ports/", plane+1),
+				files{"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "200 Gb/sec (1X XDR)", "gids/0": gid, "cap_mask": withSMI})
+		}
+		tree.Write(twin+"/ports/4", lastPlane)
+	}
+	// Without the far end, nothing says what rate four equal planes should have.
+	degraded := values{"mlx5_1:1": "1", "mlx5_2:1": "1"}
+	pmcd := start(t, tree)
+	await(t, pmcd, pcptest.Metrics{"port.recent.degraded": degraded})
+	await(t, pmcd, pcptest.Metrics{"port.degraded": degraded})
+}
+
 func TestDriverCounters(t *testing.T) {
 	tree := hosttest.NewTree(t)
 	tree.Add("bnxt_re0", "bnxt_en", files{

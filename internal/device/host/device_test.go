@@ -164,7 +164,7 @@ func TestTwinsAreOneDevice(t *testing.T) {
 	alone := b.port().Device.Generation
 	b.Add("a_smi", "mlx5_core", nil)
 	for plane, state := range []string{"1: DOWN", "4: ACTIVE"} {
-		b.Write(fmt.Sprint("a_smi/ports/", plane+1), files{"link_layer": "InfiniBand", "state": state, "gids/0": someGID, "cap_mask": withSMI})
+		b.Write(fmt.Sprint("a_smi/ports/", plane+1), files{"link_layer": "InfiniBand", "state": state, "rate": "200 Gb/sec (1X XDR)", "gids/0": someGID, "cap_mask": withSMI})
 	}
 	p := b.port()
 	assert.Equal(t, "mlx5_0:1", p.String())

@@ -1,13 +1,10 @@
 package host
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"strconv"
 	"strings"
-
-	"pmdaib/mad"
 )
 
 // Why a port takes no MADs.
@@ -53,27 +50,6 @@ func (p *Port) findNodes() (Nodes, error) {
 		}
 	}
 	return nodes, nil
-}
-
-// plane returns the twin's port to send SMPs by: the first active one, or
-// failing that the first.
-func (p *Port) plane() *Port {
-	planes := p.Device.Twin.Ports
-	for _, plane := range planes {
-		plane.State.Want()
-	}
-	p.Device.host.Read()
-	var first *Port
-	for _, plane := range planes {
-		if plane.GUID != p.GUID {
-			continue
-		}
-		if state, _ := plane.State.Get(); state == mad.StateActive {
-			return plane
-		}
-		first = cmp.Or(first, plane)
-	}
-	return first
 }
 
 func (p *Port) umadNode() string {
