@@ -87,7 +87,7 @@ func (n *node) due() instant {
 	return due
 }
 
-// schedule sets the node's timer, if it is due sooner than that is set for.
+// schedule queues the node's visit if that is due, and otherwise sets its timer, unless that is set for sooner.
 func (n *node) schedule() {
 	if n == nil || n.tending || n.poller.noBackground {
 		return
@@ -100,7 +100,16 @@ func (n *node) schedule() {
 		return
 	}
 	n.stopTimer()
-	n.dueAt, n.timer = due, time.AfterFunc(due-n.poller.now(), func() { n.poller.locked(n.enqueue) })
+	if due <= n.poller.now() { // A timer would cost a goroutine, and a whole fabric can fall due at once.
+		n.enqueue()
+		return
+	}
+	n.dueAt, n.timer = due, time.AfterFunc(due-n.poller.now(), func() {
+		n.poller.locked(func() {
+			n.stopTimer()
+			n.schedule() // A fetch may have done the work meanwhile.
+		})
+	})
 }
 
 func (n *node) stopTimer() {
@@ -112,11 +121,6 @@ func (n *node) stopTimer() {
 
 func (n *node) enqueue() {
 	p, q := n.poller, &n.poller.tending
-	n.stopTimer()
-	if n.tending || n.due() > p.now() { // A fetch may have done the work meanwhile.
-		n.schedule()
-		return
-	}
 	if n.state == silent {
 		q = &p.retrying
 	}
