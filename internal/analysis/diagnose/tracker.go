@@ -207,7 +207,8 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 
 func sameWords(a, b *finding.Finding) bool {
 	return a.Text == b.Text && a.Advice == b.Advice && a.Seen.Equal(b.Seen) &&
-		slices.Equal(a.Ends, b.Ends) && slices.Equal(a.Evidence, b.Evidence) && slices.Equal(a.Behind, b.Behind)
+		slices.Equal(a.Ends, b.Ends) && slices.Equal(a.Evidence, b.Evidence) && slices.Equal(a.Behind, b.Behind) &&
+		slices.EqualFunc(a.Links, b.Links, slices.Equal)
 }
 
 // ends reports whether an open finding that was not sighted is over, and since when.
