@@ -156,8 +156,14 @@ func (c *Collector) loadBaseline(current *fabric.Topology, cfg *config.Config) {
 	var (
 		loaded *fabric.Topology
 		errs   []error
+		others []store.FabricFiles
 	)
-	c.unlocked(func() { loaded, errs = c.files.LoadBaseline(current, cfg.Baselines, len(cfg.Fabrics) == 1) })
+	for _, via := range cfg.Fabrics {
+		if via != c.via {
+			others = append(others, c.options.State.Fabric(via))
+		}
+	}
+	c.unlocked(func() { loaded, errs = c.files.LoadBaseline(current, cfg.Baselines, others) })
 	c.problems[baselineProblems] = nil
 	for _, err := range errs {
 		c.log.Error("baseline not used", zap.Error(err))

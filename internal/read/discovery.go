@@ -202,6 +202,9 @@ func (c *Collector) claim(topology *fabric.Topology) error {
 			return fmt.Errorf("%w through %s", errSwept, owner.via)
 		}
 	}
+	if c.superseded || c.topology == nil { // Another line may have accepted a baseline meanwhile.
+		c.baseline.loaded = false
+	}
 	c.claims[c], c.superseded = topology, false
 	return nil
 }

@@ -111,3 +111,23 @@ func TestTotalsAndFailedLinksOutlastAFailover(t *testing.T) {
 		})
 	}
 }
+
+func TestTwoLinesToOneFabricShareItsBaseline(t *testing.T) {
+	run(t, small, func(r *rig) {
+		f := r.fabric
+		r.collectTwice("node06:1", "rediscover = 30s")
+		f.AddNode(sim.NodeSpec{Name: "newcomer"}).Port(1).Connect(f.Port("leaf3:6"))
+		first, second := r.machine.Adapters[0], r.machine.Adapters[1]
+		first.Pull()
+		time.Sleep(time.Minute)
+		require.Contains(r, differencesOf(r.through(1)), "node_added", "the line that takes over compares with the same baseline")
+		require.NoError(r, r.Collectors()[1].AcceptBaseline(r.Context()))
+
+		second.Pull()
+		first.Restore()
+		time.Sleep(time.Minute)
+		require.True(r, r.through(0).Reachable)
+		newcomer := f.Node("newcomer").GUID
+		require.NotNil(r, r.through(0).Baseline.Node(newcomer), "what one has accepted holds for the other")
+	})
+}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"pmdaib/internal/fabric"
@@ -12,7 +13,8 @@ import (
 
 // LoadBaseline returns the newer of this fabric's named file and its accepted
 // state, or else its first discovery, or nil. It also returns what is wrong with any file.
-func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, onlyFabric bool) (best *fabric.Topology, problems []error) {
+// others holds the files of the other fabric lines, which count if they are of this fabric too.
+func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, others []FabricFiles) (best *fabric.Topology, problems []error) {
 	var (
 		bestTime time.Time
 		most     int
@@ -21,23 +23,38 @@ func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, only
 		topology, err := fabric.Load(path)
 		if err != nil {
 			problems = append(problems, err)
-		} else if shared := sharedSwitches(topology, current); shared > most || onlyFabric && best == nil {
+		} else if shared := sharedSwitches(topology, current); shared > most || len(others) == 0 && best == nil {
 			best, bestTime, most = topology, modified(path), shared
 		}
 	}
-	if best != nil && !modified(f.AcceptedBaseline).After(bestTime) || best == nil && len(problems) > 0 {
-		return best, problems
+	if best == nil && len(problems) > 0 {
+		return nil, problems
 	}
-	for _, path := range []string{f.AcceptedBaseline, f.FirstBaseline} {
+	accepted, first := []string{f.AcceptedBaseline}, []string{f.FirstBaseline}
+	for _, other := range others {
+		accepted, first = append(accepted, other.AcceptedBaseline), append(first, other.FirstBaseline)
+	}
+	slices.SortStableFunc(accepted, func(a, b string) int { return modified(b).Compare(modified(a)) })
+	slices.SortStableFunc(first, func(a, b string) int { return modified(a).Compare(modified(b)) })
+	candidates := slices.Concat(accepted, first)
+	if best != nil {
+		candidates = slices.DeleteFunc(accepted, func(path string) bool { return !modified(path).After(bestTime) })
+	}
+	for _, path := range candidates {
 		stored, err := fabric.Load(path)
-		switch {
-		case err == nil:
+		switch own := path == f.AcceptedBaseline || path == f.FirstBaseline; {
+		case err == nil && (own || isOfFabric(stored, current)):
 			return stored, problems
-		case !errors.Is(err, fs.ErrNotExist):
+		case err != nil && own && !errors.Is(err, fs.ErrNotExist):
 			return nil, append(problems, fmt.Errorf("the stored baseline: %w", err))
 		}
 	}
-	return nil, problems
+	return best, problems
+}
+
+// isOfFabric asks for most of a baseline's switches, since a few may have been moved to another fabric.
+func isOfFabric(baseline, current *fabric.Topology) bool {
+	return 2*sharedSwitches(baseline, current) > sharedSwitches(baseline, baseline)
 }
 
 func modified(path string) time.Time {
