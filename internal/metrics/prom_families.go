@@ -27,7 +27,8 @@ const (
 var byDefault = map[string]extent{
 	"port.up": allSeries, "port.failed": allSeries, "port.degraded": allSeries, "port.flaps": allSeries, "port.saturated": allSeries,
 	"port.capacity": allSeries, "port.in.bytes": allSeries, "port.out.bytes": allSeries, "port.out.wait": allSeries, "port.out.tick": allSeries,
-	"port.in.errors.local": allSeries, "port.out.errors.drop": allSeries, "port.total.errors.symbol": allSeries, "port.fec.uncorrectable": allSeries,
+	"port.out.wait_overrun": allSeries,
+	"port.in.errors.local":  allSeries, "port.out.errors.drop": allSeries, "port.total.errors.symbol": allSeries, "port.fec.uncorrectable": allSeries,
 
 	"fabric.port.out.bytes": allSeries, "fabric.port.in.bytes": ofHosts, "fabric.port.capacity": allSeries, "fabric.port.out.stall": allSeries,
 	"fabric.port.total.errors.symbol": allSeries, "fabric.port.in.errors.local": allSeries, "fabric.port.out.errors.drop": allSeries,

@@ -165,6 +165,7 @@ var metricTable = sync.OnceValue(func() *table {
 			topMetrics(),
 			findingMetrics(),
 			recentMetrics(),
+			recentEventMetrics(),
 			jobMetrics(),
 			diagnosticMetrics(),
 		),

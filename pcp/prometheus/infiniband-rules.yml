@@ -128,6 +128,15 @@ groups:
         annotations:
           summary: "Link down at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
+      # The counter shows a loss that was too short for the alert above, or fell between two scrapes.
+      - alert: InfiniBandLinkBounced
+        expr: >-
+          (increase(infiniband_port_flaps_total[5m]) > 0 or increase(infiniband_port_flaps[5m]) > 0)
+          and infiniband_port_failed == 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Link was down at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
+
       - alert: InfiniBandLinkFlapping
         expr: >-
           increase(infiniband_port_flaps_total[10m]) > 2.5

@@ -22,6 +22,8 @@ type fault struct {
 	fires map[string]string
 	// may lists rules that depend on whether a sample falls inside the fault.
 	may []string
+	// repeats is a rule that fires at each sample for as long as the fault lasts.
+	repeats string
 }
 
 // faults plants most troubles on the agent's own port, which is a local port
@@ -48,7 +50,7 @@ func faults() []fault {
 		},
 		{
 			name: "congestion", plant: func(_ *site, f *sim.Fabric) { f.Origin().SetStall(0.6) },
-			fires: map[string]string{"host.congestion": localPort, "fabric.congestion": " leaf1"},
+			fires: map[string]string{"host.congestion": localPort, "fabric.congestion": " leaf1"}, repeats: "host.congestion",
 		},
 		{name: "discards", plant: func(_ *site, f *sim.Fabric) { f.Origin().Add(mad.XmitDiscards, 500) }, fires: both("discards", "discards")},
 		{
@@ -80,6 +82,11 @@ func faults() []fault {
 				f.Origin().Peer().Add(mad.LinkDowned, 20)
 			},
 			fires: both("link_flapping", "link_flapping"),
+			may:   []string{"host.link_bounced"},
+		},
+		{
+			name: "one loss between two samples", plant: func(_ *site, f *sim.Fabric) { f.Origin().Add(mad.LinkDowned, 1) },
+			fires: map[string]string{"host.link_bounced": localPort},
 		},
 		{
 			name: "pulled cable", plant: func(_ *site, f *sim.Fabric) { f.Port("leaf2:2").Pull() },
@@ -149,7 +156,11 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 			}
 			p.awaitSamples(2)
 			for rule, instance := range fault.fires {
-				assert.Len(t, p.named(rule, ""), 1, rule)
+				named := p.named(rule, "")
+				if rule == fault.repeats {
+					named = slices.Compact(named)
+				}
+				assert.Len(t, named, 1, rule)
 				for _, server := range servers {
 					if alerts := server.fired(rule); assert.Len(t, alerts, 1, "%s by %s", rule, server.name) && strings.Contains(instance, " port ") {
 						// The agent's own page gives a cable one name, whichever end is at fault.

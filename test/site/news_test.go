@@ -48,6 +48,7 @@ func TestOneOutageDoesNotHideTheNext(t *testing.T) {
 	assert.Len(t, p.named(rule, ""), 4)
 	assert.Len(t, p.named(rule, "/switch_down/"), 1)
 	assert.Len(t, p.named("host.link_down", "leaf1:3"), 1)
+	assert.Empty(t, p.named("host.link_bounced", ""), "the samples met each of these outages")
 }
 
 // bounce pulls a cable, and restores it once that has made a finding.
@@ -85,6 +86,22 @@ func TestAFaultThatNoSampleMeetsIsAnnouncedOnce(t *testing.T) {
 			assert.Contains(t, alerts[0], missed)
 		}
 	}
+}
+
+func TestOnePortsAlertDoesNotHideAnothers(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	f.Node("leaf2").SetModel(sim.ModelWideTraffic)
+	p := startSite(t, f, configuredPorts(f, "leaf1:2", "leaf1:3", "leaf2:2", "leaf2:3")+"clear = none\n").startPmie()
+	p.awaitFalse("host.congestion", "host.counter_saturated")
+	for _, port := range []string{":2", ":3"} {
+		f.Port("leaf1" + port).SetStall(0.6)
+		f.Port("leaf2"+port).Add(mad.SymbolErrors, 1<<16)
+		p.awaitNamed("host.congestion", "leaf1"+port, 1)
+		p.awaitNamed("host.counter_saturated", "leaf2"+port, 1)
+	}
+	p.awaitSamples(2)
+	assert.Equal(t, []string{"leaf2:2", "leaf2:3"}, p.named("host.counter_saturated", ""))
 }
 
 func TestAFindingIsAnnouncedWhenItsMuteEndsAndWhenItGrowsWorse(t *testing.T) {

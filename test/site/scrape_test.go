@@ -69,6 +69,18 @@ func TestPromtoolHasNoRemarkOnTheAgentsOwnPages(t *testing.T) {
 	}
 }
 
+func TestTheDefaultPageHoldsEverySeriesOfPortsThatTheRulesRead(t *testing.T) {
+	t.Parallel()
+	s := startCollector(t, healthyFabric(), "")
+	s.await("the host's ports", func() bool { return strings.Contains(s.scrape(""), "\ninfiniband_port_out_tick_seconds{") })
+	page := s.scrape("")
+	names := regexp.MustCompile(`infiniband_port_\w+_(total|seconds)\b`).FindAllString(read(t, s.Path("etc/prometheus/infiniband-rules.yml")), -1)
+	require.NotEmpty(t, names)
+	for _, name := range names {
+		assert.True(t, strings.Contains(page, "\n"+name+"{"), "no series %s", name)
+	}
+}
+
 func TestParametersChooseTheSeries(t *testing.T) {
 	t.Parallel()
 	s := startCollector(t, healthyFabric(), "")

@@ -16,6 +16,19 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_0:1"}', values: 0x12 1x7}
+      - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_0:1"}', values: 0x20}
+      - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_1:1"}', values: 0x12 1x7}
+      - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_1:1"}', values: 0x12 1x7}
+    alert_rule_test:
+      - alertname: InfiniBandLinkBounced
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
+            exp_annotations: {summary: "Link was down at mlx5_0:1 on h"}
+
+  - interval: 1m
+    input_series:
       - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_0:1"}', values: 0x10 3x10}
       - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_1:1"}', values: 5x10 7x10}
     alert_rule_test:
