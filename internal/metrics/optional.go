@@ -6,8 +6,8 @@ import (
 )
 
 const (
-	laneHelp   = "\nOnly links at FDR or faster count this. The agent never clears it, so it has no value once it is full."
-	detailHelp = "\nThis counter is optional. The agent never clears it, so it has no value once it is full."
+	laneHelp   = "\nOnly links at FDR or faster count this. There is no value while it is full."
+	detailHelp = "\nThis counter is optional. There is no value while it is full."
 )
 
 func optionalMetrics() []metric { return optionalMetricsOf(hostPorts, optionalCluster) }
@@ -45,7 +45,7 @@ func optionalMetricsOf(ports portKind, cluster uint32) []metric {
 		ofLane("uncorrectable", 8, snapshot.LaneUncorrectableBlocks, "Blocks beyond repair on one lane of a link without RS-FEC"),
 		ofLane("corrected_symbols", 9, snapshot.LaneCorrectedSymbols, "Symbols that RS-FEC repaired on one lane"),
 		ports.metric("phy.saturated", metricID{cluster, 10}, flagKind, needs(snapshot.Lanes),
-			"1 if any lane or FEC counter of the port is stuck at its maximum\nClear them with pmdaib perfquery -T -R.",
+			"1 if any lane or FEC counter of the port is stuck at its maximum\nThe agent clears such a counter, unless the setting clear forbids it.",
 			func(v *portView) value {
 				return flag(len(v.optional.FullLaneCounters()) > 0).when(v.Groups.Has(snapshot.BlockErrors))
 			}),

@@ -80,8 +80,8 @@ func (n *node) due() instant {
 		if port.checkLink {
 			due = 0
 		}
-		if n.capabilities != nil && p.overdue(port) != 0 {
-			due = min(due, p.instantOf(port.ownClearing().retry.Until()))
+		if n.capabilities != nil {
+			due = min(due, p.clearDue(port))
 		}
 	}
 	return due

@@ -34,8 +34,8 @@ func (v *visit) readBlocks() {
 	n := v.node
 	var targets []target
 	for _, port := range n.ports {
-		// A port with a full lane counter is read in every sweep.
-		if n.blocksDue && (port.swept() || port.borrowed()) && port.CountedLanes() > 0 && len(port.optional.snapshot().FullLaneCounters()) == 0 {
+		// A swept port with a full lane counter is read in every sweep.
+		if n.blocksDue && port.CountedLanes() > 0 && (port.borrowed() || port.swept() && len(port.optional.snapshot().FullLaneCounters()) == 0) {
 			targets = append(targets, target{port, snapshot.Lanes | snapshot.OnlyBlocks})
 		}
 	}

@@ -134,14 +134,30 @@ func (p *poller) overdue(port *port) mad.CounterSet {
 	return overdue
 }
 
-// portClear is the work of clearing one port.
+// clearDue returns when the port needs a clear, or never.
+func (p *poller) clearDue(port *port) instant {
+	due := never
+	if p.overdue(port) != 0 {
+		due = p.instantOf(port.ownClearing().retry.Until())
+	}
+	if p.overdueGroups(port) != 0 {
+		due = min(due, p.instantOf(port.optional.retry.Until()))
+	}
+	return due
+}
+
+// portClear is the work of clearing some counters of one attribute of a port.
 type portClear struct {
-	port          *port
-	number        uint8
-	counters      mad.CounterSet
-	last          [mad.NumNarrowCounters]uint32
-	before, after reading
-	acknowledged  bool
+	number   uint8
+	layout   *mad.Layout
+	selected uint64
+	// mayGoAhead is given the reply before the Set. A counter that has fallen in
+	// it has just been cleared, or shows that this is another node.
+	mayGoAhead func(*mad.Reply) bool
+	takeAfter  func(*mad.Reply)
+	// commit is told whether the replies were the node's, and whether it answered the Set.
+	commit       func(believed, acknowledged bool)
+	acknowledged bool
 }
 
 // clearOverdue zeroes the overdue counters of the node's ports, and no others.
@@ -151,8 +167,9 @@ func (v *visit) clearOverdue() {
 	var clears []*portClear
 	for _, port := range n.ports {
 		if overdue := v.overdue(port); overdue != 0 && !port.ownClearing().retry.Waiting() {
-			clears = append(clears, &portClear{port: port, number: port.Number, counters: overdue, last: port.totals.last.narrow})
+			clears = append(clears, v.narrowClear(port, overdue))
 		}
+		clears = v.appendGroupClears(clears, port)
 	}
 	if len(clears) == 0 || n.capabilities == nil {
 		return
@@ -167,11 +184,7 @@ func (v *visit) clearOverdue() {
 	}
 	believed := err == nil && v.commitIdentity()
 	for _, c := range clears {
-		if believed && v.commitClear(c) {
-			c.port.clearing.retry.Reset()
-		} else {
-			c.port.clearing.retry.Fail(minPoll, clearRetry)
-		}
+		c.commit(believed, c.acknowledged)
 	}
 	if err != nil {
 		v.fail(err)
@@ -190,15 +203,14 @@ func (v *visit) sendClears(clears []*portClear) error {
 		}
 		c := clears[next]
 		next++
-		get := v.prepare(mad.PortCounters.Get(v.lid, c.number))
-		set := v.prepare(mad.PortCounters.Clear(v.lid, c.number, uint64(c.counters)))
+		get := v.prepare(c.layout.Get(v.lid, c.number))
+		set := v.prepare(c.layout.Clear(v.lid, c.number, c.selected))
 		set.Tries, set.Timeout, set.Urgent = 1, patience, true
 		batch.Go(get, func(reply *mad.Reply, err error) {
 			if err != nil {
 				return // The node's other ports would fare no better.
 			}
-			v.takeNarrow(&c.before, reply)
-			if anyFell(c.last[:], c.before.narrow[:]) { // It has just been cleared, or this is another node.
+			if !c.mayGoAhead(reply) {
 				startNext()
 				return
 			}
@@ -206,7 +218,7 @@ func (v *visit) sendClears(clears []*portClear) error {
 				c.acknowledged = !errors.Is(err, mad.ErrTimeout)
 				batch.Go(get, func(reply *mad.Reply, err error) {
 					if err == nil {
-						v.takeNarrow(&c.after, reply)
+						c.takeAfter(reply)
 						startNext()
 					}
 				})
@@ -219,29 +231,49 @@ func (v *visit) sendClears(clears []*portClear) error {
 	return batch.Wait(v.ctx)
 }
 
+func (v *visit) narrowClear(port *port, counters mad.CounterSet) *portClear {
+	var before, after reading
+	last := port.totals.last.narrow
+	return &portClear{
+		number: port.Number, layout: mad.PortCounters, selected: uint64(counters),
+		mayGoAhead: func(reply *mad.Reply) bool {
+			v.takeNarrow(&before, reply)
+			return !anyFell(last[:], before.narrow[:])
+		},
+		takeAfter: func(reply *mad.Reply) { v.takeNarrow(&after, reply) },
+		commit: func(believed, acknowledged bool) {
+			if believed && v.commitClear(port, counters, &before, &after, acknowledged) {
+				port.clearing.retry.Reset()
+			} else {
+				port.clearing.retry.Fail(minPoll, clearRetry)
+			}
+		},
+	}
+}
+
 // commitClear reports whether the Set is known to have reached the node.
-func (v *visit) commitClear(c *portClear) bool {
-	p, port := v.poller, c.port
-	p.addReading(port, &c.before, v.sources(), true, c.counters)
+func (v *visit) commitClear(port *port, counters mad.CounterSet, before, after *reading, acknowledged bool) bool {
+	p := v.poller
+	p.addReading(port, before, v.sources(), true, counters)
 	forecast := port.clearing.readBy
 	port.clearing.filling, port.clearing.readBy = 0, 0
-	p.addReading(port, &c.after, v.sources(), true, c.counters)
-	if !c.after.narrowAt.taken() {
+	p.addReading(port, after, v.sources(), true, counters)
+	if !after.narrowAt.taken() {
 		return false
 	}
 	// The clear's own readings are too close together to show a rate, so the next comes soon.
 	if port.clearing.readBy == 0 && forecast != 0 {
 		port.clearing.readBy = forecast
 	}
-	for counter := range c.counters.All() {
-		if c.after.narrow[counter] < c.before.narrow[counter] {
+	for counter := range counters.All() {
+		if after.narrow[counter] < before.narrow[counter] {
 			p.work.ClearsMade++
 			return true
 		}
 	}
-	if c.acknowledged {
-		port.clearing.stubborn, port.clearing.stubbornUntil = c.counters, p.now()+clearRetry
+	if acknowledged {
+		port.clearing.stubborn, port.clearing.stubbornUntil = counters, p.now()+clearRetry
 		p.log.Warn("port does not clear its counters", zap.Stringer("guid", v.node.guid), zap.Uint8("port", port.Number))
 	}
-	return c.acknowledged
+	return acknowledged
 }

@@ -197,7 +197,7 @@ func TestAFullLaneCounterCountsAsSaturatedUntilItIsCleared(t *testing.T) {
 	run(t, small, func(r *rig) {
 		p := r.fabric.Port("leaf1:7")
 		p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSCorrectableBlocks, math.MaxUint32)
-		r.collect()
+		r.collect("clear = none")
 		assert.Len(r, r.oneOff(snapshot.Lanes, p).Fabric[placeOf(p)].Optional.FullLaneCounters(), 1)
 		time.Sleep(noticed)
 		assert.EqualValues(r, 1, r.census().SaturatedPorts)

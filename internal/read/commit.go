@@ -77,7 +77,7 @@ func (v *visit) commitItem(it *item) {
 		p.addInfo(port, it)
 	}
 	if it.optional != nil {
-		port.addOptional(it.optional)
+		port.addOptional(it.optional, p.clearsAtHiwat(port))
 	}
 }
 
@@ -95,6 +95,8 @@ func (v *visit) commitUplink() {
 		case port.Number != it.number || mayBeFDR10:
 		case !v.uplink.Planarized:
 			v.addInfo(port, it)
+		case port.watch != nil:
+			port.watch.plane = new(it.info)
 		}
 	}
 }

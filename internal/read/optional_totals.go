@@ -3,6 +3,7 @@ package read
 import (
 	"slices"
 
+	"pmdaib/internal/pace"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -27,9 +28,14 @@ type optionalReading struct {
 	at     [snapshot.NumGroups]window
 }
 
+// rulesOut reports whether a link with this FEC lacks a group.
+func (f fec) rulesOut(g snapshot.Group) bool {
+	return g == snapshot.PlainLanes && f != plainFEC || g == snapshot.RSLanes && f != rsFEC
+}
+
 // take decodes a group, unless the link's FEC gives the reply another layout.
 func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
-	if g == snapshot.PlainLanes && r.fec != plainFEC || g == snapshot.RSLanes && r.fec != rsFEC {
+	if r.fec.rulesOut(g) {
 		return
 	}
 	layout := &snapshot.GroupLayouts[g]
@@ -49,7 +55,7 @@ func (r *optionalReading) take(g snapshot.Group, data []byte, at window) {
 }
 
 // addOptional takes a reading of a port's optional counters.
-func (p *port) addOptional(r *optionalReading) {
+func (p *port) addOptional(r *optionalReading, atHiwat bool) {
 	// A port that has been read since its link came up, and has nothing to show for it, had no blocks.
 	hadNone := p.fec != unknownFEC && p.optional == nil
 	p.fec = r.fec
@@ -64,7 +70,7 @@ func (p *port) addOptional(r *optionalReading) {
 			group.FromZero = hadNone
 		}
 	}
-	p.optional.add(r)
+	p.optional.add(r, atHiwat)
 }
 
 // optionalTotals is a port's optional counters. Nil has none.
@@ -72,6 +78,9 @@ type optionalTotals struct {
 	// current is replaced, never changed, as snapshots share it.
 	current *snapshot.Optional
 	at      [snapshot.NumGroups]window
+	// overdue has a bit for each field that is to be cleared, and retry spaces out clears that fail.
+	overdue [snapshot.NumGroups]uint64
+	retry   pace.Backoff
 }
 
 func (o *optionalTotals) snapshot() *snapshot.Optional {
@@ -119,7 +128,7 @@ func (o *optionalTotals) risk(r *optionalReading, first risk) risk {
 	return worst
 }
 
-func (o *optionalTotals) add(r *optionalReading) {
+func (o *optionalTotals) add(r *optionalReading, atHiwat bool) {
 	var next snapshot.Optional
 	if o.current != nil {
 		next = *o.current
@@ -129,9 +138,10 @@ func (o *optionalTotals) add(r *optionalReading) {
 		switch {
 		case r.at[g].supersedes(o.at[g], true):
 			next[g], o.at[g] = following(last, now), r.at[g]
-		case now == nil && last != nil && last.Have != 0 && snapshot.LaneGroups.Has(snapshot.Group(g)) && r.groups[snapshot.BlockErrors] != nil:
+			o.overdue[g] = overdueFields(snapshot.Group(g), last, next[g], atHiwat)
+		case now == nil && last != nil && last.Have != 0 && r.groups[snapshot.BlockErrors] != nil && r.fec.rulesOut(snapshot.Group(g)):
 			// The link no longer has this layout. What it counted stays in the sums of both.
-			next[g] = &snapshot.GroupReading{Values: last.Values, Carried: last.Carried}
+			next[g], o.overdue[g] = &snapshot.GroupReading{Values: last.Values, Carried: last.Carried}, 0
 		}
 	}
 	if o.current == nil || next != *o.current {

@@ -39,14 +39,17 @@ var GroupLayouts = [NumGroups]struct {
 	Fields []mad.CounterField
 	// PerLane is how many of the first fields come in runs of one for each lane.
 	PerLane int
+	// ClearedIn is the attribute whose Set clears them. It is nil for the data of
+	// service levels, which fills its 32 bits too fast for clears to be of use.
+	ClearedIn *mad.Layout
 }{
-	BlockErrors:        {mad.ExtendedSpeeds.Fields[:mad.LaneErrorDetection], 0},
-	PlainLanes:         {mad.ExtendedSpeeds.Fields[mad.LaneErrorDetection:], 3 * mad.MaxLanes},
-	RSLanes:            {mad.ExtendedSpeedsRSFEC.Fields[mad.RSLaneCorrectedSymbols:], mad.MaxLanes},
-	RcvErrorDetails:    {mad.RcvErrorDetails.Fields, 0},
-	XmitDiscardDetails: {mad.XmitDiscardDetails.Fields, 0},
-	XmitLevels:         {mad.XmitDataSL.Fields, 0},
-	RcvLevels:          {mad.RcvDataSL.Fields, 0},
+	BlockErrors:        {mad.ExtendedSpeeds.Fields[:mad.LaneErrorDetection], 0, mad.ExtendedSpeeds},
+	PlainLanes:         {mad.ExtendedSpeeds.Fields[mad.LaneErrorDetection:], 3 * mad.MaxLanes, mad.ExtendedSpeeds},
+	RSLanes:            {mad.ExtendedSpeedsRSFEC.Fields[mad.RSLaneCorrectedSymbols:], mad.MaxLanes, mad.ExtendedSpeedsRSFEC},
+	RcvErrorDetails:    {mad.RcvErrorDetails.Fields, 0, mad.RcvErrorDetails},
+	XmitDiscardDetails: {mad.XmitDiscardDetails.Fields, 0, mad.XmitDiscardDetails},
+	XmitLevels:         {mad.XmitDataSL.Fields, 0, nil},
+	RcvLevels:          {mad.RcvDataSL.Fields, 0, nil},
 }
 
 // Field names one optional counter.
@@ -80,12 +83,11 @@ func (g Group) UncorrectableFields() uint64 { return uncorrectable[g] }
 // Optional holds the last reading of each group, or nil for one never read.
 type Optional [NumGroups]*GroupReading
 
-// GroupReading is the counters of one group. They are never cleared by the
-// agent, because their select bits have not been checked on hardware.
+// GroupReading is the counters of one group.
 type GroupReading struct {
 	// Values are the hardware's.
 	Values []uint32
-	// Carried is what others have cleared away, or nil if that is nothing.
+	// Carried is what has been cleared away, or nil if that is nothing.
 	Carried []uint64
 	// Have and Full have a bit for each field. Have leaves out inactive lanes.
 	Have, Full uint64

@@ -109,12 +109,14 @@ func TestUncorrectableBlocksAreErrors(t *testing.T) {
 	}
 }
 
+// addBlocks adds uncorrectable ones, whichever layout the port has.
+func addBlocks(port *sim.Port, count uint64) {
+	port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks+2, count)
+	port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, count)
+}
+
 func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 	const inTurn = snapshot.BlocksInterval + promptly
-	addBlocks := func(port *sim.Port, count uint64) {
-		port.AddField(mad.ExtendedSpeeds, mad.LaneUncorrectableBlocks+2, count)
-		port.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, count)
-	}
 	for _, mode := range []sim.FECMode{sim.FirecodeFEC, sim.RSFEC} {
 		run(t, fmt.Sprint("mode ", mode), sim.Small, func(s *site) {
 			s.forgetful = true
@@ -144,6 +146,39 @@ func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 			addBlocks(rebooted, 1)
 			time.Sleep(inTurn)
 			s.expect(linkID(finding.LinkErrors, port), linkID(finding.LinkErrors, rebooted))
+		})
+	}
+}
+
+func TestAFullCounterOfUncorrectableBlocksHidesNoLaterFault(t *testing.T) {
+	for name, collect := range map[string]func(*site){
+		"one collector": func(s *site) { s.collect() },
+		"shared cables": func(s *site) { s.shareSmall() },
+	} {
+		run(t, name, sim.Small, func(s *site) {
+			s.forgetful = true
+			collect(s)
+			time.Sleep(snapshot.BlocksInterval / 2) // The collector that judges a shared cable then reads it before the one that clears it.
+			var ports []*sim.Port
+			var want []string
+			for i := 5; i <= 7; i++ {
+				host := s.fabric.Port(fmt.Sprintf("node%02d:1", i))
+				addBlocks(host.Peer(), 1<<32)
+				ports, want = append(ports, host.Peer()), append(want, linkID(finding.LinkErrors, host))
+			}
+			time.Sleep(2*snapshot.BlocksInterval + hold + promptly)
+			s.expect()
+			for _, port := range ports {
+				addBlocks(port, 1)
+			}
+			seen := map[string]bool{}
+			for range snapshot.BlocksInterval/sweep + 2 {
+				time.Sleep(sweep)
+				for _, f := range s.open() {
+					seen[f.ID] = true
+				}
+			}
+			assert.ElementsMatch(s, want, slices.Collect(maps.Keys(seen)))
 		})
 	}
 }
