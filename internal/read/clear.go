@@ -161,7 +161,6 @@ type portClear struct {
 }
 
 // clearOverdue zeroes the overdue counters of the node's ports, and no others.
-// The GUID is confirmed before and after.
 func (v *visit) clearOverdue() {
 	n := v.node
 	var clears []*portClear
@@ -171,6 +170,12 @@ func (v *visit) clearOverdue() {
 		}
 		clears = v.appendGroupClears(clears, port)
 	}
+	v.makeClears(clears)
+}
+
+// makeClears confirms the node's GUID before and after.
+func (v *visit) makeClears(clears []*portClear) {
+	n := v.node
 	if len(clears) == 0 || n.capabilities == nil {
 		return
 	}

@@ -12,7 +12,7 @@ import (
 )
 
 // Probe reads ports once, as the agent would, for a command that says what is in
-// the agent's way. It clears nothing, and waits for every node.
+// the agent's way. It clears nothing unasked, and waits for every node.
 type Probe struct {
 	poller *poller
 }
@@ -86,4 +86,26 @@ func (p *Probe) Read(ctx context.Context, addresses []Address, want snapshot.Upd
 		}
 	}
 	return outcomes
+}
+
+// Clear zeroes some narrow counters of a port that has been read, and returns those
+// that fell. Later totals start afresh from the hardware's values, as a new probe's would.
+func (p *Probe) Clear(address Address, counters mad.CounterSet) (cleared mad.CounterSet) {
+	p.poller.mu.Lock()
+	defer p.poller.mu.Unlock()
+	port := p.poller.watch(address.GUID, address.Number)
+	counters &= port.totals.clearable()
+	if counters == 0 || !port.node.reachable() {
+		return 0
+	}
+	before, v := port.totals.last.narrow, new(visit).begin(port.node, nil, nil)
+	port.ownClearing()
+	v.makeClears([]*portClear{v.narrowClear(port, counters)})
+	for counter := range counters.All() {
+		if port.totals.last.narrow[counter] < before[counter] {
+			cleared |= 1 << counter
+		}
+	}
+	port.totals.carries = nil
+	return cleared
 }

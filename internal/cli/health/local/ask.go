@@ -22,35 +22,41 @@ var (
 
 // ask reads both ends of an active port's cable by MADs.
 func (s *sighting) ask(ctx context.Context, conn *attach.Conn) {
-	probe := read.NewProbe(conn)
-	defer probe.Close()
-	addresses := []read.Address{{GUID: conn.GUID, Number: conn.Port}}
+	s.probe, s.addresses = read.NewProbe(conn), []read.Address{{GUID: conn.GUID, Number: conn.Port}}
 
 	// The link is read apart from the counters, so that a node which gives only one of them loses no more.
 	s.obstacle = greetNeighbour(ctx, conn)
 	if s.obstacle == nil {
-		own := probe.Read(ctx, addresses, snapshot.PortInfo|snapshot.PeerInfo|snapshot.PeerName)[0]
+		own := s.probe.Read(ctx, s.addresses, snapshot.PortInfo|snapshot.PeerInfo|snapshot.PeerName)[0]
 		if own.Best.Known() && own.Link.Known() {
 			s.link, s.best = own.Link, own.Best
 		}
 		if peer := own.FarEnd; peer != nil {
 			s.ends[far] = finding.End{GUID: peer.NodeGUID, Port: peer.Number, Name: safetext.Terminal(peer.NodeName), Role: fabric.RoleOf(peer.NodeType)}
-			addresses = append(addresses, read.Address{GUID: peer.GUID, Number: peer.Number})
+			s.addresses = append(s.addresses, read.Address{GUID: peer.GUID, Number: peer.Number})
 		} else {
 			s.obstacle = errNoNeighbour
 		}
 	}
-	for end, outcome := range probe.Read(ctx, addresses, snapshot.PerfData) {
-		s.readings[end] = s.readingOf(&outcome)
-	}
-	// These come last, since a node that lacks them may say so only by its silence.
-	for end, address := range addresses {
-		if r := s.readings[end]; r != nil {
-			r.takeLanes(probe.Read(ctx, []read.Address{address}, snapshot.Lanes)[0].Optional)
-		}
-	}
+	s.readCounters(ctx)
 	if s.obstacle == nil && s.readings[far] == nil {
 		s.obstacle = errNoCounters
+	}
+}
+
+// readCounters reads the ends that ask has found, if any.
+func (s *sighting) readCounters(ctx context.Context) {
+	if s.probe == nil {
+		return
+	}
+	for end, outcome := range s.probe.Read(ctx, s.addresses, snapshot.PerfData) {
+		s.readings[end] = s.readingOf(side(end), &outcome)
+	}
+	// These come last, since a node that lacks them may say so only by its silence.
+	for end, address := range s.addresses {
+		if r := s.readings[end]; r != nil {
+			r.takeLanes(s.probe.Read(ctx, []read.Address{address}, snapshot.Lanes)[0].Optional)
+		}
 	}
 }
 
@@ -73,13 +79,13 @@ func greetNeighbour(ctx context.Context, conn *attach.Conn) error {
 }
 
 // readingOf returns nil for a port that gave no counters.
-func (s *sighting) readingOf(o *read.Outcome) *reading {
+func (s *sighting) readingOf(end side, o *read.Outcome) *reading {
 	if o.Read&wantedCounters == 0 {
 		return nil
 	}
 	r := &reading{Counts: map[string]uint64{}}
 	for counter := range (o.Read & wantedCounters).All() {
-		s.take(r, counter, o.Totals[counter], o.Saturated.Has(counter))
+		s.take(end, r, counter, o.Totals[counter], o.Saturated.Has(counter))
 	}
 	return r
 }

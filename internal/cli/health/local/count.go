@@ -79,7 +79,8 @@ func (i interval) fell(counter mad.Counter) bool {
 // count compares a link's counters with the last ones, and holds each symptom that passes its threshold.
 func (c *checker) count(l *link) {
 	now := c.report.At
-	for _, held := range l.Holds {
+	for end, held := range l.Holds {
+		l.prolong(side(end), now)
 		maps.DeleteFunc(held, func(_ string, b burst) bool { return !c.isHeld(b) })
 	}
 	if !l.up() {
@@ -109,6 +110,8 @@ func (c *checker) count(l *link) {
 		}
 	}
 	for end, next := range l.seen.readings {
+		_, compared := intervals[side(end)]
+		l.undated = l.undated || (!compared || restarted || retrained) && c.hasErrors(next)
 		// An end that is silent now keeps its last reading, unless this is the only check to see that it is stale.
 		if next != nil || restarted || retrained {
 			l.Tallies[end].Last = next
@@ -117,11 +120,25 @@ func (c *checker) count(l *link) {
 			l.Tallies[end].Rises = nil
 		}
 	}
-	l.Boot, l.Interrupted = boot, false
+	l.Boot, l.Interrupted, l.moved = boot, false, false
+}
+
+// prolong keeps a burst whose counter is full, since nothing then shows that it has ended.
+func (l *link) prolong(end side, now time.Time) {
+	for _, symptom := range symptoms {
+		row := finding.Symptoms[symptom]
+		b, held := l.Holds[end][row.Name]
+		if held && l.seen != nil && l.seen.full[end]&row.Counters != 0 {
+			b.Full = now
+			l.Holds[end][row.Name] = b
+		}
+	}
 }
 
 // isHeld also ends a burst that lies far in the future, as after a clock was set back.
-func (c *checker) isHeld(b burst) bool { return c.report.At.Sub(b.Latest.To).Abs() < c.config.Hold }
+func (c *checker) isHeld(b burst) bool {
+	return min(c.report.At.Sub(b.Latest.To).Abs(), c.report.At.Sub(b.Full).Abs()) < c.config.Hold
+}
 
 // weigh adds a rise to those before it, since checks may come much more often than a threshold's period.
 func (c *checker) weigh(l *link, end side, symptom finding.Symptom, newest rise) {

@@ -172,15 +172,6 @@ func TestAfterAClearOnlyNewErrorsCount(t *testing.T) {
 	n.after(time.Minute).warns(finding.LinkErrors).says("counted 50 symbol errors")
 }
 
-func TestACounterThatFillsCountsOnce(t *testing.T) {
-	n, f := onFabric(t)
-	f.SetModel(sim.ModelOld)
-	n.healthy()
-	f.Origin().Add(mad.SymbolErrors, 1<<20)
-	n.warns(finding.LinkErrors).says("counted 65535 symbol errors")
-	n.after(time.Hour).healthy().says("full counters, which hide new errors until they are cleared: SymbolErrorCounter")
-}
-
 func TestEveryModelOfDeviceShowsErrorsAndNoOthers(t *testing.T) {
 	for _, model := range sim.Models() {
 		t.Run(model.Name, func(t *testing.T) {

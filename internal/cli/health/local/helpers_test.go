@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strings"
@@ -37,6 +38,7 @@ func newNode(t testing.TB) *node {
 	n.Options = Options{
 		StateFolder: filepath.Join(t.TempDir(), "state"), Timeout: testenv.Patience, deadline: testenv.Patience,
 		now: func() time.Time { return n.clock }, bootID: func() string { return n.boot },
+		pause: func(context.Context, time.Duration) {},
 	}
 	return n
 }

@@ -164,7 +164,7 @@ func (c *checker) noteGaps(l *link) {
 	case s.obstacle != nil:
 		c.note("The far end of %v is not judged: %v.", l, s.obstacle)
 	}
-	if full := l.seen.full; len(full) > 0 {
+	if full := l.seen.fullNames(); len(full) > 0 {
 		c.note("The link of %v has full counters, which hide new errors until they are cleared: %s.", l, strings.Join(full, ", "))
 	}
 }

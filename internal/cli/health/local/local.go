@@ -16,6 +16,7 @@ import (
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/pace"
 	"pmdaib/mad"
 )
 
@@ -51,6 +52,7 @@ type Options struct {
 	// Tests replace the rest.
 	deadline time.Duration
 	now      func() time.Time
+	pause    func(context.Context, time.Duration)
 	bootID   func() string
 	open     func(*attach.Source, *host.Port) (*attach.Conn, error)
 }
@@ -92,6 +94,9 @@ func (o *Options) fillIn() {
 	if o.now == nil {
 		o.now = time.Now
 	}
+	if o.pause == nil {
+		o.pause = func(ctx context.Context, wait time.Duration) { pace.Sleep(ctx, wait) }
+	}
 	if o.bootID == nil {
 		o.bootID = readBootID
 	}
@@ -113,14 +118,15 @@ func (c *checker) run(ctx context.Context) {
 	defer file.close()
 	c.settleSettings()
 
-	found, err := c.survey(waiting)
+	seen, err := c.survey(waiting)
 	if err != nil {
 		c.blind(err.Error(), "Run `pmdaib check`.")
 		return
 	}
+	defer seen.close()
 	// Another run may have had the lock since this one began.
 	c.report.At = c.now()
-	links := c.recall(found)
+	links := c.recall(seen.found)
 
 	// Counts are believed only once they are saved. Otherwise every later run
 	// would find the same errors new, and the node would never come back.
@@ -129,8 +135,14 @@ func (c *checker) run(ctx context.Context) {
 		c.count(l)
 	}
 	if err := file.save(c.state); err != nil {
-		c.note("New errors are not judged, since this check cannot be remembered: %v.", err)
+		c.note("Errors between checks are not judged, since this one cannot be remembered: %v.", err)
 		c.state.restore(before)
+		for _, l := range those(links, (*link).up) {
+			l.undated = slices.ContainsFunc(l.seen.readings[:], c.hasErrors)
+		}
+	}
+	if c.lookAgain(waiting, seen, links) {
+		_ = file.save(c.state) // What a second look finds is new, whether or not it is remembered.
 	}
 	c.judge(links)
 }

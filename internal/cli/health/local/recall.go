@@ -20,6 +20,8 @@ type link struct {
 	seen *sighting
 	// moved says that the cable leads elsewhere than it did.
 	moved bool
+	// undated says that the link has errors, of which no earlier reading shows the age.
+	undated bool
 }
 
 func (l *link) String() string { return fmt.Sprintf("%s:%d", l.Seat.Device, l.Number) }

@@ -56,6 +56,7 @@ func (c *checker) loadConfig(ctx context.Context) {
 		// Such a program is written to run once, at the agent's start, and may scan the whole fabric.
 		if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && info.Mode()&0o111 != 0 {
 			c.config = config.Default()
+			c.config.Clear = config.ClearNone // The program may say so.
 			c.note("The agent's config %s is a program, which is run only if --config names it.", path)
 			return
 		}

@@ -83,6 +83,8 @@ type rise struct {
 type burst struct {
 	Since  time.Time `json:"since"`
 	Latest rise      `json:"latest"`
+	// Full is when a counter of the symptom was last found full.
+	Full time.Time `json:"full,omitzero"`
 }
 
 // heldBursts are by the name of the symptom.
@@ -96,9 +98,10 @@ func (s *state) holds() (all [][2]heldBursts) {
 	return all
 }
 
+// restore takes back all that has been counted since holds.
 func (s *state) restore(holds [][2]heldBursts) {
 	for i, m := range s.Ports {
-		m.Holds = holds[i]
+		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises = holds[i], nil, nil
 	}
 }
 

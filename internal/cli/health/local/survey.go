@@ -9,6 +9,7 @@ import (
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/read"
 	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
@@ -26,8 +27,11 @@ type sighting struct {
 	// ends and readings are by side, and zero where nothing is known.
 	ends     [2]finding.End
 	readings [2]*reading
-	// full names the counters that are stuck at their maximum.
-	full []string
+	// full holds, by side, the counters that are stuck at their maximum.
+	full [2]mad.CounterSet
+	// probe is nil unless the port takes MADs. addresses are by side, and lack a far end that is not known.
+	probe     *read.Probe
+	addresses []read.Address
 	// obstacle is why the far end could not be asked, or nil.
 	obstacle error
 }
@@ -36,18 +40,24 @@ type sighting struct {
 // Without one, a virtual function even stays Down on a trained link.
 func (s *sighting) up() bool { return s.state > mad.StateDown || s.physical == mad.PhysicalLinkUp }
 
-// survey returns every port of the devices that are wanted.
-func (c *checker) survey(ctx context.Context) ([]*sighting, error) {
+// inspection is every port of the devices that are wanted, and the means to read them again.
+type inspection struct {
+	source *attach.Source
+	conns  []*attach.Conn
+	found  []*sighting
+}
+
+func (c *checker) survey(ctx context.Context) (*inspection, error) {
 	source := attach.NewSource(attach.Options{Ibsim: c.Ibsim, Include: c.config.WantsDevice, Client: c.clientOptions(), PKeyIndex: c.PKeyIndex})
-	defer source.Close()
 	devices, err := source.Devices()
 	if err != nil {
+		source.Close()
 		return nil, err
 	}
-	found := c.listPorts(devices)
-	readStatus(source, found)
+	seen := &inspection{source: source, found: c.listPorts(devices)}
+	readStatus(source, seen.found)
 
-	active := slices.DeleteFunc(slices.Clone(found), func(s *sighting) bool { return s.state != mad.StateActive })
+	active := slices.DeleteFunc(slices.Clone(seen.found), func(s *sighting) bool { return s.state != mad.StateActive })
 	var asking sync.WaitGroup
 	for _, s := range active {
 		conn, err := c.open(source, s.port)
@@ -55,12 +65,24 @@ func (c *checker) survey(ctx context.Context) ([]*sighting, error) {
 			s.obstacle = err
 			continue
 		}
-		defer conn.Close()
+		seen.conns = append(seen.conns, conn)
 		asking.Go(func() { s.ask(ctx, conn) })
 	}
 	asking.Wait()
-	readSysfsCounters(source, slices.DeleteFunc(active, func(s *sighting) bool { return s.readings[near] != nil }))
-	return found, nil
+	seen.readSysfsCounters(active)
+	return seen, nil
+}
+
+func (i *inspection) close() {
+	for _, s := range i.found {
+		if s.probe != nil {
+			s.probe.Close()
+		}
+	}
+	for _, conn := range i.conns {
+		conn.Close()
+	}
+	i.source.Close()
 }
 
 func (c *checker) listPorts(devices []*host.Device) (found []*sighting) {
@@ -106,18 +128,20 @@ func readStatus(source *attach.Source, found []*sighting) {
 	}
 }
 
-func readSysfsCounters(source *attach.Source, ports []*sighting) {
+// readSysfsCounters stands in for MADs on the ports that they have not read.
+func (i *inspection) readSysfsCounters(ports []*sighting) {
+	ports = slices.DeleteFunc(ports, func(s *sighting) bool { return s.readings[near] != nil })
 	for _, s := range ports {
 		for counter := range wantedCounters.All() {
 			s.port.Counter(counter).Want()
 		}
 	}
-	source.Read()
+	i.source.Read()
 	for _, s := range ports {
 		r := &reading{Sysfs: true, Counts: map[string]uint64{}}
 		for counter := range wantedCounters.All() {
 			if value, ok := s.port.Counter(counter).Get(); ok {
-				s.take(r, counter, value.Value, value.Saturated)
+				s.take(near, r, counter, value.Value, value.Saturated)
 			}
 		}
 		if len(r.Counts) > 0 {
@@ -127,13 +151,13 @@ func readSysfsCounters(source *attach.Source, ports []*sighting) {
 }
 
 // take keeps a full counter too, since its rise to the top is a lower bound.
-func (s *sighting) take(r *reading, counter mad.Counter, value uint64, full bool) {
+func (s *sighting) take(end side, r *reading, counter mad.Counter, value uint64, full bool) {
 	// Some firmware fills a wide counter with ones, and no true count comes near that.
 	const implausible = 1 << 63
 	if value < implausible {
 		r.Counts[counter.String()] = value
 	}
-	if full && counter != mad.RcvPkts && !slices.Contains(s.full, counter.String()) {
-		s.full = append(s.full, counter.String())
+	if full && counter != mad.RcvPkts {
+		s.full[end] |= mad.SetOf(counter)
 	}
 }
