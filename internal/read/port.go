@@ -200,6 +200,7 @@ func (p *port) recall(link *store.Link) {
 	}
 	p.State, p.Link, p.Expected, p.Flaps, p.Changed = link.State, link.Link, link.Expected, link.Flaps, link.Changed
 	p.saved = new(link.Witness)
+	p.resumeFrom(link.Carried)
 }
 
 // compareWithSaved counts the flaps since before the restart, and reports

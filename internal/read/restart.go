@@ -69,6 +69,9 @@ func (c *Collector) remember(port *port) store.Link {
 	}
 	link := port.remember()
 	link.GUID = uint64(port.Node.GUID)
+	if c.life.Err() != nil {
+		link.Carried = port.carried()
+	}
 	if !port.Present {
 		link.Node, link.LastSeen = end(port.Node, port.Number), c.started.Add(port.lastSeen).Unix()
 	}
@@ -89,9 +92,13 @@ func (m *Monitor) keepSavingLinks() {
 }
 
 func (m *Monitor) rememberLinks() {
+	last := m.ctx.Err() != nil
 	for _, p := range m.ports {
 		link := p.state.remember()
 		link.Seat = store.Seat(p.seat)
-		m.links.Remember(p.Name, p.GUID, link, m.ctx.Err() != nil)
+		if last {
+			link.Carried = p.state.carried()
+		}
+		m.links.Remember(p.Name, p.GUID, link, last)
 	}
 }

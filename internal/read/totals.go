@@ -36,6 +36,7 @@ type carries struct {
 	// node's counts. The total stays there until the port's own have caught up.
 	floor [mad.NumCounters]uint64
 	rebasing
+	resuming
 }
 
 // rebasing holds the counters whose next reading comes from other hardware counters, and only sets the start.
@@ -93,6 +94,9 @@ func (t *totals) total(counter mad.Counter) uint64 {
 
 // hardware returns what the hardware itself holds of a counter.
 func (t *totals) hardware(counter mad.Counter) uint64 {
+	if counter >= mad.NumNarrowCounters {
+		return t.last.wide.of(counter)
+	}
 	return max(uint64(t.last.narrow[counter]), t.last.wide.of(counter))
 }
 
@@ -180,6 +184,7 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 	default: // The forms of new firmware need not agree with the old ones.
 		t.rebase(mad.AllCounters)
 	}
+	defer t.resume(t.hasDowned)
 	t.sources, t.fromFiles = from, false
 	if r.narrowAt.supersedes(t.last.narrowAt, anyFell(t.last.narrow[:], r.narrow[:])) {
 		cleared |= t.addNarrow(&r.narrow, foreign)
@@ -270,6 +275,7 @@ func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturate
 	cleared := t.addNarrow(&narrowValues, 0) | t.addWide(&values, t.sources.wide&^saturated, 0)
 	t.wideFull |= saturated & t.sources.wide
 	t.wideUnusable |= saturated & t.sources.wide
+	t.resume(t.hasDowned)
 	return cleared
 }
 

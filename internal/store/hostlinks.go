@@ -73,8 +73,8 @@ func (h *HostLinks) Replace(links []Link) {
 	h.links, h.changed = byName, h.changed || !maps.Equal(h.links, byName)
 }
 
-// Remember records a port's link, if its state is known. Its packets rise all
-// the time, so they count as a change only for the last save.
+// Remember records a port's link, if its state is known or its totals carry something. Its packets
+// rise all the time, so they count as a change only for the last save.
 func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -83,8 +83,14 @@ func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
 	if !last {
 		old.Witness.Packets = link.Witness.Packets
 	}
-	if link.State != 0 && link != old {
+	switch {
+	case link.State != 0 && link != old:
 		h.links[name], h.changed = link, true
+	case link.State == 0 && link.Carried != nil:
+		h.links[name], h.changed = Link{Instance: name, GUID: link.GUID, Number: link.Number, Seat: link.Seat, Carried: link.Carried}, true
+	case link.State == 0 && old.Carried != nil: // That record has served, and would be out of date after a crash.
+		delete(h.links, name)
+		h.changed = true
 	}
 }
 

@@ -26,6 +26,8 @@ type Link struct {
 	Flaps    uint32
 	Changed  int64 // in seconds since 1970
 	Witness  Witness
+	// Carried is saved only when the agent stops, and is nil if there is nothing.
+	Carried *Carried
 
 	// A discovered port has these where a topology cannot supply them: Node and
 	// LastSeen once it has left the fabric, and Peer while it has no cable.
@@ -46,6 +48,25 @@ type Witness struct {
 	Downed, Recoveries uint64
 	// Packets falls when the node restarts, which also zeroes the other two.
 	Packets uint64
+}
+
+// Carried is what a port's totals hold beyond its hardware's counters.
+type Carried struct {
+	Counters []Carry
+	Groups   []GroupCarry
+}
+
+// Carry is one counter by its name, with data in bytes. Its total was Hardware plus Beyond.
+type Carry struct {
+	Counter          string
+	Hardware, Beyond uint64
+}
+
+// GroupCarry is the same for each field of a group of optional counters, by the group's number.
+type GroupCarry struct {
+	Group    int
+	Hardware []uint32
+	Beyond   []uint64
 }
 
 // End is a port and its node.
