@@ -41,7 +41,7 @@ func TestTheDebUpgradesTheFirstRelease(t *testing.T) {
 			config  = "fabric via ibsim0:1\nsweep = 500ms\n"
 			numbers = "pminfo -f infiniband.fabric.port.guid infiniband.port.guid | sort"
 			// The first release's traffic has gaps. pmlogger asks for the instances after each, and
-			// ends if one of Install's signals interrupts pmcd just then.
+			// ends if pmcd has dropped the agent just then, as it would with any agent's Install.
 			logged = "infiniband.fabric.port.up"
 			// samples counts the values that the archive has for one port.
 			samples = "pmdumplog archive " + logged + " | grep -c ':2 leaf1\"'"
