@@ -120,7 +120,7 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	cleared := t.add(r, from, port.foreignCounters(r)) &^ ours
 	port.noteWaitClear(cleared, waits)
 	if cleared != 0 {
-		t.cleared, t.dataCleared = true, t.dataCleared || cleared&mad.DataCounters != 0
+		t.noteForeignClear(cleared)
 		if port.is(watched | discovered) {
 			p.work.ClearsSeen++
 		}

@@ -8,8 +8,6 @@ import (
 	"pmdaib/mad"
 )
 
-// A port takes 384 bytes, which is one of the allocator's sizes. The next would add 9 MB to the largest fabric.
-
 // port is the working copy of a snapshot's port, and the totals behind it. A
 // port that is both configured and discovered is one port with two roles.
 type port struct {

@@ -181,8 +181,8 @@ func (c *Collector) record(start time.Time, complete bool) {
 			since = previous
 		}
 		port.totals.describe(since, origin, counters)
-		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.totals.cleared, port.optional.readSince(since)
-		counters.Tick, counters.DataCleared = port.node.tick(), port.totals.dataCleared
+		counters.Lost, counters.Cleared, counters.Groups = port.lost, port.totals.cleared != noneCleared, port.optional.readSince(since)
+		counters.Tick, counters.DataCleared = port.node.tick(), port.totals.cleared == dataCleared
 		if port.Foreign { // Its traffic is its own collector's to tell.
 			counters.Known, counters.Read, counters.At = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed, port.totals.last.narrowAt.middle()-origin
 		}
@@ -190,7 +190,7 @@ func (c *Collector) record(start time.Time, complete bool) {
 			counters.Read, counters.Groups = 0, 0
 		}
 		if complete && counters.Read != 0 {
-			port.lost, port.totals.cleared, port.totals.dataCleared = counters.Saturated, false, false
+			port.lost, port.totals.cleared = counters.Saturated, noneCleared
 		}
 		if optional := port.optional.snapshot(); optional != nil {
 			if s.optional == nil {

@@ -25,7 +25,23 @@ type totals struct {
 	inBytes              bool           // the data counters are not in mad.DataUnit
 	fromFiles            bool           // the last values came from sysfs
 	hasDowned            bool           // LinkDowned has been read, which a fetch from sysfs need not do
-	cleared, dataCleared bool           // by somebody else, since the last sweep
+	cleared              foreignClear   // since the last sweep
+}
+
+// foreignClear says how much of a port somebody else has cleared.
+type foreignClear uint8
+
+const (
+	noneCleared foreignClear = iota
+	someCleared
+	dataCleared
+)
+
+func (t *totals) noteForeignClear(counters mad.CounterSet) {
+	t.cleared = max(t.cleared, someCleared)
+	if counters&mad.DataCounters != 0 {
+		t.cleared = dataCleared
+	}
 }
 
 // carries holds what each total has beyond the hardware's present value.

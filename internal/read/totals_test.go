@@ -4,6 +4,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"testing"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -102,4 +103,9 @@ func TestOverlappingReadingIsNotTakenForAClear(t *testing.T) {
 	c.add(&newer, from, 0)
 	c.add(&older, from, 0)
 	assert.EqualValues(t, 1000, c.total(mad.XmitPkts))
+}
+
+// The allocator's next size would add 9 MB to the largest fabric.
+func TestAPortFitsInto384Bytes(t *testing.T) {
+	assert.LessOrEqual(t, int(unsafe.Sizeof(port{})), 384)
 }
