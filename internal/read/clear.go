@@ -2,12 +2,14 @@ package read
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"go.uber.org/zap"
 
 	"pmdaib/internal/config"
 	"pmdaib/internal/pace"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -39,6 +41,8 @@ type clearing struct {
 	// stubborn holds the counters on which a clear had no effect.
 	stubborn      mad.CounterSet
 	stubbornUntil instant
+	// made is saved with the link of a watched port.
+	made *store.Cleared
 }
 
 func (p *port) ownClearing() *clearing {
@@ -266,6 +270,7 @@ func (v *visit) commitClear(port *port, counters mad.CounterSet, before, after *
 	if !after.narrowAt.taken() {
 		return false
 	}
+	p.recordClears(port, counters, before, after)
 	// The clear's own readings are too close together to show a rate, so the next comes soon.
 	if port.clearing.readBy == 0 && forecast != 0 {
 		port.clearing.readBy = forecast
@@ -281,4 +286,20 @@ func (v *visit) commitClear(port *port, counters mad.CounterSet, before, after *
 		p.log.Warn("port does not clear its counters", zap.Stringer("guid", v.node.guid), zap.Uint8("port", port.Number))
 	}
 	return acknowledged
+}
+
+// recordClears tells `pmdaib health --local` of the errors that it will not find on the counters.
+func (p *poller) recordClears(port *port, counters mad.CounterSet, before, after *reading) {
+	for counter := range (counters & mad.ErrorCounters).All() {
+		if !port.is(watched) || after.narrow[counter] >= before.narrow[counter] {
+			continue
+		}
+		var made store.Cleared
+		if older := port.clearing.made; older != nil {
+			made = slices.DeleteFunc(slices.Clone(*older), func(c store.Clear) bool { return c.Counter == counter.String() })
+		}
+		made = append(made, store.Clear{Counter: counter.String(), At: time.Now(), Held: uint64(before.narrow[counter])})
+		port.clearing.made = &made
+		p.unsaved.Send()
+	}
 }

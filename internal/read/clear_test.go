@@ -11,6 +11,7 @@ import (
 
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -57,6 +58,31 @@ func TestFullCounterHasNoValueWhileClearingIsOff(t *testing.T) {
 		assert.False(r, ok)
 		assert.Zero(r, r.must(old, mad.SymbolErrors))
 		assert.Zero(r, r.fabric.Stats().Sets)
+	})
+}
+
+func TestClearsOfErrorsAreSavedWithTheLink(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		old := r.fabric.Port("node09")
+		old.SetLoad(1)
+		r.watch(old)
+		r.fetch(snapshot.PortInfo)
+		time.Sleep(time.Minute)
+		burst := time.Now()
+		old.Add(mad.LocalLinkIntegrityErrors, 100)
+		old.Add(mad.SymbolErrors, 40_000)
+		time.Sleep(15 * time.Second)
+
+		links, err := store.Folder(r.machine.Dir).PeekHostLinks()
+		require.NoError(r, err)
+		require.Len(r, links, 1)
+		require.NotNil(r, links[0].Cleared)
+		held := map[string]uint64{}
+		for _, made := range *links[0].Cleared {
+			held[made.Counter] = made.Held
+			assert.WithinRange(r, made.At, burst, time.Now())
+		}
+		assert.Equal(r, map[string]uint64{"LocalLinkIntegrityErrors": 15, "SymbolErrorCounter": 40_000}, held)
 	})
 }
 

@@ -96,6 +96,9 @@ func (m *Monitor) rememberLinks() {
 	for _, p := range m.ports {
 		link := p.state.remember()
 		link.Seat = store.Seat(p.seat)
+		if c := p.state.clearing; c != nil {
+			link.Cleared = c.made
+		}
 		if last {
 			link.Carried = p.state.carried()
 		}

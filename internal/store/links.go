@@ -2,6 +2,7 @@ package store
 
 import (
 	"iter"
+	"time"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/mad"
@@ -28,6 +29,8 @@ type Link struct {
 	Witness  Witness
 	// Carried is saved only when the agent stops, and is nil if there is nothing.
 	Carried *Carried
+	// Cleared is nil unless this run has cleared an error counter of a local or configured port.
+	Cleared *Cleared
 
 	// A discovered port has these where a topology cannot supply them: Node and
 	// LastSeen once it has left the fabric, and Peer while it has no cable.
@@ -48,6 +51,17 @@ type Witness struct {
 	Downed, Recoveries uint64
 	// Packets falls when the node restarts, which also zeroes the other two.
 	Packets uint64
+}
+
+// Cleared holds the last clear of each error counter, for a reader of the
+// hardware that would otherwise miss those errors. It is replaced, never changed.
+type Cleared []Clear
+
+// Clear is when a counter was cleared, and what it held.
+type Clear struct {
+	Counter string
+	At      time.Time
+	Held    uint64
 }
 
 // Carried is what a port's totals hold beyond its hardware's counters.

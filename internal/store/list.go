@@ -18,6 +18,7 @@ import (
 // list is a kind of file: its header and then, compressed by gzip for the sake of
 // its checksum, one gob-encoded item after another. gob matches fields by name, so
 // a field may be added to an item, but none may be renamed or change its meaning.
+// No field may be a map, for which gob allocates whatever size a damaged file gives.
 type list[T any] struct {
 	header string
 	// most and mostBytes bound what a file may unpack to.

@@ -7,6 +7,7 @@ import (
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -53,22 +54,37 @@ func countersOf(symptom finding.Symptom) (names []string) {
 }
 
 // interval is two comparable readings of one end.
-type interval struct{ last, next *reading }
+type interval struct {
+	last, next *reading
+	cleared    store.Cleared
+}
 
-// rise returns what a symptom has counted. After a clear, that is what has counted since.
+// rise returns what a symptom has counted. After a clear that is a lower bound: what has
+// counted since or, if the agent has recorded it, what had counted until then.
 func (i interval) rise(symptom finding.Symptom) rise {
 	r := rise{From: i.last.At, To: i.next.At}
 	for _, name := range countersOf(symptom) {
 		last, had := i.last.Counts[name]
-		switch next := i.next.Counts[name]; {
-		case !had:
-		case next < last:
-			r.Count += next
-		default:
-			r.Count += next - last
+		if !had {
+			continue
 		}
+		count := since(last, i.next.Counts[name])
+		for _, made := range i.cleared {
+			if made.Counter == name && made.At.After(r.From) && !made.At.After(r.To) {
+				count = max(count, since(last, made.Held))
+			}
+		}
+		r.Count += count
 	}
 	return r
+}
+
+// since returns the least that a counter has counted between two values.
+func since(last, next uint64) uint64 {
+	if next < last {
+		return next
+	}
+	return next - last
 }
 
 func (i interval) fell(counter mad.Counter) bool {
@@ -95,7 +111,10 @@ func (c *checker) count(l *link) {
 		}
 		next.At = now
 		if last := l.Tallies[end].Last; last != nil && last.Sysfs == next.Sysfs && !last.At.After(now) {
-			i := interval{last, next}
+			i := interval{last: last, next: next}
+			if side(end) == near {
+				i.cleared = l.agentCleared
+			}
 			intervals[side(end)] = i
 			restarted = restarted || i.fell(mad.RcvPkts)
 			retrained = retrained || i.fell(mad.LinkDowned) || i.rise(finding.Flaps).Count > 0

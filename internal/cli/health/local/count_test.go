@@ -9,6 +9,7 @@ import (
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/store"
 	"pmdaib/internal/testutil/hosttest"
 	"pmdaib/mad"
 )
@@ -170,6 +171,24 @@ func TestAfterAClearOnlyNewErrorsCount(t *testing.T) {
 	own.Clear(symbols)
 	own.Add(mad.SymbolErrors, 50)
 	n.after(time.Minute).warns(finding.LinkErrors).says("counted 50 symbol errors")
+}
+
+func TestABurstThatTheAgentHasClearedStillCounts(t *testing.T) {
+	n, tree := onTree(t)
+	write := func(count string) { tree.Write("mlx5_1/ports/1/counters", hosttest.Files{"symbol_error": count}) }
+	agentClears := func(held uint64) {
+		link := secondPort()
+		link.Expected, link.Cleared = true, &store.Cleared{{Counter: "SymbolErrorCounter", At: n.after(time.Minute).clock, Held: held}}
+		n.saveForAgent(link)
+		write("0")
+	}
+	write("32765")
+	n.healthy()
+	agentClears(32770)
+	n.after(time.Minute).healthy()
+	agentClears(65535)
+	n.after(time.Minute).warns(finding.LinkErrors).says("counted 65535 symbol errors")
+	n.after(15 * time.Minute).healthy()
 }
 
 func TestEveryModelOfDeviceShowsErrorsAndNoOthers(t *testing.T) {

@@ -111,6 +111,9 @@ func (c *checker) heedAgent() {
 }
 
 func (m *memory) heed(its *store.Link) {
+	if its.Cleared != nil {
+		m.agentCleared = *its.Cleared
+	}
 	changed := time.Unix(its.Changed, 0)
 	switch {
 	case its.Expected && !m.Forgotten && m.LastUp.IsZero():

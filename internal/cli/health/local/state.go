@@ -46,6 +46,9 @@ type memory struct {
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Tallies     [2]tally      `json:"tallies"` // by side
 	Holds       [2]heldBursts `json:"holds"`   // by side
+
+	// agentCleared is read anew by each check.
+	agentCleared store.Cleared
 }
 
 // side is an end of the cable.
