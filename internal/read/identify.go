@@ -123,7 +123,8 @@ func (v *visit) identify() error {
 	if !isNew && !isDoubted {
 		return nil
 	}
-	if isDoubted && v.readsCounters() { // A hung node must not hold one of the few places for SMPs.
+	// A hung node must not hold one of the few places for SMPs. The local port is asked without a LID, and may have a new one.
+	if isDoubted && !v.local && v.readsCounters() {
 		if _, err := v.askCapabilities(); err != nil {
 			return err
 		}

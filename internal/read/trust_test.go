@@ -300,3 +300,20 @@ func TestALIDThatComesBackBringsNoCountsWithIt(t *testing.T) {
 		assert.EqualValues(r, 5, r.must(one, mad.SymbolErrors))
 	})
 }
+
+func TestALocalPortWithANewLIDIsReadAtOnceAfterADriverReload(t *testing.T) {
+	run(t, small, func(r *rig) {
+		local, other := r.fabric.Origin(), r.fabric.Port("node05")
+		r.watch(local)
+		r.fetch(snapshot.PerfData)
+		r.machine.Unplug(true)
+		time.Sleep(noticed)
+		r.fetch(snapshot.PerfData)
+		r.fabric.SwapLIDs(local, other)
+		other.Node.SetSilence(sim.Silent) // Nothing answers at the old LID.
+		r.machine.Unplug(false)
+		time.Sleep(2 * time.Second)
+		r.fetch(snapshot.PerfData)
+		assert.InDelta(r, truth(local, mad.XmitData), r.must(local, mad.XmitData), local.Traffic())
+	})
+}
