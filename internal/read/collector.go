@@ -166,7 +166,7 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 	last := c.Snapshot()
 	c.pauseIfWayChanges(last, next)
 	next.Pause = s.pause
-	if next.Ports != last.Ports {
+	if next.Ports != last.Ports || next.Standby != last.Standby {
 		c.toSave.Send()
 	}
 	c.published.Store(next)

@@ -52,7 +52,9 @@ func (m *merge) inheritPort(theirs *port) {
 	ours.Flaps, ours.Changed = max(ours.Flaps, theirs.Flaps), max(ours.Changed, theirs.Changed)
 
 	// A watched port is read even while its collector stands by, so ours may be the later reading.
-	earlier, theirsIsLater := theirs.totals, theirs.totals.last.narrowAt.sent > ours.totals.last.narrowAt.sent
+	// A port that is new to us takes even totals that were never read, since they hold what was saved before a restart.
+	isNew := ours.State == 0 && ours.totals.readSince(0) == 0
+	earlier, theirsIsLater := theirs.totals, isNew || theirs.totals.last.narrowAt.sent > ours.totals.last.narrowAt.sent
 	if theirsIsLater {
 		earlier, ours.totals = ours.totals, theirs.totals
 		if theirs.totals.carries != nil {

@@ -131,3 +131,36 @@ func TestTwoLinesToOneFabricShareItsBaseline(t *testing.T) {
 		require.NotNil(r, r.through(0).Baseline.Node(newcomer), "what one has accepted holds for the other")
 	})
 }
+
+func TestTotalsOutlastARestartWhicheverLineSweeps(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.collectTwice("node06:1", "rediscover = 10s")
+		r.fabric.StartSM(r.fabric.Port("node07:1"))
+		p, first, second := r.fabric.Port("node09"), r.machine.Adapters[0], r.machine.Adapters[1]
+		for i, whileStopped := range []func(){
+			first.Pull,
+			func() {},
+			func() { first.Restore() },
+			second.Pull,
+		} {
+			p.Add(mad.SymbolErrors, 100)
+			time.Sleep(noticed)
+			p.Clear(mad.SetOf(mad.SymbolErrors))
+			time.Sleep(noticed)
+			r.Stop()
+			whileStopped()
+			r.start("rediscover = 10s", r.machine.FabricLine(0), r.machine.FabricLine(1))
+			time.Sleep(2 * noticed)
+			var totals []uint64
+			for _, c := range r.Collectors() {
+				if f := c.Snapshot(); f.Reachable {
+					slot := slices.IndexFunc(f.Ports.Listed, func(slot int32) bool { return f.Ports.At(slot).Place() == placeOf(p) })
+					var counters snapshot.Counters
+					f.LastSweep().Counters(f.Ports.Listed[slot], &counters)
+					totals = append(totals, counters.Totals[mad.SymbolErrors])
+				}
+			}
+			require.Equal(r, []uint64{truth(p, mad.SymbolErrors)}, totals, "after restart %d", i+1)
+		}
+	})
+}

@@ -31,6 +31,10 @@ func (c *Collector) keepSaving() {
 	c.unlocked(func() {
 		store.Keep(c.life, c.toSave, c.log, func() error {
 			now := c.Snapshot()
+			if now.Standby { // After a restart, the line that knows more must be the one to claim the fabric.
+				saved = 0
+				return c.files.Discard()
+			}
 			if now.LastSweep() == nil {
 				return nil
 			}

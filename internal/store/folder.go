@@ -100,3 +100,8 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 	loading.Wait()
 	return saved
 }
+
+// Discard removes the files that Load reads, which need not exist.
+func (f FabricFiles) Discard() error {
+	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Links))
+}
