@@ -13,11 +13,13 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
@@ -164,4 +166,64 @@ func TestTheReleasedSampleOpensWhole(t *testing.T) {
 	links, err := LoadLinks(filepath.Join(folder, "infiniband.links"))
 	require.NoError(t, err)
 	assert.Equal(t, releasedLinks, links)
+}
+
+// releasedCounters is how a file of links names the counters, and releasedGroups what each number of a group stands for.
+var (
+	releasedCounters = []string{
+		"SymbolErrorCounter", "LinkErrorRecoveryCounter", "LinkDownedCounter", "PortRcvErrors",
+		"PortRcvRemotePhysicalErrors", "PortRcvSwitchRelayErrors", "PortXmitDiscards", "PortXmitConstraintErrors",
+		"PortRcvConstraintErrors", "LocalLinkIntegrityErrors", "ExcessiveBufferOverrunErrors", "VL15Dropped",
+		"PortXmitData", "PortRcvData", "PortXmitPkts", "PortRcvPkts",
+		"PortXmitWait", "QP1Dropped", "PortUnicastXmitPkts", "PortUnicastRcvPkts",
+		"PortMulticastXmitPkts", "PortMulticastRcvPkts",
+	}
+	releasedGroups = []struct {
+		first, last string
+		fields      int
+	}{
+		{"SyncHeaderErrorCounter", "UnknownBlockCounter", 2},
+		{"ErrorDetectionCounterLane0", "FECUncorrectableBlockCtrLane11", 36},
+		{"FECCorrectableSymbolCtrLane0", "PortFECCorrectedSymbolCtr", 15},
+		{"PortLocalPhysicalErrors", "PortLoopingErrors", 6},
+		{"PortInactiveDiscards", "PortSwHOQLifetimeLimitDiscards", 4},
+		{"XmtDataSL0", "XmtDataSL15", 16},
+		{"RcvDataSL0", "RcvDataSL15", 16},
+	}
+)
+
+// carriedLink is what the sample holds: a carry for every counter and every group, each with figures of its own.
+func carriedLink() Link {
+	link := releasedLinks[0]
+	link.Carried = &Carried{}
+	for i, name := range releasedCounters {
+		link.Carried.Counters = append(link.Carried.Counters, Carry{Counter: name, Hardware: uint64(i), Beyond: 1<<40 + uint64(i)})
+	}
+	for number, group := range releasedGroups {
+		carry := GroupCarry{Group: number}
+		for i := range group.fields {
+			carry.Hardware, carry.Beyond = append(carry.Hardware, uint32(100*number+i)), append(carry.Beyond, 1<<33+uint64(i))
+		}
+		link.Carried.Groups = append(link.Carried.Groups, carry)
+	}
+	link.Cleared = &Cleared{{Counter: releasedCounters[0], At: time.Unix(1_790_000_200, 0).UTC(), Held: 40_000}}
+	return link
+}
+
+func TestTheReleasedSampleWithCarriesOpensWhole(t *testing.T) {
+	links, err := LoadLinks(fileOf(t, bytesOf(t, testenv.Data("released/v4/state/infiniband.links"))))
+	require.NoError(t, err)
+	assert.Equal(t, []Link{carriedLink()}, links)
+}
+
+// A counter that is renamed would lose its carry, and a group that moves would get another's.
+func TestSavedNamesAndNumbersKeepTheirMeanings(t *testing.T) {
+	for counter, name := range releasedCounters {
+		assert.Equal(t, name, mad.Counter(counter).String())
+	}
+	for number, want := range releasedGroups {
+		fields := snapshot.GroupLayouts[number].Fields
+		require.Len(t, fields, want.fields, "group %d", number)
+		assert.Equal(t, []string{want.first, want.last}, []string{fields[0].Name, fields[len(fields)-1].Name})
+	}
 }
