@@ -2,6 +2,7 @@ package read_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -148,6 +149,8 @@ func TestTotalsOutlastARestartWhicheverLineSweeps(t *testing.T) {
 			p.Clear(mad.SetOf(mad.SymbolErrors))
 			time.Sleep(noticed)
 			r.Stop()
+			saved, _ := filepath.Glob(filepath.Join(r.machine.Dir, "infiniband.topology.*"))
+			require.Len(r, saved, 1, "or else the lines would race to claim the fabric")
 			whileStopped()
 			r.start("rediscover = 10s", r.machine.FabricLine(0), r.machine.FabricLine(1))
 			time.Sleep(2 * noticed)
