@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"slices"
 
 	"pmdaib/internal/pace"
@@ -78,6 +79,8 @@ type optionalTotals struct {
 	// current is replaced, never changed, as snapshots share it.
 	current *snapshot.Optional
 	at      [snapshot.NumGroups]window
+	// resumed is from before a restart. No snapshot shows it, or all that has come since would pass for recent.
+	resumed snapshot.Optional
 	// overdue has a bit for each field that is to be cleared, and retry spaces out clears that fail.
 	overdue [snapshot.NumGroups]uint64
 	retry   pace.Backoff
@@ -137,7 +140,7 @@ func (o *optionalTotals) add(r *optionalReading, atHiwat bool) {
 		last := next[g]
 		switch {
 		case r.at[g].supersedes(o.at[g], true):
-			next[g], o.at[g] = following(last, now), r.at[g]
+			next[g], o.at[g] = following(cmp.Or(last, o.resumed[g]), now), r.at[g]
 			o.overdue[g] = overdueFields(snapshot.Group(g), last, next[g], atHiwat)
 		case now == nil && last != nil && last.Have != 0 && r.groups[snapshot.BlockErrors] != nil && r.fec.rulesOut(snapshot.Group(g)):
 			// The link no longer has this layout. What it counted stays in the sums of both.

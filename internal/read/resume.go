@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"slices"
 
 	"pmdaib/internal/snapshot"
@@ -45,10 +46,13 @@ func (t *totals) carried() (carried []store.Carry) {
 }
 
 func (o *optionalTotals) carried() (carried []store.GroupCarry) {
-	if o.snapshot() == nil {
+	if o == nil {
 		return nil
 	}
-	for g, group := range o.current {
+	for g, group := range o.resumed {
+		if o.current != nil {
+			group = cmp.Or(o.current[g], group)
+		}
 		if group != nil && group.Carried != nil {
 			carried = append(carried, store.GroupCarry{Group: g, Hardware: group.Values, Beyond: group.Carried})
 		}
@@ -82,12 +86,11 @@ func (p *port) resumeFrom(carried *store.Carried) {
 			continue
 		}
 		if fields := len(snapshot.GroupLayouts[saved.Group].Fields); len(saved.Hardware) == fields && len(saved.Beyond) == fields {
-			// With no field in Have, nothing is served before the next reading follows on.
 			groups[saved.Group] = &snapshot.GroupReading{Values: saved.Hardware, Carried: saved.Beyond}
 		}
 	}
 	if groups != (snapshot.Optional{}) {
-		p.optional = &optionalTotals{current: &groups}
+		p.optional = &optionalTotals{resumed: groups}
 	}
 }
 

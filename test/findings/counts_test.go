@@ -439,3 +439,26 @@ func TestAStormIsBounded(t *testing.T) {
 		s.expect(id)
 	})
 }
+
+func TestBlocksFromWhileTheCollectorWasStoppedAreNotTakenForNew(t *testing.T) {
+	run(t, "with a carry or without", sim.Small, func(s *site) {
+		s.forgetful = true
+		cleared, other := s.fabric.Port("leaf1:2"), s.fabric.Port("leaf2:2")
+		s.collect()
+		addBlocks(cleared, 1)
+		time.Sleep(snapshot.BlocksInterval + promptly)
+		cleared.ClearFields(mad.ExtendedSpeedsRSFEC, ^uint64(0))
+		time.Sleep(3*snapshot.BlocksInterval + hold)
+		s.expect()
+
+		s.collectors[0].stop()
+		addBlocks(cleared, 1)
+		addBlocks(other, 1)
+		time.Sleep(7 * 24 * time.Hour)
+		s.collect()
+		for range snapshot.BlocksInterval/sweep + 2 {
+			time.Sleep(sweep)
+			s.expect()
+		}
+	})
+}
