@@ -74,14 +74,9 @@ func (m *merge) inheritPort(theirs *port) {
 // raiseTo adds what other totals of the same port have counted beyond these.
 func (t *totals) raiseTo(other *totals) {
 	for counter := range mad.NumCounters {
-		if other.total(counter) <= t.total(counter) {
-			continue
-		}
-		missed, carries := other.total(counter)-t.total(counter), t.ownCarries()
-		carries.wide[counter] += missed
-		carries.floor[counter] = other.total(counter)
-		if counter < mad.NumNarrowCounters {
-			carries.narrow[counter] += missed
+		if ours, theirs := t.total(counter), other.total(counter); theirs > ours {
+			t.ownCarries().raise(counter, theirs-ours)
+			t.carries.floor[counter] = theirs
 		}
 	}
 }

@@ -105,12 +105,8 @@ func (t *totals) resume(hadDowned bool) {
 		c.awaited &^= 1 << counter
 		saved := c.savedFor(counter)
 		// After a clear in the meantime all that the hardware holds is new, and a fall to that is the truth.
-		if t.hardware(counter)*t.unit(counter) < saved.Hardware || counter == mad.LinkDowned && hadDowned {
-			continue
-		}
-		c.wide[counter] += saved.Beyond
-		if counter < mad.NumNarrowCounters {
-			c.narrow[counter] += saved.Beyond
+		if t.hardware(counter)*t.unit(counter) >= saved.Hardware && (counter != mad.LinkDowned || !hadDowned) {
+			c.raise(counter, saved.Beyond)
 		}
 	}
 }

@@ -55,6 +55,14 @@ type carries struct {
 	resuming
 }
 
+// raise adds to both forms of a counter, since either may be the greater.
+func (c *carries) raise(counter mad.Counter, by uint64) {
+	c.wide[counter] += by
+	if counter < mad.NumNarrowCounters {
+		c.narrow[counter] += by
+	}
+}
+
 // rebasing holds the counters whose next reading comes from other hardware counters, and only sets the start.
 type rebasing struct{ rebaseNarrow, rebaseWide mad.CounterSet }
 
