@@ -21,9 +21,13 @@ type clientMemory struct {
 	fetched  time.Time
 	told     told
 	readings map[readingKey]reading
+	// full holds, by instance, only the ports that had a full counter.
+	full map[int32]fullAtFetch
 }
 
-func (c *clientMemory) size() int { return entriesPerClient + len(c.told) + len(c.readings) }
+func (c *clientMemory) size() int {
+	return entriesPerClient + len(c.told) + len(c.readings) + len(c.full)
+}
 
 // clients holds a memory only for those that have fetched such a metric.
 type clients map[pmda.Client]*clientMemory
@@ -38,7 +42,7 @@ func (f *fetch) memory() *clientMemory {
 // recall makes room by forgetting those that have gone longest without a fetch.
 func (all clients) recall(client pmda.Client, now time.Time) *clientMemory {
 	if all[client] == nil {
-		all[client] = &clientMemory{told: told{}, readings: map[readingKey]reading{}}
+		all[client] = &clientMemory{told: told{}, readings: map[readingKey]reading{}, full: map[int32]fullAtFetch{}}
 	}
 	all[client].fetched = now
 	total := 0

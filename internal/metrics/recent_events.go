@@ -1,6 +1,8 @@
 package metrics
 
 import (
+	"time"
+
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -15,9 +17,68 @@ func recentEventMetrics() []metric {
 			func(v *portView, before, now reading) value {
 				return flag(!before.at.IsZero() && now.total > before.total && !v.Failed())
 			}),
-		recentMetric(hostPorts, "saturated", 13, flagKind, snapshot.NeedsFor(mad.AllCounters),
-			"1 if more of the port's counters are stuck at their maximum than at this client's last fetch\n"+
-				"This lets a pmie rule name each port once, with no hold-off. A client's first fetch reads 1 if any is.",
-			func(v *portView) value { return number(len(v.fullCounters())).when(v.Read != 0) }, hasRisen),
+		newlyStuckMetric(13),
 	}
+}
+
+// fullCounter is a counter that is at its maximum. One that has been cleared and
+// has filled again has a greater total, and so is another.
+type fullCounter struct {
+	name  string
+	total uint64
+}
+
+// fullAtFetch is a port's full counters at a client's last fetch.
+type fullAtFetch struct {
+	at time.Time
+	// stuck says of each whether it was full at the fetch before, too.
+	stuck map[fullCounter]bool
+	// newlyStuck is what the client was given, for a request that names the metric twice.
+	newlyStuck bool
+}
+
+// newlyStuckMetric waits for a second fetch, since a burst fills a counter that the agent then clears at once.
+func newlyStuckMetric(item uint32) metric {
+	return metric{
+		name: hostPorts.prefix + "recent.saturated", id: metricID{recentCluster, item}, kind: flagKind, inDom: hostPorts.ports,
+		help: "1 if a counter has stayed at its maximum since this client's last fetch, and the client has yet to be told\n" +
+			"This lets a pmie rule name each port once, with no hold-off. A counter that has been cleared meanwhile does not count. A client's first fetch reads 0.",
+		arm: hostPorts.arm(snapshot.NeedsFor(mad.AllCounters)),
+		emit: func(f *fetch) {
+			selection := f.selection(hostPorts.ports)
+			hostPorts.each(f, func(v *portView) {
+				if v.Read == 0 || !selection.Has(v.Instance) {
+					return
+				}
+				ports := f.memory().full
+				now := ports[v.Instance].followedBy(v, f.readAt)
+				if len(now.stuck) > 0 {
+					ports[v.Instance] = now
+				} else {
+					delete(ports, v.Instance)
+				}
+				f.add(v.Instance, flag(now.newlyStuck))
+			})
+		},
+	}
+}
+
+func (before fullAtFetch) followedBy(v *portView, at time.Time) fullAtFetch {
+	if before.at.Equal(at) {
+		return before
+	}
+	now := fullAtFetch{at: at, stuck: map[fullCounter]bool{}}
+	note := func(counter fullCounter) {
+		wasStuck, wasFull := before.stuck[counter]
+		now.stuck[counter] = wasFull
+		now.newlyStuck = now.newlyStuck || wasFull && !wasStuck
+	}
+	for counter := range (v.Saturated & v.Read).All() {
+		note(fullCounter{counter.String(), v.sample.Totals[counter]})
+	}
+	for _, field := range v.optional.FullLaneFields() {
+		total, _ := v.optional.Total(field) // It is not valid while the counter is full, but still stands still.
+		note(fullCounter{field.Name(), total})
+	}
+	return now
 }

@@ -71,6 +71,9 @@ var (
 	RSCorrectedSymbols      = Field{RSLanes, mad.RSCorrectedSymbols - mad.RSLaneCorrectedSymbols}
 )
 
+// Name returns the counter's name in its attribute.
+func (f Field) Name() string { return GroupLayouts[f.Group].Fields[f.Index].Name }
+
 // OfLane returns the same counter of another lane.
 func (f Field) OfLane(lane int) Field { return Field{f.Group, f.Index + lane} }
 
@@ -113,9 +116,8 @@ func (o *Optional) Full(field Field) bool {
 	return o != nil && o[field.Group] != nil && o[field.Group].Full>>field.Index&1 != 0
 }
 
-// FullLaneCounters returns the names of the lane and FEC counters that were
-// stuck at their maximum when last read.
-func (o *Optional) FullLaneCounters() (names []string) {
+// FullLaneFields returns the lane and FEC counters that were stuck at their maximum when last read.
+func (o *Optional) FullLaneFields() (full []Field) {
 	if o == nil {
 		return nil
 	}
@@ -123,11 +125,19 @@ func (o *Optional) FullLaneCounters() (names []string) {
 		if group == nil || group.Full == 0 || !LaneGroups.Has(Group(g)) {
 			continue
 		}
-		for i, field := range GroupLayouts[g].Fields {
+		for i := range GroupLayouts[g].Fields {
 			if group.Full>>i&1 != 0 {
-				names = append(names, field.Name)
+				full = append(full, Field{Group(g), i})
 			}
 		}
+	}
+	return full
+}
+
+// FullLaneCounters returns the names of [Optional.FullLaneFields].
+func (o *Optional) FullLaneCounters() (names []string) {
+	for _, field := range o.FullLaneFields() {
+		names = append(names, field.Name())
 	}
 	return names
 }

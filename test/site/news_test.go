@@ -104,6 +104,21 @@ func TestOnePortsAlertDoesNotHideAnothers(t *testing.T) {
 	assert.Equal(t, []string{"leaf2:2", "leaf2:3"}, p.named("host.counter_saturated", ""))
 }
 
+func TestACounterThatTheAgentClearsIsNotCalledStuck(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	own := f.Origin()
+	own.Node.SetModel(sim.ModelWideTraffic)
+	p := startSite(t, f, "").startPmie()
+	p.awaitFalse("host.counter_saturated", "host.symbol_errors")
+	for bursts := 1; bursts <= 2; bursts++ {
+		own.Add(mad.SymbolErrors, 1<<16)
+		p.await("the burst to be read", func() bool { return len(p.named("host.symbol_errors", localPort)) >= bursts })
+	}
+	p.awaitSamples(2)
+	assert.Empty(t, p.named("host.counter_saturated", ""))
+}
+
 func TestAFindingIsAnnouncedWhenItsMuteEndsAndWhenItGrowsWorse(t *testing.T) {
 	t.Parallel()
 	f := healthyFabric()
