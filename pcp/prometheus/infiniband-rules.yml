@@ -116,7 +116,7 @@ groups:
           unless on (id) max_over_time(infiniband:finding_severity:unmuted[7m])
         labels: *severity
         annotations:
-          summary: "Came and went: {{ $labels.kind }}{{ with $labels.link }} at {{ . }}{{ end }}"
+          summary: "Came and went: {{ with $labels.link }}{{ $labels.kind }} at {{ . }}{{ else }}{{ $labels.id }}{{ end }}"
 
   # These are for local and configured ports, and for what makes no finding.
   - name: infiniband
@@ -133,6 +133,7 @@ groups:
         expr: >-
           (increase(infiniband_port_flaps_total[5m]) > 0 or increase(infiniband_port_flaps[5m]) > 0)
           and infiniband_port_failed == 0
+          unless ignoring (alertname, alertstate, severity) max_over_time(ALERTS{alertname="InfiniBandLinkDown", alertstate="firing"}[6m])
         labels: {severity: warning}
         annotations:
           summary: "Link was down at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"

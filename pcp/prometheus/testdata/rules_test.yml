@@ -20,6 +20,9 @@ tests:
       - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_0:1"}', values: 0x20}
       - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_1:1"}', values: 0x12 1x7}
       - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_1:1"}', values: 0x12 1x7}
+      # This outage is over too, but was long enough for InfiniBandLinkDown.
+      - {series: 'infiniband_port_flaps{hostname="h",instname="mlx5_2:1"}', values: 0x11 1x8}
+      - {series: 'infiniband_port_failed{hostname="h",instname="mlx5_2:1"}', values: 0x11 1x2 0x5}
     alert_rule_test:
       - alertname: InfiniBandLinkBounced
         eval_time: 15m
@@ -188,12 +191,15 @@ tests:
       - {series: 'infiniband_finding_brief_severity{hostname="a",id="link_down/0x1:1",kind="link_down",link="leaf port 1 - node port 1"}', values: _ _ 2x3 stale}
       - {series: 'infiniband_finding_severity{hostname="a",id="link_down/0x1:2",kind="link_down",link="seen"}', values: _ 2 stale}
       - {series: 'infiniband_finding_brief_severity{hostname="a",id="link_down/0x1:2",kind="link_down",link="seen"}', values: _ _ 2x3 stale}
+      - {series: 'infiniband_finding_brief_severity{hostname="a",id="blind/unreachable",kind="blind"}', values: _ _ 2x3 stale}
     alert_rule_test:
       - alertname: InfiniBandBriefFault
         eval_time: 5m
         exp_alerts:
           - exp_labels: {severity: critical, id: "link_down/0x1:1", kind: link_down, link: "leaf port 1 - node port 1"}
             exp_annotations: {summary: "Came and went: link_down at leaf port 1 - node port 1"}
+          - exp_labels: {severity: critical, id: "blind/unreachable", kind: blind}
+            exp_annotations: {summary: "Came and went: blind/unreachable"}
 
   # Each kind raises its own alert and no other.
   - interval: 1m
