@@ -177,7 +177,9 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 
 func TestALostAdapterAndThenAStoppedAgentRaiseAlerts(t *testing.T) {
 	t.Parallel()
-	p := startCollector(t, healthyFabric(), "").startPmie("modify infiniband.fabric.stale_sweep grace 2")
+	// No other rule announces stalled sweeps, so that one must not wait for pmie's slow default.
+	p := startCollector(t, healthyFabric(), "").startPmie("modify infiniband.fabric.stale_sweep grace 2",
+		"modify global delta 1hour", "modify infiniband.host delta 1sec")
 	servers := p.startPrometheuses()
 	awaitAlerts := func(rule string) {
 		for _, server := range servers {
