@@ -35,6 +35,11 @@ func TestDiscoverWritesAPlanAndChecksIt(t *testing.T) {
 	require.NoError(t, json.Unmarshal([]byte(output), &parsed))
 	assert.Len(t, parsed.Mismatches, 1)
 
+	require.NoError(t, os.WriteFile(path, []byte("From,From Port,To,To Port\n0x0002c9030000a100,200,other,1\n"), 0o600))
+	output, exit = discoverOffline(t, append(args, "--json")...)
+	assert.Equal(t, statusDiagsFailed, exit.status)
+	assert.Empty(t, output)
+
 	require.NoError(t, os.WriteFile(path, []byte(swapped), 0o600))
 	_, exit = discoverOffline(t, append(args, "--exit-code")...)
 	assert.Equal(t, exitError{status: discoverDiffers}, exit)

@@ -31,6 +31,9 @@ func (c *Command) loadPlans() (plans []*plan.Plan, labelled *fabric.Topology, er
 // counts as a difference, as it does for --diff, since it may hide one.
 func (c *Command) checkPlans(plans []*plan.Plan, topology *fabric.Topology, names fabric.Names) (differs bool, err error) {
 	mismatches, faults := plan.Miscabling(plans, nil, topology, names)
+	if len(mismatches) == 0 && faults != nil {
+		return false, faults // An empty list would say that the cabling is as planned.
+	}
 	write := writeMismatches
 	if c.JSON {
 		write = writeMismatchesJSON
