@@ -109,3 +109,21 @@ func (p *Probe) Clear(address Address, counters mad.CounterSet) (cleared mad.Cou
 	port.totals.carries = nil
 	return cleared
 }
+
+// ClearFullBlocks is Clear for the counters of uncorrectable FEC blocks that were full when they were read.
+func (p *Probe) ClearFullBlocks(address Address) {
+	p.poller.mu.Lock()
+	defer p.poller.mu.Unlock()
+	port := p.poller.watch(address.GUID, address.Number)
+	if port.optional == nil || !port.node.reachable() {
+		return
+	}
+	v := new(visit).begin(port.node, nil, nil)
+	for g := range snapshot.NumGroups {
+		if group := port.optional.current[g]; group != nil && group.Full&g.UncorrectableFields() != 0 {
+			port.optional.overdue[g] = group.Full & g.UncorrectableFields()
+			v.makeClears([]*portClear{v.groupClear(port, g)})
+		}
+	}
+	port.optional = nil
+}

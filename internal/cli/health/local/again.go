@@ -19,7 +19,7 @@ const secondLookAfter = time.Second
 func (c *checker) lookAgain(ctx context.Context, seen *inspection, links []*link) (changed bool) {
 	for _, l := range those(links, (*link).up) {
 		if ctx.Err() == nil {
-			c.clearFull(l)
+			c.clearFull(ctx, l)
 		}
 	}
 	links = those(links, func(l *link) bool { return l.undated })
@@ -47,12 +47,17 @@ func (c *checker) lookAgain(ctx context.Context, seen *inspection, links []*link
 }
 
 // clearFull empties the error counters that can count no further, where the config lets the agent do so.
-func (c *checker) clearFull(l *link) {
+func (c *checker) clearFull(ctx context.Context, l *link) {
 	s, needed := l.seen, [...]config.ClearPolicy{near: config.ClearPorts, far: config.ClearAuto}
 	for end, address := range s.addresses {
 		r := s.readings[end]
-		if r == nil || r.Sysfs || s.full[end] == 0 || c.config.Clear < needed[end] {
+		if r == nil || r.Sysfs || c.config.Clear < needed[end] {
 			continue
+		}
+		if full := len(s.fullBlocks[end]); full > 0 {
+			s.probe.ClearFullBlocks(address)
+			s.readBlocks(ctx, side(end))
+			l.undated = l.undated || len(s.fullBlocks[end]) < full
 		}
 		cleared := s.probe.Clear(address, s.full[end])
 		for counter := range cleared.All() {
@@ -78,5 +83,5 @@ func (s *sighting) fullNames() (names []string) {
 	for counter := range (s.full[near] | s.full[far]).All() {
 		names = append(names, counter.String())
 	}
-	return names
+	return slices.Concat(names, s.fullBlocks[near], s.fullBlocks[far])
 }

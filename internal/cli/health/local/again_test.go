@@ -132,3 +132,20 @@ func TestAConfigProgramThatIsNotRunMayForbidClears(t *testing.T) {
 	n.healthy()
 	assert.Zero(t, f.Stats().Sets)
 }
+
+func TestAFullCounterOfUncorrectableBlocksIsClearedAndHidesNothing(t *testing.T) {
+	n, f := newNode(t), sim.Small()
+	n.Ibsim = ibtest.Serve(t, f).Name
+	far := f.Origin().Peer()
+	far.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 1<<32)
+	far.AddField(mad.ExtendedSpeedsRSFEC, mad.RSCorrectableBlocks, 1<<32)
+	n.configure("clear = ports")
+	n.healthy().says("until they are cleared: PortFECUncorrectableBlockCtr")
+	assert.Zero(t, f.Stats().Sets)
+
+	n.configure("")
+	n.after(time.Minute).healthy()
+	assert.NotZero(t, far.Field(mad.ExtendedSpeedsRSFEC, mad.RSCorrectableBlocks))
+	far.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 3)
+	n.after(time.Minute).warns(finding.LinkErrors).says("counted 3 uncorrectable")
+}

@@ -53,9 +53,9 @@ func (s *sighting) readCounters(ctx context.Context) {
 		s.readings[end] = s.readingOf(side(end), &outcome)
 	}
 	// These come last, since a node that lacks them may say so only by its silence.
-	for end, address := range s.addresses {
-		if r := s.readings[end]; r != nil {
-			r.takeLanes(s.probe.Read(ctx, []read.Address{address}, snapshot.Lanes)[0].Optional)
+	for end := range s.addresses {
+		if s.readings[end] != nil {
+			s.readBlocks(ctx, side(end))
 		}
 	}
 }
@@ -90,10 +90,16 @@ func (s *sighting) readingOf(end side, o *read.Outcome) *reading {
 	return r
 }
 
-func (r *reading) takeLanes(lanes *snapshot.Optional) {
+// readBlocks adds the uncorrectable FEC blocks to the reading of one end.
+func (s *sighting) readBlocks(ctx context.Context, end side) {
+	lanes := s.probe.Read(ctx, s.addresses[end:end+1], snapshot.Lanes)[0].Optional
+	s.fullBlocks[end] = nil
 	for _, field := range uncorrectableFields {
 		if total, valid := lanes.Total(field); valid || lanes.Full(field) {
-			r.Counts[fieldName(field)] = total
+			s.readings[end].Counts[fieldName(field)] = total
+		}
+		if lanes.Full(field) {
+			s.fullBlocks[end] = append(s.fullBlocks[end], fieldName(field))
 		}
 	}
 }

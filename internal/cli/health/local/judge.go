@@ -30,10 +30,13 @@ func (c *checker) judge(links []*link) {
 	c.judgeLosses(those(links, (*link).down), len(up)+len(unknown))
 	fastEnough := len(those(up, func(l *link) bool { return l.Link.Gbps() >= c.Gbps }))
 	for _, l := range up {
+		switch planes := l.seen.planes; {
+		case len(planes) > 0 && slices.Min(planes) < slices.Max(planes):
+			c.reportUnevenPlanes(l)
 		// Once enough ports have the rate, a slower one is taken to serve another network.
-		if c.Gbps > 0 && (l.Link.Gbps() >= c.Gbps || c.Ports == 0 || fastEnough < int(c.Ports)) {
+		case c.Gbps > 0 && (l.Link.Gbps() >= c.Gbps || c.Ports == 0 || fastEnough < int(c.Ports)):
 			c.judgeByRate(l)
-		} else {
+		default:
 			c.judgeByBest(l)
 		}
 		c.judgeBursts(l, finding.LinkErrors, finding.Warning, "has errors")
@@ -128,6 +131,16 @@ func (c *checker) reportDegraded(l *link, wanted string, gbps float64, source, a
 	f := c.add(l, finding.LinkDegraded, finding.Warning, l.Changed, fmt.Sprintf("runs at %v, not %s", l.Link, wanted))
 	f.Advice = advice
 	f.Evidence = []finding.Figure{{Name: "gbps", Value: l.Link.Gbps(), Text: fmt.Sprintf("It runs at %g Gb/s, and %s %g.", l.Link.Gbps(), source, gbps)}}
+}
+
+func (c *checker) reportUnevenPlanes(l *link) {
+	var rates []string
+	for _, gbps := range l.seen.planes {
+		rates = append(rates, fmt.Sprint(gbps))
+	}
+	f := c.add(l, finding.LinkDegraded, finding.Warning, l.Changed, "has a plane that is slow or down")
+	f.Advice = cableAdvice
+	f.Evidence = []finding.Figure{{Name: "plane_gbps", Value: slices.Min(l.seen.planes), Text: "Its planes run at " + strings.Join(rates, ", ") + " Gb/s."}}
 }
 
 // judgeBursts makes one finding of a kind for the cable, whichever ends show it.

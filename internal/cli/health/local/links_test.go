@@ -278,3 +278,17 @@ func TestAStoppedAgentDoesNotReviveAReplacedAdapter(t *testing.T) {
 	n.healthy()
 	n.healthy()
 }
+
+func TestOneSlowPlaneDegradesALink(t *testing.T) {
+	const noSMI, withSMI, gid = "0xa751ec48", "0xa751e848", "fe80:0000:0000:0000:0002:c903:0000:0001"
+	n, tree := onTree(t)
+	tree.Write("mlx5_0/ports/1", hosttest.Files{"cap_mask": noSMI, "rate": "800 Gb/sec (4X XDR)"})
+	tree.Add("smi0", "mlx5_core", nil)
+	for _, plane := range []string{"1", "2", "3", "4"} {
+		tree.Write("smi0/ports/"+plane,
+			hosttest.Files{"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "200 Gb/sec (1X XDR)", "gids/0": gid, "cap_mask": withSMI})
+	}
+	n.healthy()
+	tree.Write("smi0/ports/3", hosttest.Files{"rate": "100 Gb/sec (1X NDR)"})
+	n.warns(finding.LinkDegraded).says("Its planes run at 200, 200, 100, 200 Gb/s.")
+}

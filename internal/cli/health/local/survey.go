@@ -24,11 +24,15 @@ type sighting struct {
 	link     mad.Link
 	// best is what both ends have enabled, or zero.
 	best mad.Link
+	// planes holds the Gb/s of each, if the port has several.
+	planes []float64
 	// ends and readings are by side, and zero where nothing is known.
 	ends     [2]finding.End
 	readings [2]*reading
 	// full holds, by side, the counters that are stuck at their maximum.
 	full [2]mad.CounterSet
+	// fullBlocks names, by side, the counters of uncorrectable FEC blocks that are.
+	fullBlocks [2][]string
 	// probe is nil unless the port takes MADs. addresses are by side, and lack a far end that is not known.
 	probe     *read.Probe
 	addresses []read.Address
@@ -110,6 +114,7 @@ func readStatus(source *attach.Source, found []*sighting) {
 		for _, value := range []interface{ Want() }{p.State, p.PhysicalState, p.Link, p.Device.NodeGUID, p.Device.Description} {
 			value.Want()
 		}
+		p.WantPlanes()
 	}
 	source.Read()
 	for _, s := range found {
@@ -117,7 +122,7 @@ func readStatus(source *attach.Source, found []*sighting) {
 		s.state, _ = p.State.Get()
 		s.physical, _ = p.PhysicalState.Get()
 		if link, ok := p.Link.Get(); ok && s.up() {
-			s.link = link
+			s.link, s.planes = link, p.PlaneRates()
 		}
 		guid, _ := p.Device.NodeGUID.Get()
 		name, named := p.Device.Description.Get()
