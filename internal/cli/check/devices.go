@@ -76,6 +76,7 @@ func (c *checker) readStatus(ports []*host.Port) {
 		for _, value := range []interface{ Want() }{p.State, p.PhysicalState, p.Link, p.LID, p.SMLID, p.Device.Model, p.Device.Firmware} {
 			value.Want()
 		}
+		p.WantPlanes()
 	}
 	c.source.Read()
 }

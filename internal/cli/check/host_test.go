@@ -205,3 +205,16 @@ func TestTheRegisteredSimulatorIsFollowed(t *testing.T) {
 	runCheck(t, Options{Ibsim: running}).expect(0, `ok +its counters are read by MADs`)
 	onTree(t, oneAdapter(t, nil), "").expect(0, `^Port mlx5_0:1`)
 }
+
+func TestOneSlowPlaneIsAProblem(t *testing.T) {
+	const noSMI, withSMI, gid = "0xa751ec48", "0xa751e848", "fe80:0000:0000:0000:0002:c903:0000:0001"
+	tree := oneAdapter(t, hosttest.Files{"ports/1/gids/0": gid, "ports/1/cap_mask": noSMI, "ports/1/rate": "800 Gb/sec (4X XDR)"})
+	tree.Add("smi0", "mlx5_core", nil)
+	for _, plane := range []string{"1", "2", "3", "4"} {
+		tree.Write("smi0/ports/"+plane,
+			hosttest.Files{"link_layer": "InfiniBand", "state": "4: ACTIVE", "rate": "200 Gb/sec (1X XDR)", "gids/0": gid, "cap_mask": withSMI})
+	}
+	onTree(t, tree, "").expect(0, `active at 800 Gb/s`)
+	tree.Write("smi0/ports/3", hosttest.Files{"rate": "100 Gb/sec (1X NDR)"})
+	onTree(t, tree, "").expect(1, `PROBLEM +a plane is slow or down: they run at 200, 200, 100, 200 Gb/s`)
+}

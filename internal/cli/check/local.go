@@ -14,6 +14,7 @@ import (
 
 const (
 	smAdvice        = "start a subnet manager on one node of the fabric, as with `systemctl start opensm`, or enable the one in a managed switch"
+	reseatAdvice    = "reseat the cable at both ends, and replace it if the link stays so"
 	partitionAdvice = "make this port a full member of the default partition; in OpenSM's partitions.conf, add `%v=full` to the Default rule"
 )
 
@@ -80,6 +81,9 @@ func (c *checker) checkLink(local *host.Port, matters bool) bool {
 			facts += fmt.Sprintf(", with LID %d", lid)
 		}
 		c.ok("%s", facts)
+		if planes := local.PlaneRates(); planes.Uneven() {
+			c.problem("a plane is slow or down: they run at "+planes.String(), reseatAdvice)
+		}
 		return true
 	case state > mad.StateDown:
 		fix := smAdvice

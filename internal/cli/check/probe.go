@@ -177,8 +177,7 @@ func (p *probe) checkNeighbour(ctx context.Context) {
 func (p *probe) checkRate(ctx context.Context) {
 	own := p.readOwn(ctx, snapshot.PortInfo|snapshot.PeerInfo)[0]
 	if degraded, _ := own.Degraded(); degraded {
-		p.problem(fmt.Sprintf("the link runs at %v, although both ends have enabled %v", own.Link, own.Best),
-			"reseat the cable at both ends, and replace it if the link stays so")
+		p.problem(fmt.Sprintf("the link runs at %v, although both ends have enabled %v", own.Link, own.Best), reseatAdvice)
 	}
 }
 

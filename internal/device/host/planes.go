@@ -1,7 +1,9 @@
 package host
 
 import (
+	"fmt"
 	"slices"
+	"strings"
 
 	"pmdaib/mad"
 )
@@ -23,9 +25,22 @@ func (p *Port) WantPlanes() {
 	}
 }
 
-// PlaneRates returns the Gb/s of each plane, which is 0 for one that is down. It
-// returns nil for a port without planes, and if any of them cannot be read.
-func (p *Port) PlaneRates() (rates []float64) {
+// PlaneRates holds the Gb/s of each plane of a port, which is 0 for one that is down.
+type PlaneRates []float64
+
+// Uneven reports whether some plane is slower than another.
+func (r PlaneRates) Uneven() bool { return len(r) > 0 && slices.Min(r) < slices.Max(r) }
+
+func (r PlaneRates) String() string {
+	var rates []string
+	for _, gbps := range r {
+		rates = append(rates, fmt.Sprint(gbps))
+	}
+	return strings.Join(rates, ", ") + " Gb/s"
+}
+
+// PlaneRates returns nil for a port without planes, and if any of them cannot be read.
+func (p *Port) PlaneRates() (rates PlaneRates) {
 	for _, plane := range p.planes() {
 		rate, known := plane.rate()
 		if !known {

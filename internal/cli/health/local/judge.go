@@ -30,8 +30,8 @@ func (c *checker) judge(links []*link) {
 	c.judgeLosses(those(links, (*link).down), len(up)+len(unknown))
 	fastEnough := len(those(up, func(l *link) bool { return l.Link.Gbps() >= c.Gbps }))
 	for _, l := range up {
-		switch planes := l.seen.planes; {
-		case len(planes) > 0 && slices.Min(planes) < slices.Max(planes):
+		switch {
+		case l.seen.planes.Uneven():
 			c.reportUnevenPlanes(l)
 		// Once enough ports have the rate, a slower one is taken to serve another network.
 		case c.Gbps > 0 && (l.Link.Gbps() >= c.Gbps || c.Ports == 0 || fastEnough < int(c.Ports)):
@@ -134,13 +134,9 @@ func (c *checker) reportDegraded(l *link, wanted string, gbps float64, source, a
 }
 
 func (c *checker) reportUnevenPlanes(l *link) {
-	var rates []string
-	for _, gbps := range l.seen.planes {
-		rates = append(rates, fmt.Sprint(gbps))
-	}
 	f := c.add(l, finding.LinkDegraded, finding.Warning, l.Changed, "has a plane that is slow or down")
 	f.Advice = cableAdvice
-	f.Evidence = []finding.Figure{{Name: "plane_gbps", Value: slices.Min(l.seen.planes), Text: "Its planes run at " + strings.Join(rates, ", ") + " Gb/s."}}
+	f.Evidence = []finding.Figure{{Name: "plane_gbps", Value: slices.Min(l.seen.planes), Text: "Its planes run at " + l.seen.planes.String() + "."}}
 }
 
 // judgeBursts makes one finding of a kind for the cable, whichever ends show it.

@@ -24,8 +24,8 @@ type sighting struct {
 	link     mad.Link
 	// best is what both ends have enabled, or zero.
 	best mad.Link
-	// planes holds the Gb/s of each, if the port has several.
-	planes []float64
+	// planes is nil unless the port has several.
+	planes host.PlaneRates
 	// ends and readings are by side, and zero where nothing is known.
 	ends     [2]finding.End
 	readings [2]*reading
