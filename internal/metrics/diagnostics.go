@@ -130,9 +130,9 @@ func (d diagnosed) moduleMetrics() []metric {
 	}
 	limits := func(leaf string, item uint32, what string, get func(*module) snapshot.Maybe[snapshot.Limits]) {
 		metrics = append(metrics,
-			row("module.limit."+leaf+".low", item+1, discrete(speed.DoubleType), "The module's own lower alarm limit for "+what,
+			row("module.limit."+leaf+".low", item+1, discrete(speed.DoubleType), "The module's lower alarm limit for "+what,
 				func(m *module) value { return fraction(get(m).Value.Low).when(get(m).Known) }),
-			row("module.limit."+leaf+".high", item+2, discrete(speed.DoubleType), "The module's own upper alarm limit for "+what,
+			row("module.limit."+leaf+".high", item+2, discrete(speed.DoubleType), "The module's upper alarm limit for "+what,
 				func(m *module) value { return fraction(get(m).Value.High).when(get(m).Known) }))
 	}
 	gauge := func(leaf string, item uint32, what, help string, get func(*module) *snapshot.Gauge) {
@@ -199,7 +199,7 @@ func (d diagnosed) errorMetrics() []metric {
 		}),
 		row("ber.fec_mode", 39, textKind, "Forward error correction of the link, such as RS(544,514)",
 			func(p *port) value { return text(p.FEC.Value.String()).when(p.FEC.Known) }),
-		row("ber.fec_margin", 40, gaugeKind, "How many more bad symbols the worst FEC block could have had, and still have been corrected",
+		row("ber.fec_margin", 40, gaugeKind, "How many more bad symbols the worst FEC block could have had and still been corrected",
 			func(p *port) value {
 				margin, known := p.Margin()
 				return number(margin).when(known)

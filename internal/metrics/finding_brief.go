@@ -23,7 +23,7 @@ func briefMetrics() []metric {
 		}
 	}
 	return []metric{
-		row("severity", 30, "How bad a finding was that has ended within 5 minutes: 1 for a warning, and 2 if it was critical",
+		row("severity", 30, "How bad a brief finding was: 1 for a warning, and 2 if it was critical",
 			func(_ *fetch, l listedFinding) value { return number(l.Severity) }),
 		news,
 	}

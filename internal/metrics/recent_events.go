@@ -41,8 +41,8 @@ type fullAtFetch struct {
 func newlyStuckMetric(item uint32) metric {
 	return metric{
 		name: hostPorts.prefix + "recent.saturated", id: metricID{recentCluster, item}, kind: flagKind, inDom: hostPorts.ports,
-		help: "1 if a counter has stayed at its maximum since this client's last fetch, and the client has yet to be told\n" +
-			"This lets a pmie rule name each port once, with no hold-off. A counter that has been cleared meanwhile does not count. A client's first fetch reads 0.",
+		help: "1 if a counter has stayed at its maximum since this client's last fetch\n" +
+			"Each client is told only once. This lets a pmie rule name each port once, with no hold-off. A counter that has been cleared meanwhile does not count. A client's first fetch reads 0.",
 		arm: hostPorts.arm(snapshot.NeedsFor(mad.AllCounters)),
 		emit: func(f *fetch) {
 			selection := f.selection(hostPorts.ports)

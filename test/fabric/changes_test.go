@@ -165,9 +165,9 @@ func TestRepeatedFaultsDoNotFloodTheLog(t *testing.T) {
 		counts[strings.Split(line, "\t")[2]]++
 	}
 	assert.Contains(t, counts, "no counters from node")
-	assert.Less(t, len(counts), 12)
 	for message, count := range counts {
 		assert.LessOrEqual(t, count, 10, message)
+		assert.NotRegexp(t, `\d`, message, "a name or a number in the message itself would make each one differ")
 	}
 }
 

@@ -86,7 +86,8 @@ func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
 	} {
 		commands = append(commands, "modify infiniband."+rule+" threshold 5000000")
 	}
-	assert.Equal(t, len(commands), strings.Count(startSite(t, healthyFabric(), "").pmieconf(commands...), "> 5000000 "))
+	// Each rule has its test twice: for the ports whose names may be mailed, and for all.
+	assert.Equal(t, 2*len(commands), strings.Count(startSite(t, healthyFabric(), "").pmieconf(commands...), "> 5000000 "))
 }
 
 func TestRulesForRatesFireWhileAnotherHostKeepsRebooting(t *testing.T) {
