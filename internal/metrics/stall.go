@@ -35,7 +35,7 @@ func hostStallMetrics() []metric {
 				return fraction(v.sample.Overrun.Seconds()).when(v.Valid().Has(mad.XmitWait) && v.Tick.Known())
 			}),
 		recentMetric(hostPorts, "stall", 8, instant(speed.DoubleType, nil), need,
-			"Percentage of the time since this client's last fetch for which the port had data to send and could not\n"+
+			"Percentage of the time since this client's last fetch that the port had data and could not send\n"+
 				stallHelp+" There is none either if PortXmitWait filled, or somebody else cleared it, or at a client's first fetch.",
 			waits, func(v *portView, before, now reading) value {
 				return mostStalledSince(v, before, now).when(now.overrun == before.overrun)

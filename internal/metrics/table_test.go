@@ -106,6 +106,8 @@ func TestMetricsAreDistinctAndHaveHelp(t *testing.T) {
 		assert.Less(t, m.id.item, uint32(1<<10), m.name)
 		assert.Regexp(t, `^[a-z][a-z0-9_]*(\.[a-z][a-z0-9_]*)+$`, m.name)
 		assert.Regexp(t, `^\S.{9,}$`, splitHelp(m.help).OneLine, m.name)
+		const longestForNewhelp = 126 // It splits a longer line, and says so during Install.
+		assert.LessOrEqual(t, len("@ infiniband."+m.name+" "+splitHelp(m.help).OneLine), longestForNewhelp, m.name)
 		assert.True(t, m.inDom == singular || table.domains[m.inDom] != nil, "%s has no instance domain", m.name)
 	}
 	for name := range names {

@@ -15,7 +15,7 @@ import (
 
 const (
 	ownMetric   = "infiniband.port.out.wait" // the stock agent lacks it
-	noComplaint = `(?i)warning|error|arrgh|fail|\?`
+	noComplaint = `(?i)warning|error|arrgh|fail|newhelp|\?`
 )
 
 func (m machine) assertUnregistered() {
