@@ -182,11 +182,10 @@ func (s *subscriber) leave() {
 	if s.mayBeSubscribed {
 		ctx, cancel := context.WithTimeout(context.Background(), farewell)
 		defer cancel()
-		batch := s.client.NewBatch()
+		// They go one at a time, since OpenSM at times fails to find a subscription when they come together.
 		for _, trap := range traps {
-			batch.Go(mad.Unsubscribe(trap), func(*mad.Reply, error) {})
+			_, _ = s.client.Do(ctx, mad.Unsubscribe(trap)) // There is nothing more to be done about an SA that does not answer.
 		}
-		_ = batch.Wait(ctx) // There is nothing more to be done about an SA that does not answer.
 	}
 	_ = s.client.Close() // The device may already be gone.
 	s.client, s.mayBeSubscribed = nil, false
