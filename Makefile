@@ -35,9 +35,15 @@ lint: ## run go vet and golangci-lint, and check the generated files
 	scripts/check-generated.sh
 
 # Packages that start real daemons run one at a time, so as not to starve them.
+# These two run on a simulated clock, and take what time the others leave.
+SIMULATED = pmdaib/test/findings pmdaib/test/soak
+FULL_TEST = go test -count 1 -p 1 -timeout 30m
+
 test: deps lint ## install what is missing, lint, and run every test
 	go test -count 1 -short -race ./...
-	go test -count 1 -p 1 -timeout 30m ./...
+	nice $(FULL_TEST) $(SIMULATED) & simulated=$$!; \
+		$(FULL_TEST) $$(go list ./... | grep -vxF $(addprefix -e ,$(SIMULATED))); status=$$?; \
+		wait $$simulated && exit $$status
 
 # CI leaves this out, since sid can break it with no change here.
 test-pcp7: ## run the tests that use PCP against Debian sid's PCP 7 (uses sudo)
