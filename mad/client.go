@@ -68,6 +68,7 @@ type Client struct {
 	started          []*call // those that hold a place in their lane
 	refused          queue   // to fail without being sent
 	spare            queue
+	spareNodes       []*node
 	nextTID          uint32
 	outbox           outbox
 	alarm            alarm

@@ -221,3 +221,22 @@ func TestUrgentQueryPassesTheQueue(t *testing.T) {
 		doAll(t, client, repeat(2000, nthNodeQuery))
 	})
 }
+
+func TestOnlySlowNodesAreRemembered(t *testing.T) {
+	const slowLID = 7
+	script := func(s sent) {
+		if s.LID == slowLID {
+			s.answerAfter(20*time.Millisecond, 0)
+		} else {
+			echo(s)
+		}
+	}
+	scripted(t, Options{}, script, func(t *testing.T, client *Client, _ *wire) {
+		require.NoError(t, errors.Join(doAll(t, client, repeat(1000, nthNodeQuery))...))
+		time.Sleep(DefaultTimeout) // The slow node's resends have landed by then.
+		client.mu.Lock()
+		defer client.mu.Unlock()
+		assert.Len(t, client.nodes, 1)
+		assert.Contains(t, client.nodes, nodeKey{slowLID, ClassPMA})
+	})
+}

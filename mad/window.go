@@ -82,11 +82,27 @@ type nodeKey struct {
 func (c *Client) nodeOf(call *call) *node {
 	key := nodeKey{call.LID, call.Class}
 	n := c.nodes[key]
-	if n == nil {
-		n = &node{}
-		c.nodes[key] = n
+	if n != nil {
+		return n
 	}
+	if last := len(c.spareNodes) - 1; last >= 0 {
+		n, c.spareNodes = c.spareNodes[last], c.spareNodes[:last]
+	} else {
+		n = new(node)
+	}
+	*n, c.nodes[key] = node{}, n
 	return n
+}
+
+// forgetIfPlain drops an idle node that is neither slow nor redirected, so that
+// the client's memory grows with what is in flight, and not with the fabric.
+func (c *Client) forgetIfPlain(call *call) {
+	if n := call.node; n.admitted == 0 && n.redirect.LID == 0 && n.roundTrip.limit() < minQuickRetry {
+		delete(c.nodes, nodeKey{call.LID, call.Class})
+		if len(c.spareNodes) < maxSpareCalls {
+			c.spareNodes = append(c.spareNodes, n)
+		}
+	}
 }
 
 // hasRoom reports whether one more packet may go to a node, which is nil if it has no limit.
@@ -163,10 +179,7 @@ func (c *Client) recount(call *call) {
 	if call.node != nil {
 		call.node.admitted += places - call.places
 		call.node.promote()
-		// Most nodes get one SMP in a long while, and a quick one has nothing to be remembered for.
-		if call.Class == ClassSMP && call.node.admitted == 0 && call.node.roundTrip.limit() < minQuickRetry {
-			delete(c.nodes, nodeKey{call.LID, call.Class})
-		}
+		c.forgetIfPlain(call)
 	}
 	call.places, call.extra = places, extra
 	if places > 0 {
