@@ -132,8 +132,8 @@ func (n *node) enqueue() {
 }
 
 func (p *poller) tendAll(q *queue) {
-	v, _ := p.visits.Get().(*visit)
-	defer p.visits.Put(v)
+	v := p.takeVisit()
+	defer p.giveBack(v)
 	for len(q.waiting) > 0 && p.ctx.Err() == nil {
 		n, started := q.waiting[0], time.Now()
 		q.waiting = q.waiting[1:]

@@ -20,8 +20,6 @@ type core struct {
 	ctx     context.Context
 	stop    context.CancelFunc
 	tasks   sync.WaitGroup
-	// visits holds spare ones, whose buffers are most of what a fetch would allocate.
-	visits sync.Pool
 	// unsaved says that the link of a local or configured port may have changed.
 	unsaved pace.Signal
 	// noBackground is set where ports are only ever read on the spot.
@@ -35,13 +33,15 @@ type core struct {
 	// claims keeps two collectors from sweeping the same fabric, as they would if
 	// both ports of an adapter were named and cabled to it. It holds nil for one that sees no fabric.
 	claims map[*Collector]*fabric.Topology
+	// spareVisits keeps the buffers that would otherwise be most of what a fetch or a sweep allocates.
+	// A sync.Pool would lose them between sweeps, to the garbage collector.
+	spareVisits []*visit
 }
 
 // newCore returns a core that clears nothing, with each hiwat at half of its counter's range.
 // It takes only the values of ctx, and is ended by close.
 func newCore(ctx context.Context) *core {
 	c := &core{started: time.Now().Add(-time.Nanosecond), unsaved: pace.NewSignal(), claims: map[*Collector]*fabric.Topology{}}
-	c.visits.New = func() any { return &visit{} }
 	c.ctx, c.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for counter, field := range mad.PortCounters.Fields {
 		c.work.Hiwat[counter] = 1 << (field.Width - 1)

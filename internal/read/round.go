@@ -116,9 +116,8 @@ func visitOrder(n *node) int {
 }
 
 func (r *round) visitAll() {
-	v, _ := r.visits.Get().(*visit)
-	defer r.visits.Put(v)
-	var swept []target
+	v := r.takeVisit()
+	defer r.giveBack(v)
 	for r.next < len(r.jobs) && r.ctx.Err() == nil {
 		j := &r.jobs[r.next]
 		n := j.node
@@ -138,8 +137,8 @@ func (r *round) visitAll() {
 		case r.forClient():
 			v.begin(n, j.targets, r).run()
 		case !n.sweeping: // Else the last sweep's visit is still under way.
-			swept = r.appendSwept(swept[:0], n)
-			v.begin(n, swept, r).sweep()
+			v.swept = r.appendSwept(v.swept[:0], n)
+			v.begin(n, v.swept, r).sweep()
 		}
 		r.finish(j)
 	}

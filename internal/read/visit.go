@@ -23,6 +23,7 @@ type visit struct {
 	round  *round // nil in the background
 	items  []item
 	wanted snapshot.Update // by any item
+	swept  []target        // is a buffer for a sweep's targets
 
 	// These are copied at the start of the visit, for its callbacks, and so that it can tell what has changed.
 	uplink       *attach.Conn
@@ -75,10 +76,28 @@ type item struct {
 	optional              *optionalReading
 }
 
+func (c *core) takeVisit() (v *visit) {
+	last := len(c.spareVisits) - 1
+	if last < 0 {
+		return new(visit)
+	}
+	v, c.spareVisits = c.spareVisits[last], c.spareVisits[:last]
+	return v
+}
+
+// giveBack keeps only a visit's buffers, so that a spare one keeps no round or fabric alive.
+func (c *core) giveBack(v *visit) {
+	clear(v.items[:cap(v.items)])
+	clear(v.swept[:cap(v.swept)])
+	clear(v.queries[:cap(v.queries)])
+	*v = visit{items: v.items, swept: v.swept, exchanger: v.exchanger}
+	c.spareVisits = append(c.spareVisits, v)
+}
+
 // begin readies a visit for a node. It keeps its buffers from the last one.
 func (v *visit) begin(n *node, targets []target, r *round) *visit {
 	*v = visit{
-		poller: n.poller, node: n, round: r, items: slices.Grow(v.items[:0], len(targets)), exchanger: v.exchanger,
+		poller: n.poller, node: n, round: r, items: slices.Grow(v.items[:0], len(targets)), swept: v.swept, exchanger: v.exchanger,
 		uplink: n.poller.uplink, local: n.local, slow: n.slow, noSMPs: n.refusesSMPs(), capabilities: n.capabilities, support: n.support, kind: n.kind,
 	}
 	if n.state != unlocated {
