@@ -21,9 +21,11 @@ import (
 // When a link changes, the SM is sweeping and so is every other collector. So a
 // rediscovery waits between one and two hold-offs, and rests after each one.
 const (
-	holdOff        = 500 * time.Millisecond
-	minRest        = 2 * time.Second
-	restPerBusy    = 3
+	holdOff     = 500 * time.Millisecond
+	minRest     = 2 * time.Second
+	restPerBusy = 3
+	// maxLocalRest is there since a local rediscovery that takes long has mostly waited for slow or hung nodes.
+	maxLocalRest   = time.Minute
 	discoveryRetry = 2 * time.Second
 	// unpluggedRetry is short because finding the local link down sends nothing to the fabric.
 	unpluggedRetry = 10 * time.Second
@@ -233,9 +235,9 @@ func (c *Collector) take(topology *fabric.Topology, began instant, full bool) {
 func (c *Collector) scheduleDiscovery(start instant, full bool, topology *fabric.Topology, err error) {
 	d, now := &c.discovery, c.now()
 	rest := min(max(minRest, restPerBusy*(now-start)), c.config.Rediscover)
-	d.restUntil = now + rest
+	d.restUntil = now + min(rest, maxLocalRest)
 	if full { // A change of cabling need not wait out the long rest after a full discovery.
-		d.fullRestUntil, d.restUntil = d.restUntil, now+min(rest, minRest)
+		d.fullRestUntil, d.restUntil = now+rest, now+min(rest, minRest)
 	}
 	var (
 		unfinished []mad.GUID

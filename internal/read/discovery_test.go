@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -126,6 +127,23 @@ func TestADiscoveryDoesNotUndoNewsThatCameWhileItRan(t *testing.T) {
 			time.Sleep(100 * time.Millisecond)
 		}
 	})
+	runAs(t, "of a link that is back", loaded(fatTree(200)), func(r *rig) {
+		r.collect("sweep = 1s", "rediscover = 1m")
+		host := r.fabric.Port("node4:1")
+		host.Pull()
+		r.fabric.Node("leaf9").SetDelay(900 * time.Millisecond)
+		time.Sleep(56 * time.Second)
+		before := r.discoveries()
+		host.Restore()
+		time.Sleep(2 * time.Second)
+		require.Equal(r, before, r.discoveries())
+		for r.discoveries() < before+2 {
+			seen := r.port("node4:1")
+			require.False(r, seen.StateKnown && seen.Down())
+			time.Sleep(100 * time.Millisecond)
+		}
+		assert.Equal(r, mad.StateActive, r.port("node4:1").State)
+	})
 	runAs(t, "of a LID", loaded(fatTree(200)), func(r *rig) {
 		r.slowDiscovery()
 		hosts := r.hosts(4, 5)
@@ -146,6 +164,29 @@ func TestDiscoveriesFillAtMostAQuarterOfTheTime(t *testing.T) {
 			time.Sleep(2 * time.Second)
 		}
 		assert.InDelta(r, 2*time.Minute/4/took, r.discoveries()-before, 2)
+	})
+}
+
+func TestARediscoveryThatWaitedForSlowNodesDoesNotPutOffTheNextForLong(t *testing.T) {
+	run(t, loaded(fatTree(400)), func(r *rig) {
+		r.collect()
+		var hosts []*sim.Port
+		for leaf := 2; leaf <= 12; leaf++ {
+			hosts = append(hosts, r.fabric.Port(fmt.Sprintf("leaf%d:1", leaf)).Peer())
+		}
+		for _, host := range hosts {
+			host.Peer().Node.SetDelay(900 * time.Millisecond)
+			host.Pull()
+		}
+		r.within(3*time.Minute, "a slow rediscovery", func() bool { return r.snapshot().Discovery.Duration > 30*time.Second })
+		for _, host := range hosts {
+			host.Restore()
+			host.Peer().Node.SetDelay(0)
+		}
+		time.Sleep(time.Minute + noticed)
+		for _, host := range hosts {
+			assert.True(r, r.ports()[placeOf(host)].Cabled, "%v", host)
+		}
 	})
 }
 

@@ -260,13 +260,15 @@ func (m *merge) miss(port *port) {
 		m.drop(port)
 		return
 	}
-	wasDown := port.Down() && !port.Present
+	wasDown, knownDown := port.Down() && !port.Present, port.Down() && port.StateKnown && !port.linkInDoubt
 	port.Present, port.Cabled, port.Best, port.linkInDoubt = false, false, mad.Link{}, false
 	var far *fabric.Port
 	if port.Peer != nil {
 		far = m.topology.Port(port.PeerPlace())
 	}
 	switch {
+	case port.linkChangedAt > m.began: // The topology is older than the news of this link.
+		port.StateKnown = knownDown
 	case far == nil && wasDown, far != nil && (far.State == mad.StateDown || far.Peer != nil):
 		port.setLink(mad.StateDown, 0, mad.Link{})
 	case port.Down(): // Its switch port is up again, and it may be there.
