@@ -38,7 +38,11 @@ func TestSumSparesQueriesAndHidesNoError(t *testing.T) {
 
 		for counter := range (mad.ErrorCounters&^mad.SetOf(mad.QP1Dropped) | mad.SetOf(mad.XmitWait)).All() {
 			ports[2].Add(counter, 1)
-			assert.Equal(r, 1+len(ports), narrowQueries())
+			want := 1 + len(ports)
+			if counter != mad.XmitWait {
+				want++ // A new error is read twice.
+			}
+			assert.Equal(r, want, narrowQueries())
 			assert.EqualValues(r, 1, r.must(ports[2], counter))
 		}
 

@@ -22,7 +22,7 @@ const (
 	// or one that confirmed the same fetch's first reading.
 	ordinary
 	// surprising is a first reading, a fall, a new error or an impossible jump.
-	// The GUID is asked for afterwards.
+	// The GUID is asked for afterwards; see also second_reading.go.
 	surprising
 )
 
@@ -46,7 +46,10 @@ func (v *visit) confirmIfInDoubt() error {
 	if !v.inDoubt() {
 		return nil
 	}
-	return v.confirm()
+	if err := v.confirm(); err != nil {
+		return err
+	}
+	return v.checkSurprises()
 }
 
 // inDoubt reports whether the node must be asked for its GUID before the visit's readings are believed.

@@ -317,3 +317,39 @@ func TestALocalPortWithANewLIDIsReadAtOnceAfterADriverReload(t *testing.T) {
 		assert.InDelta(r, truth(local, mad.XmitData), r.must(local, mad.XmitData), local.Traffic())
 	})
 }
+
+func TestALIDThatIsAwayForOneReadingBringsNoCountsWithIt(t *testing.T) {
+	for name, counts := range map[string]struct {
+		counter    mad.Counter
+		own, other uint64
+	}{
+		"fewer errors": {mad.SymbolErrors, 5, 0},
+		"more errors":  {mad.SymbolErrors, 5, 9},
+		"less traffic": {mad.RcvPkts, 1 << 40, 1},
+		"more traffic": {mad.RcvPkts, 1, 1 << 40},
+	} {
+		runAs(t, name, fatTree(60), func(r *rig) {
+			one, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+			r.fabric.SetLoad(0)
+			one.Add(counts.counter, counts.own)
+			other.Add(counts.counter, counts.other)
+			var isAway atomic.Bool
+			lid := one.LID()
+			r.sift(func(header mad.Header, packet *mad.Packet) bool {
+				if header.Attribute == mad.AttrNodeInfo && packet.LID == lid && isAway.Swap(false) {
+					r.fabric.SwapLIDs(one, other)
+				}
+				return false
+			})
+			r.watch(r.hosts(15, 30)...)
+			time.Sleep(time.Second)
+			r.fabric.SwapLIDs(one, other)
+			isAway.Store(true)
+			for range 2 {
+				r.fetch(snapshot.PerfData)
+				require.False(r, isAway.Load())
+				assert.Equal(r, truth(one, counts.counter), r.must(one, counts.counter))
+			}
+		})
+	}
+}
