@@ -7,7 +7,6 @@ import (
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
-	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -53,45 +52,6 @@ func countersOf(symptom finding.Symptom) (names []string) {
 	return names
 }
 
-// interval is two comparable readings of one end.
-type interval struct {
-	last, next *reading
-	cleared    store.Cleared
-}
-
-// rise returns what a symptom has counted. After a clear that is a lower bound: what has
-// counted since or, if the agent has recorded it, what had counted until then.
-func (i interval) rise(symptom finding.Symptom) rise {
-	r := rise{From: i.last.At, To: i.next.At}
-	for _, name := range countersOf(symptom) {
-		last, had := i.last.Counts[name]
-		if !had {
-			continue
-		}
-		count := since(last, i.next.Counts[name])
-		for _, made := range i.cleared {
-			if made.Counter == name && made.At.After(r.From) && !made.At.After(r.To) {
-				count = max(count, since(last, made.Held))
-			}
-		}
-		r.Count += count
-	}
-	return r
-}
-
-// since returns the least that a counter has counted between two values.
-func since(last, next uint64) uint64 {
-	if next < last {
-		return next
-	}
-	return next - last
-}
-
-func (i interval) fell(counter mad.Counter) bool {
-	next, has := i.next.Counts[counter.String()]
-	return has && next < i.last.Counts[counter.String()]
-}
-
 // count compares a link's counters with the last ones, and holds each symptom that passes its threshold.
 func (c *checker) count(l *link) {
 	now := c.report.At
@@ -102,44 +62,46 @@ func (c *checker) count(l *link) {
 	if !l.up() {
 		return
 	}
-	boot := c.bootID()
-	restarted, retrained := l.Boot != boot || l.moved, l.Interrupted
-	intervals := map[side]interval{}
-	for end, next := range l.seen.readings {
-		if next == nil {
-			continue
-		}
-		next.At = now
-		if last := l.Tallies[end].Last; last != nil && last.Sysfs == next.Sysfs && !last.At.After(now) {
-			i := interval{last: last, next: next}
-			if side(end) == near {
-				i.cleared = l.agentCleared
-			}
-			intervals[side(end)] = i
-			restarted = restarted || i.fell(mad.RcvPkts)
-			retrained = retrained || i.fell(mad.LinkDowned) || i.rise(finding.Flaps).Count > 0
+	for _, next := range l.seen.readings {
+		if next != nil {
+			next.At = now
 		}
 	}
-	for end, i := range intervals {
+	p := c.pastOf(l)
+	c.followRun(l, p)
+	// A link makes errors as it goes down and as it trains. That excuses a restart or a repair, but no link that goes on so.
+	excused := p.restarted || p.retrained && (p.losses.Count == 0 || !l.Run.outlastsRepair())
+	for end, i := range p.intervals {
 		for _, symptom := range symptoms {
-			// A link makes errors as it goes down and as it trains, and a restart takes it down.
-			if !restarted && (!retrained || symptom == finding.Flaps) {
+			if !excused || symptom == finding.Flaps && !p.restarted {
 				c.weigh(l, end, symptom, i.rise(symptom))
 			}
 		}
 	}
 	for end, next := range l.seen.readings {
-		_, compared := intervals[side(end)]
-		l.undated = l.undated || (!compared || restarted || retrained) && c.hasErrors(next)
+		i, compared := p.intervals[side(end)]
+		l.undated = l.undated || (!compared || excused) && c.hasErrors(next) || compared && !p.restarted && i.hasLostErrors()
 		// An end that is silent now keeps its last reading, unless this is the only check to see that it is stale.
-		if next != nil || restarted || retrained {
+		if next != nil || p.restarted || p.retrained {
 			l.Tallies[end].Last = next
 		}
 		if l.moved {
 			l.Tallies[end].Rises = nil
 		}
 	}
-	l.Boot, l.Interrupted, l.moved = boot, false, false
+	l.Boot, l.Interrupted, l.moved = c.bootID(), false, false
+}
+
+// followRun holds a link that keeps going down, however slowly. A restart starts afresh, as it may have been the repair.
+func (c *checker) followRun(l *link, p past) {
+	if p.restarted {
+		l.Run = run{}
+		return
+	}
+	l.Run.follow(p.losses)
+	if p.losses.Count > 0 && l.Run.isTooLong(c.config.Thresholds[finding.Flaps]) {
+		l.hold(p.lostAt, runName, l.Run.Losses)
+	}
 }
 
 // prolong keeps a burst whose counter is full, since nothing then shows that it has ended.

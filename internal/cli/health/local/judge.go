@@ -142,23 +142,33 @@ func (c *checker) reportUnevenPlanes(l *link) {
 // judgeBursts makes one finding of a kind for the cable, whichever ends show it.
 func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Severity, predicate string) {
 	var f *finding.Finding
-	for end, at := range [...]finding.End{near: l.Own, far: l.Peer} {
+	report := func(end side, name, noun, limit string) {
+		b, held := l.Holds[end][name]
+		if !held || !c.isHeld(b) {
+			return
+		}
+		if f == nil {
+			f = c.add(l, kind, severity, b.Since, predicate)
+			f.Advice = fmt.Sprintf("%s This stays for %s after its last sign, or until `pmdaib health --local --forget`.", cableAdvice, finding.Span(c.config.Hold))
+		}
+		f.Since = slices.MinFunc([]time.Time{f.Since, b.Since}, time.Time.Compare)
+		f.Seen = slices.MaxFunc([]time.Time{f.Seen, b.Latest.To}, time.Time.Compare)
+		at := [...]finding.End{near: l.Own, far: l.Peer}[end]
+		f.Evidence = append(f.Evidence, finding.Figure{
+			Name: name, Value: float64(b.Latest.Count),
+			Text: fmt.Sprintf("%v counted %d %s in %s; the limit is %s.", at, b.Latest.Count, noun, finding.Span(b.Latest.span()), limit),
+		})
+	}
+	for _, end := range []side{near, far} {
 		for _, symptom := range symptoms {
-			row := finding.Symptoms[symptom]
-			b, held := l.Holds[end][row.Name]
-			if row.Kind != kind || !held || !c.isHeld(b) {
+			row, limit := finding.Symptoms[symptom], c.config.Thresholds[symptom]
+			if row.Kind != kind {
 				continue
 			}
-			if f == nil {
-				f = c.add(l, kind, severity, b.Since, predicate)
-				f.Advice = fmt.Sprintf("%s This stays for %s after its last sign, or until `pmdaib health --local --forget`.", cableAdvice, finding.Span(c.config.Hold))
+			report(end, row.Name, row.Noun, limit.String())
+			if symptom == finding.Flaps {
+				report(end, runName, row.Noun, fmt.Sprintf("%d without a steady %s", uint64(limit.In(runAllowance)), finding.Span(steadySpell)))
 			}
-			f.Since = slices.MinFunc([]time.Time{f.Since, b.Since}, time.Time.Compare)
-			f.Seen = slices.MaxFunc([]time.Time{f.Seen, b.Latest.To}, time.Time.Compare)
-			f.Evidence = append(f.Evidence, finding.Figure{
-				Name: row.Name, Value: float64(b.Latest.Count),
-				Text: fmt.Sprintf("%v counted %d %s in %s; the limit is %v.", at, b.Latest.Count, row.Noun, finding.Span(b.Latest.span()), c.config.Thresholds[symptom]),
-			})
 		}
 	}
 }

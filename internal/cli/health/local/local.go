@@ -17,6 +17,8 @@ import (
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/pace"
+	"pmdaib/internal/read"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -65,6 +67,8 @@ type checker struct {
 	configIsSound bool
 	state         *state
 	report        *finding.Report
+	// clearedElsewhere holds the agent's clears of the ports of other nodes that it watches.
+	clearedElsewhere map[read.Address]store.Cleared
 }
 
 // Check returns by its deadline, even if a driver or a disk hangs.

@@ -9,6 +9,7 @@ import (
 
 	"pmdaib/internal/device/host"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/read"
 	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
@@ -95,11 +96,15 @@ func (c *checker) heedAgent() {
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		c.note("The agent's saved links were not read: %v.", err)
 	}
+	c.clearedElsewhere = map[read.Address]store.Cleared{}
 	for _, its := range saved {
 		guid := mad.GUID(its.GUID)
 		i := slices.IndexFunc(c.state.Ports, func(m *memory) bool { return m.is(its.Seat.Device, its.Number, guid) })
 		switch {
 		case its.Seat.Device == "": // It is a port of another node.
+			if its.Cleared != nil {
+				c.clearedElsewhere[read.Address{GUID: guid, Number: its.Number}] = *its.Cleared
+			}
 		case i >= 0:
 			c.state.Ports[i].heed(&its)
 		default:

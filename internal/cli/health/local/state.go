@@ -46,6 +46,7 @@ type memory struct {
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Tallies     [2]tally      `json:"tallies"` // by side
 	Holds       [2]heldBursts `json:"holds"`   // by side
+	Run         run           `json:"run,omitzero"`
 
 	// agentCleared is read anew by each check.
 	agentCleared store.Cleared
@@ -104,7 +105,7 @@ func (s *state) holds() (all [][2]heldBursts) {
 // restore takes back all that has been counted since holds.
 func (s *state) restore(holds [][2]heldBursts) {
 	for i, m := range s.Ports {
-		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises = holds[i], nil, nil
+		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises, m.Run = holds[i], nil, nil, run{}
 	}
 }
 
