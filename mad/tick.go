@@ -1,5 +1,7 @@
 package mad
 
+import "math"
+
 // AttrPortSamplesControl holds the length of a tick. A Set of it would start a sample.
 const AttrPortSamplesControl Attribute = 0x0010
 
@@ -14,6 +16,12 @@ type Tick struct {
 	// standard has it. NVIDIA's chips from HDR on count bytes of the whole link.
 	PerLane bool
 }
+
+// ShortestTickBytes is the least that a link can carry in the tick of any chip, however that counts.
+const ShortestTickBytes = 1
+
+// LongestTick is the longest that SamplesTick can describe.
+var LongestTick = Tick{Code: math.MaxUint8, PerLane: true}
 
 // chipFamilies lists the devices whose way of counting XmitWait is known. The
 // code is 0 where no source says what every chip of the family reports.

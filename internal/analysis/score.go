@@ -36,10 +36,6 @@ func (m Measure) Threshold() uint32 {
 	return 100
 }
 
-// nominalTickBytes weighs the waiting of a chip whose tick is unknown. To give such
-// a port no score would keep it off the list of the congested, however blocked it is.
-const nominalTickBytes = 8
-
 // Weights that are not a multiple of one counter.
 const (
 	LaneDownWeight = 100 // also of a link below its enabled speed
@@ -109,6 +105,7 @@ type Score struct {
 	known, saturated uint16  // a bit for each Measure
 	Status           Status
 	hasStall         bool
+	untimed          bool
 }
 
 // Value returns a measure, or false if the readings that it needs are missing.
@@ -123,6 +120,9 @@ func (s *Score) Stall() (float32, bool) { return s.stall, s.hasStall }
 // Saturated reports whether a stuck counter stands behind a category's score,
 // which may then be too low, or may recall errors that have long stopped.
 func (s *Score) Saturated(m Measure) bool { return s.saturated&(1<<m) != 0 }
+
+// Untimed reports whether a score is only a lower bound, since the port has waited for ticks of unknown length.
+func (s *Score) Untimed(m Measure) bool { return m == Congestion && s.untimed }
 
 func (s *Score) add(m Measure, amount float64) {
 	s.values[m] = uint32(min(float64(s.values[m])+amount, math.MaxUint32))
@@ -204,15 +204,18 @@ func (s *Score) addErrors(own, peer *sample, down bool) {
 // addWait sets the bytes that the link could have carried while the port waited against those that it sent.
 func (s *Score) addWait(own *sample, capacity float64, overrun bool) {
 	var share float64
-	wait := float64(own.deltas[mad.XmitWait])
+	wait := own.deltas[mad.XmitWait]
 	// A counter that has filled gives no delta, but what it did count is the least that the port has waited.
 	filled := overrun && !own.hasDelta.Has(mad.XmitWait)
 	if filled {
-		wait = float64(own.waitRise)
+		wait = own.waitRise
 	}
 	if wait > 0 && own.waitInterval > 0 {
+		// No score would keep a blocked port off the list of the congested, so it gets the least that it can have.
+		tickBytes, known := own.tickBytes(wait)
+		s.untimed = !known
 		// One of the two may have missed a sweep, so the wait is scaled to the traffic's interval.
-		forgone := wait * own.tickBytes() * float64(own.interval) / float64(own.waitInterval)
+		forgone := float64(wait) * tickBytes * float64(own.interval) / float64(own.waitInterval)
 		sending := forgone + float64(own.deltas[mad.XmitData])
 		// Rounded up, so that a port that waited ranks above one that did not.
 		share = math.Ceil(WaitWeight * 10000 * forgone / max(sending, idleShare*capacity*own.interval.Seconds()))
@@ -233,12 +236,14 @@ func (s *Score) addWait(own *sample, capacity float64, overrun bool) {
 	}
 }
 
-// tickBytes returns what the link can carry in the time of one count of XmitWait.
-func (s *sample) tickBytes() float64 {
-	if bytes := s.tick.Bytes(s.link); bytes > 0 {
-		return float64(bytes)
+// tickBytes returns what the link can carry in the time of one count of XmitWait. That
+// is the least possible if the tick is unknown, or if so many waits show it to be wrong.
+func (s *sample) tickBytes(waits uint64) (bytes float64, known bool) {
+	_, fits := StallShare(waits, s.waitInterval, s.tick, s.link)
+	if !fits {
+		return mad.ShortestTickBytes, false
 	}
-	return nominalTickBytes
+	return float64(s.tick.Bytes(s.link)), true
 }
 
 // sentPerSecond takes the larger of what the two ends counted, each over the

@@ -81,7 +81,9 @@ func TestScoresMatchCasesWorkedOutByHand(t *testing.T) {
 		{"or its last rise, if more", counts{mad.SymbolErrors: 65535}, nil, saturate(mad.SymbolErrors), analysis.Integrity, 655350},
 
 		{"10000 x 1e9 / (1e9 + 3e9 flits)", counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}, nil, nil, analysis.Congestion, 2500},
-		{"ticks of 8 bytes", counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}, nil, tickOf(mad.Tick{Code: 7}), analysis.Congestion, 2500},
+		{"an unknown tick is at least a byte", counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}, nil, tickOf(mad.Tick{}), analysis.Congestion, 400},
+		{"and so is one that the count disproves", counts{mad.XmitWait: 6e9, mad.XmitData: 24e9}, nil,
+			tickOf(mad.Tick{Code: 31, PerLane: true}), analysis.Congestion, 2000},
 		{"the same time in ticks of 32 bytes on each lane", counts{mad.XmitWait: 62.5e6, mad.XmitData: 24e9}, nil,
 			tickOf(mad.Tick{Code: 31, PerLane: true}), analysis.Congestion, 2500},
 		{"XmitWait filled and was cleared within the sweep", counts{mad.XmitWait: 3e9, mad.XmitData: 24e9}, nil,
@@ -233,4 +235,22 @@ func TestPortsKeepTheirIdentityAcrossDescriptions(t *testing.T) {
 	before, err := open(t, f, analysis.ImageID{Offset: -1}).Counters(1, 7, analysis.Totals)
 	require.NoError(t, err)
 	assert.Equal(t, "leaf1", before.Port.Node.Name)
+}
+
+func TestALowerBoundOfCongestionIsNotCountedAsHealthy(t *testing.T) {
+	f := patest.Small()
+	for _, port := range f.Ports {
+		port.Tick = mad.Tick{}
+	}
+	unclear, blocked := f.Port(1, 7), f.Port(1, 8)
+	unclear.Counts, blocked.Counts = patest.Counts{mad.XmitWait: 1e7, mad.XmitData: 24e9}, patest.Counts{mad.XmitWait: 1e9}
+	f.Sweep(2)
+	all, err := newest(t, f).Group(analysis.AllGroup)
+	require.NoError(t, err)
+	stats, err := newest(t, f).Statistics(all)
+	require.NoError(t, err)
+	ports := uint32(stats.Internal.Ports)
+	assert.Equal(t, 2, stats.Internal.Untimed, "a port that has not waited needs no tick")
+	assert.Equal(t, [...]uint32{ports - 2, 0, 0, 0, 1}, stats.Internal.Buckets[analysis.Congestion])
+	assert.Equal(t, ports, stats.Internal.Buckets[analysis.Integrity][0])
 }

@@ -61,3 +61,24 @@ func (s *sample) activity() (a Activity) {
 	a.Stuck = s.saturated.Has(mad.XmitWait) && s.waitRise == 0
 	return a
 }
+
+// MayHideStall counts the ports whose tick is unknown, and that have waited so often
+// between the last two sweeps that they may have been stalled for more than max_stall.
+func MayHideStall(f *snapshot.Fabric) (ports int) {
+	if len(f.Sweeps) < 2 {
+		return 0
+	}
+	before, after := f.Sweeps[len(f.Sweeps)-2], f.LastSweep()
+	var s sample
+	for _, slot := range after.Ports.Listed {
+		if after.Status(slot).Tick.Known() {
+			continue
+		}
+		image{before, after}.sample(slot, &s)
+		allowed := f.Config.MaxStall * mad.LongestTick.PerSecond(s.steadyLink) * s.waitInterval.Seconds()
+		if allowed > 0 && float64(s.deltas[mad.XmitWait]) > allowed {
+			ports++
+		}
+	}
+	return ports
+}

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"pmdaib/internal/analysis"
+	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
 
@@ -30,5 +31,20 @@ func TestStallShare(t *testing.T) {
 		share, known := analysis.StallShare(test.waits, 2*time.Second, test.tick, test.link)
 		assert.Equal(t, test.want != none, known, name)
 		assert.InDelta(t, max(test.want, 0), share, 1e-9, name)
+	}
+}
+
+// A fifth of 10 s at 25 GB/s is 48.8 million of the longest ticks, which are 1,024 bytes.
+func TestAnUnknownTickHidesAStallOnlyIfTheLongestWouldMakeOne(t *testing.T) {
+	f := patest.Small()
+	f.Port(1, 2).Counts = patest.Counts{mad.XmitWait: 1e9}
+	port := f.Port(1, 7)
+	port.Tick = mad.Tick{}
+	f.Sweep(1)
+	assert.Zero(t, analysis.MayHideStall(f.Snapshot()))
+	for waits, want := range map[uint64]int{48e6: 0, 49e6: 1} {
+		port.Counts = patest.Counts{mad.XmitWait: waits}
+		f.Sweep(1)
+		assert.Equal(t, want, analysis.MayHideStall(f.Snapshot()), waits)
 	}
 }

@@ -30,6 +30,8 @@ type Side struct {
 	// and Discards.
 	Worst   Score
 	Buckets [NumCategories][CategoryBuckets]uint32
+	// Untimed counts the ports whose congestion is only a lower bound. Those below the threshold are in no bucket.
+	Untimed int
 }
 
 // Traffic describes one direction of a set of ports.
@@ -121,7 +123,11 @@ func (s *Side) add(rate mad.Link, one, other *Score) {
 		value := max(one.values[m], other.values[m])
 		s.Worst.values[m] = max(s.Worst.values[m], value)
 		s.Worst.known |= 1 << m
-		if m < NumCategories {
+		untimed := one.Untimed(m) || other.Untimed(m)
+		if untimed {
+			s.Untimed++
+		}
+		if m < NumCategories && (!untimed || value >= m.Threshold()) {
 			s.Buckets[m][min(value, m.Threshold())*(CategoryBuckets-1)/m.Threshold()]++
 		}
 	}

@@ -146,6 +146,10 @@ func groupMetrics() []metric {
 			}),
 		row("discards.max", 5, percentKind, "Highest percentage of its packets that either end of one of the group's links discarded",
 			func(s *analysis.Statistics) value { return worst(s, analysis.Discards) }),
+		row("congestion.untimed", 6, gaugeKind, "Ports of the group whose congestion score is only a lower bound\n"+
+			"They have waited, and their tick is unknown. While there are any, congestion.max and congestion.over may be too low. "+
+			"Those below the threshold are not in congestion.ports.",
+			func(s *analysis.Statistics) value { return number(s.Internal.Untimed + s.External.Untimed) }),
 	}
 
 	perSecond := func(unit speed.MetricUnit) kind { return instant(speed.Uint64Type, unit.Time(speed.SecondUnit, -1)) }

@@ -9,10 +9,12 @@ import (
 	"pmdaib/internal/snapshot"
 )
 
+const untimedHelp = "Where a port has no out.tick, or counts more than that allows, the score is the least that it can be."
+
 // categories names and explains each of those in package analysis, in their order.
 var categories = [analysis.NumCategories]struct{ name, meaning string }{
 	analysis.Integrity:     {"integrity", "It weighs symbol and receive errors, recoveries, flaps, missing lanes and a low speed."},
-	analysis.Congestion:    {"congestion", "It is the share of the sending time spent waiting, in hundredths of a percent, and 100 for each discard."},
+	analysis.Congestion:    {"congestion", "It is the share of the sending time spent waiting, in hundredths of a percent, and 100 for each discard. " + untimedHelp},
 	analysis.SMACongestion: {"smacongestion", "It is 100 for each management packet dropped on VL15."},
 	analysis.Security:      {"security", "It counts the packets that either end of the link refused to let the port send, for their P_Key."},
 	analysis.Routing:       {"routing", "It counts the packets that the port received and its switch could not forward."},

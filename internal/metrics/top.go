@@ -93,12 +93,16 @@ func topMetrics() []metric {
 		if isScore {
 			help += " A link that scores 0 is not named."
 		}
+		figure += ", for each of top." + focus.Name + ".link"
+		if focus.Measure == analysis.Congestion {
+			figure += "\n" + untimedHelp
+		}
 		metrics = append(metrics,
 			topMetric(focus, "link", 2*uint32(n), instant(speed.StringType, nil), help, func(first, other *analysis.End) value {
 				amount, _ := first.Score.Value(focus.Measure)
 				return text(nameOfEnd(first) + " -> " + nameOfEnd(other)).when(amount > 0 || !isScore)
 			}),
-			topMetric(focus, "value", 2*uint32(n)+1, k, figure+", for each of top."+focus.Name+".link", func(first, _ *analysis.End) value {
+			topMetric(focus, "value", 2*uint32(n)+1, k, figure, func(first, _ *analysis.End) value {
 				v := measure(&first.Score, focus.Measure)
 				v.bits *= scale
 				return v

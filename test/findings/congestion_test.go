@@ -317,6 +317,15 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 		time.Sleep(lasting)
 		assert.Contains(s, s.expect(s.rootIn("leaf2"))[0].Text, "cannot be followed further")
 	})
+	congested(t, "a chip whose tick is unknown", func(s *site) {
+		s.fabric.AddNode(sim.NodeSpec{Name: "novel", DeviceID: 0x7777, Link: link4x(mad.HDR)}).Port(1).Connect(s.fabric.Port("leaf1:30"))
+		s.collect()
+		time.Sleep(lasting)
+		assert.NotContains(s, strings.Join(s.ask(health.Question{}).Notes, " "), "Congestion")
+		s.measure("novel", 0.2, 0.8)
+		time.Sleep(lasting)
+		assert.Contains(s, strings.Join(s.ask(health.Question{}).Notes, " "), "Congestion may be missed at 1 port")
+	})
 	congested(t, "a credit loop", func(s *site) {
 		for _, name := range []string{"node2", "leaf1:5", "spine1:2", "leaf2:6", "spine2:1"} {
 			s.measure(name, 0, 1)

@@ -44,6 +44,7 @@ func TestMetricsNameThePlantedFaults(t *testing.T) {
 	assert.EqualValues(t, 1, figure("group.utilisation.ports", all+"/90-100")+figure("group.utilisation.ports", all+"/80-90"))
 	assert.EqualValues(t, 2, figure("group.integrity.over", all), "both ends have lost lanes")
 	assert.EqualValues(t, ports-1, figure("group.congestion.ports", all+"/0-25"))
+	assert.Zero(t, figure("group.congestion.untimed", all))
 	assert.NotContains(t, metrics[prefix+"group.out.byte_rate"], all, "no port leads out of All")
 
 	assert.Len(t, metrics[prefix+"port.score.integrity"], ports)

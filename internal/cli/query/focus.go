@@ -33,7 +33,7 @@ func (s *session) links(listed []fe.FocusRow, err error) error {
 	listed = s.withoutZeroScores(listed)
 	links := s.Table("links", "rank", "value", "name", "port", "lid", "guid",
 		"peer_value", "peer_name", "peer_port", "peer_lid", "peer_guid", "gbit_s", "remarks")
-	saturated := false
+	saturated, untimed := false, false
 	for n, row := range listed {
 		peer := row.Neighbour.GUID != 0
 		links.Add(rows.Number(int(s.Start)+n+1),
@@ -42,6 +42,10 @@ func (s *session) links(listed []fe.FocusRow, err error) error {
 			rows.Number(row.NeighbourAddress.Port).When(peer), lid(row.NeighbourAddress.LID).When(peer), guid(row.Neighbour.GUID),
 			s.gbps(row.Rate), remarks(&row))
 		saturated = saturated || row.Doubts.Saturated || row.NeighbourDoubts.Saturated
+		untimed = untimed || row.Untimed || row.NeighbourUntimed
+	}
+	if untimed {
+		s.Note("Where a chip's tick is unknown, its score is the least that it can be. `-o portCounters -f 1` shows its XmitWait.")
 	}
 	if saturated {
 		s.Note("A saturated counter scores at least the threshold until it is cleared, as by `pmdaib perfquery -R LID PORT`.")
@@ -93,15 +97,22 @@ func remarks(row *fe.FocusRow) rows.Value {
 		words = append(words, "degraded to "+row.Link.String())
 	}
 	for _, end := range []struct {
-		prefix string
-		status analysis.Status
+		prefix  string
+		status  analysis.Status
+		untimed bool
 		fe.Doubts
-	}{{"", analysis.Status(row.Statuses >> 4), row.Doubts}, {"peer ", analysis.Status(row.Statuses & 0xF), row.NeighbourDoubts}} {
+	}{
+		{"", analysis.Status(row.Statuses >> 4), row.Untimed, row.Doubts},
+		{"peer ", analysis.Status(row.Statuses & 0xF), row.NeighbourUntimed, row.NeighbourDoubts},
+	} {
 		if end.status != analysis.Answered {
 			words = append(words, end.prefix+end.status.String())
 		}
 		if end.Saturated {
 			words = append(words, end.prefix+"saturated")
+		}
+		if end.untimed {
+			words = append(words, end.prefix+"lower bound")
 		}
 	}
 	return rows.Text(strings.Join(words, ", ")).When(len(words) > 0)

@@ -94,3 +94,18 @@ func TestAHostBehindADeadLeafKeepsItsLIDAndPeer(t *testing.T) {
 	assert.Contains(t, c.links("focusPorts focus=norespport"), listedLink{Name: "node09", PeerName: "leaf3", PeerPort: 1})
 	require.ErrorContains(t, c.failure("clrPortCounters lid=node09 portNumber=1 select=1"), "has no LID")
 }
+
+func TestAScoreWithAnUnknownTickIsCalledALowerBound(t *testing.T) {
+	c := startCollector(t, nil)
+	const list = "focusPorts focus=congestion"
+	assert.NotContains(t, c.text(list)+c.text("groupInfo"), "lower bound")
+	c.Port(1, 2).Tick = mad.Tick{}
+	c.Sweep(1)
+	assert.EqualValues(t, 304, *c.links(list)[0].Value)
+	containsAll(t, c.text(list), "200 lower bound", "the least that it can be")
+	containsAll(t, c.text(list+" groupName=HFIs"), "peer lower bound")
+	containsAll(t, c.text("groupInfo"), "1 internal port is only a lower bound")
+	containsAll(t, c.text("groupInfo groupName=HFIs"), "1 external port is only a lower bound")
+	containsAll(t, c.text("vfInfo vfName=Default"), "1 internal port is only a lower bound")
+	assert.NotContains(t, c.text("focusPorts focus=utilhigh"), "lower bound")
+}

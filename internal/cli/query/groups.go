@@ -5,6 +5,7 @@ import (
 
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/serve/fe"
+	"pmdaib/internal/text/plural"
 	"pmdaib/mad"
 )
 
@@ -66,8 +67,8 @@ func (s *session) groupInfo() error {
 	s.Set("group", rows.Text(g.Name.String()))
 	s.setImage(g.Image)
 	s.statistics(
-		side{"internal", g.InternalPorts, g.SlowestInternal, g.FastestInternal, &g.Internal, []flow{{"internal", &g.Within}}},
-		side{"external", g.ExternalPorts, g.SlowestExternal, g.FastestExternal, &g.External, []flow{{"sent", &g.Sent}, {"received", &g.Received}}},
+		side{"internal", g.InternalPorts, g.InternalUntimed, g.SlowestInternal, g.FastestInternal, &g.Internal, []flow{{"internal", &g.Within}}},
+		side{"external", g.ExternalPorts, g.ExternalUntimed, g.SlowestExternal, g.FastestExternal, &g.External, []flow{{"sent", &g.Sent}, {"received", &g.Received}}},
 	)
 	return nil
 }
@@ -79,7 +80,7 @@ func (s *session) vfInfo() error {
 	}
 	s.Set("vf", rows.Text(v.Name.String()))
 	s.setImage(v.Image)
-	s.statistics(side{"internal", v.Ports, v.Slowest, v.Fastest, &v.Trouble, []flow{{"internal", &v.Traffic}}})
+	s.statistics(side{"internal", v.Ports, v.Untimed, v.Slowest, v.Fastest, &v.Trouble, []flow{{"internal", &v.Traffic}}})
 	s.Note("These figures are of whole ports, whichever partitions their traffic is in.")
 	return nil
 }
@@ -87,7 +88,7 @@ func (s *session) vfInfo() error {
 // side is the internal or the external ports of a group.
 type side struct {
 	name             string
-	ports            uint32
+	ports, untimed   uint32
 	slowest, fastest mad.RateCode
 	trouble          *fe.Trouble
 	flows            []flow
@@ -133,6 +134,10 @@ func (s *session) statistics(sides ...side) {
 				buckets = append(buckets, bucket[category])
 			}
 			scores.Add(rows.Text(side.name), rows.Text(name), rows.Number(side.trouble.Worst[category]).When(anyPorts(buckets)), rows.List(buckets, rows.Number))
+		}
+		if side.untimed > 0 {
+			s.Note("The congestion of %s is only a lower bound, since a chip's tick is unknown. Those below the threshold are in no bucket.",
+				plural.Of(int(side.untimed), side.name+" port"))
 		}
 	}
 	s.Note("The last bucket of a score holds the ports at or over its threshold.")

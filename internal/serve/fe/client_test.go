@@ -84,14 +84,14 @@ func TestRecordsHaveOmniPathsSizes(t *testing.T) {
 	assert.Equal(t, headerSize, binary.Size(header{}))
 	for _, c := range [][2]int{
 		{ClassPortInfo.size, binary.Size(ClassInfo{})},
-		{GroupInfo.size, binary.Size(GroupStatistics{})},
+		{GroupInfo.size, binary.Size(GroupStatistics{}) - 8},
 		{GroupConfig.size, binary.Size(Member{})},
 		{PortCounters.size, binary.Size(Counters{}) - binary.Size(ExactCounters{})},
 		{ClearPortCounters.size, binary.Size(Clear{})},
 		{PMConfig.size, binary.Size(Settings{}) - 8},
-		{FocusPorts.size, binary.Size(FocusRow{}) - 8},
+		{FocusPorts.size, binary.Size(FocusRow{}) - 10},
 		{ImageInfo.size, binary.Size(ImageSummary{})},
-		{VFInfo.size, binary.Size(VFStatistics{})},
+		{VFInfo.size, binary.Size(VFStatistics{}) - 4},
 		{VFPortCounters.size, binary.Size(VFCounters{}) - binary.Size(ExactCounters{}) - 8},
 		{ClearVFCounters.size, binary.Size(VFClear{})},
 		{92, binary.Size(FocusRequest{})}, {100, binary.Size(VFFocusRequest{})},

@@ -109,6 +109,7 @@ func groupInfo(q *query, request GroupRequest, record *GroupStatistics) error {
 		FastestInternal: internal.Fastest.RateCode(), SlowestInternal: internal.Slowest.RateCode(),
 		FastestExternal: external.Fastest.RateCode(), SlowestExternal: external.Slowest.RateCode(),
 		InternalMBps: capacityOf(internal.Fastest), ExternalMBps: capacityOf(external.Fastest),
+		InternalUntimed: uint32(internal.Untimed), ExternalUntimed: uint32(external.Untimed),
 	}
 	return nil
 }
@@ -128,6 +129,7 @@ func vfInfo(q *query, request VFRequest, record *VFStatistics) error {
 		VFRequest: VFRequest{Name: NameOf(partition.Name), Image: q.imageID()},
 		Ports:     uint32(stats.Internal.Ports), Traffic: trafficOf(&stats.Within), Trouble: troubleOf(&stats.Internal),
 		Fastest: stats.Internal.Fastest.RateCode(), Slowest: stats.Internal.Slowest.RateCode(), MBps: capacityOf(stats.Internal.Fastest),
+		Untimed: uint32(stats.Internal.Untimed),
 	}
 	return nil
 }
@@ -181,6 +183,7 @@ func (q *query) focus(selection *analysis.Selection, window Window) ([]FocusRow,
 			Image: q.imageID(), LID: uint32(q.image.LID(port)), Port: port.Number, Rate: port.Link.RateCode(), MTU: port.MTU,
 			Statuses: uint8(row.Port.Score.Status<<4 | row.Neighbour.Score.Status),
 			Link:     port.Link, Degraded: degraded, Down: !port.Live(),
+			Untimed: row.Port.Score.Untimed(focus.Measure), NeighbourUntimed: row.Neighbour.Score.Untimed(focus.Measure),
 		}
 		record.End, record.Doubts = endOf(&row.Port, focus)
 		record.Neighbour, record.NeighbourDoubts = endOf(&row.Neighbour, focus)

@@ -107,6 +107,8 @@ type GroupStatistics struct {
 	FastestExternal, SlowestExternal mad.RateCode
 	// What the fastest link can carry.
 	InternalMBps, ExternalMBps uint32
+
+	InternalUntimed, ExternalUntimed uint32 // extension
 }
 
 // VFStatistics is the internal part of an [analysis.Statistics].
@@ -117,6 +119,7 @@ type VFStatistics struct {
 	Trouble          Trouble
 	Fastest, Slowest mad.RateCode
 	MBps             uint32 // that the fastest link can carry
+	Untimed          uint32 // extension
 }
 
 // PortAddress names a port.
@@ -275,6 +278,8 @@ type FocusRow struct {
 	Doubts, NeighbourDoubts Doubts
 	Link                    mad.Link
 	Degraded, Down          bool
+	// These say that a value is only a lower bound. They come last, so that older clients find the rest in place.
+	Untimed, NeighbourUntimed bool
 }
 
 // Manager is a subnet manager.

@@ -13,6 +13,7 @@ import (
 	"pmdaib/internal/job"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
+	"pmdaib/internal/text/plural"
 )
 
 // MaxOfOneKind is the most findings of one kind in an answer. It has room for all that can be open.
@@ -195,6 +196,10 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 	}
 	if note := diagnose.Unwatched(f); note != "" && board.Watching {
 		answer.Notes = append(answer.Notes, note)
+	}
+	if ports := analysis.MayHideStall(f); ports > 0 && board.Watching {
+		answer.Notes = append(answer.Notes, fmt.Sprintf("Congestion may be missed at %s with much XmitWait and an unknown tick. "+
+			"See `pmdaib query -o focusPorts -c congestion`.", plural.Of(ports, "port")))
 	}
 	return answer, wanted, nil
 }

@@ -17,6 +17,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/patest"
 	"pmdaib/mad"
 )
 
@@ -266,4 +267,16 @@ func TestPageCallsNothingHealthyWhoseFindingsItLacks(t *testing.T) {
 	b.search("leaf1:2")
 	assert.NotRegexp(t, ` ok$`, b.Text("#results"))
 	assert.Contains(t, b.Text("#detail"), "lacks some of the open findings")
+}
+
+func TestAScoreWithAnUnknownTickIsShownAsALowerBound(t *testing.T) {
+	source := sourceOf(t, sim.Small())
+	port := source.Ports[0]
+	port.Tick, port.Counts = mad.Tick{}, patest.Counts{mad.XmitWait: 1e9, mad.XmitData: 24e9}
+	source.Sweep(1)
+	b := startBrowser(t)
+	b.open(savePage(t, capture(t, source)))
+	assert.Regexp(t, `score 400 or more 1 port may be worse than shown`, b.Text("#worst"))
+	b.Press("#worst", "or more")
+	assert.Regexp(t, `Congestion score 400 or more score 0 `, b.Text("#detail"))
 }

@@ -46,6 +46,9 @@ func (c *capture) addScore(index int32, place fabric.Place, score *analysis.Scor
 	if *marks&Down == 0 { // a dead link is not an idle one
 		ports.Utilisation[index], ports.Sent[index] = value(score, analysis.Utilisation), value(score, analysis.DataRate)
 		ports.Congestion[index] = value(score, analysis.Congestion)
+		if score.Untimed(analysis.Congestion) {
+			*marks |= Untimed
+		}
 		if stall, known := score.Stall(); known {
 			ports.Stall[index] = tenthsOfPercent(float64(stall))
 		}

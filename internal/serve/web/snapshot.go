@@ -145,6 +145,7 @@ const (
 	Saturated       // a counter is stuck at its maximum
 	Inactive        // up, but not yet let into the subnet
 	NotRead         // by this collector
+	Untimed         // its congestion is only a lower bound
 )
 
 // Counter is one error counter of a port. The numbers are text, as a script

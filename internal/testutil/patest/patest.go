@@ -92,7 +92,7 @@ func New() *Fabric {
 // Cable adds both ends of a link.
 func (f *Fabric) Cable(a Node, portOfA uint8, b Node, portOfB uint8) (*Port, *Port) {
 	add := func(node Node, number uint8) *Port {
-		port := &Port{Node: node, Number: number, Link: HDR, Best: HDR, Reading: Reading{Answers: mad.AllCounters}, slot: snapshot.NoSlot}
+		port := &Port{Node: node, Number: number, Link: HDR, Best: HDR, Tick: mad.Tick{Code: 7}, Reading: Reading{Answers: mad.AllCounters}, slot: snapshot.NoSlot}
 		f.Ports = append(f.Ports, port)
 		return port
 	}

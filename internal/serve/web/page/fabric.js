@@ -5,9 +5,9 @@
 // These follow snapshot.go.
 const NONE = -1;
 const [SWITCH, HOST, ROUTER, AGGREGATION] = [0, 1, 2, 3];
-const [UP, DOWN, DEGRADED, SILENT, SATURATED, INACTIVE, NOT_READ] = [1, 2, 4, 8, 16, 32, 64];
+const [UP, DOWN, DEGRADED, SILENT, SATURATED, INACTIVE, NOT_READ, UNTIMED] = [1, 2, 4, 8, 16, 32, 64, 128];
 // FINDING is the page's own mark, for a port that a finding names and that has no other.
-const FINDING = 128;
+const FINDING = 256;
 
 const KIND_NAMES = ['switch', 'host adapter', 'router', 'aggregation node'];
 

@@ -36,8 +36,8 @@ const LINK_LINES = [
   { name: 'Sent', text: port => ports.sent[port] !== NONE && throughput(ports.sent[port]) },
   ...MODES.map(mode => ({
     name: mode.name, optional: mode === STALL,
-    text: port => ports[mode.key] && valueText(mode, ports[mode.key][port]),
-    cell: port => [valueIcon(mode, ports[mode.key][port]), ' ', valueText(mode, ports[mode.key][port])],
+    text: port => ports[mode.key] && portText(mode, port),
+    cell: port => [valueIcon(mode, ports[mode.key][port]), ' ', portText(mode, port)],
   })),
   {
     name: 'Counters', optional: true,

@@ -36,7 +36,11 @@ function showJobs() {
 function showWorst() {
   fill('worst', hasMap() && [heading('Worst links', `over ${duration(snapshot.interval)}`), MODES.filter(mode => mode.worst).map(mode => {
     const worst = oncePerLink(snapshot.worst[mode.key]);
-    return [subheading(mode.worst), worst.length ? list(mode.key, worst, 4, port => valueRow(mode, port)) : remark(mode.nothing)];
+    const untimed = mode === CONGESTION ? portsWith(UNTIMED).length : 0;
+    return [
+      subheading(mode.worst), worst.length ? list(mode.key, worst, 4, port => valueRow(mode, port)) : remark(mode.nothing),
+      untimed > 0 && remark(`${plural(untimed, 'port')} may be worse than shown, since a chip's tick is unknown.`),
+    ];
   })]);
 }
 

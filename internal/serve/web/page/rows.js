@@ -7,6 +7,11 @@ const quiet = text => element('span', 'quiet', text);
 const figure = text => element('b', '', text);
 const valueText = (mode, value) => value === NONE ? 'no value' : mode.format(value);
 
+function portText(mode, port) {
+  const value = ports[mode.key][port], isBound = mode === CONGESTION && value !== NONE && ports.marks[port] & UNTIMED;
+  return `${valueText(mode, value)}${isBound ? ' or more' : ''}`;
+}
+
 const portLabel = port => element('span', 'end', element('span', '', shortNames[nodeOf[port]]), quiet(`:${numberAndLabel(port)}`));
 
 function linkLabel(port, arrow = '–') {
@@ -42,7 +47,7 @@ function healthOf(some, whole = []) {
 function valueRow(mode, port) {
   const value = ports[mode.key][port], bits = linkMarks(port);
   return row(portSubject(port), mode, valueIcon(mode, value), linkLabel(port, mode === ERRORS ? '←' : '→'),
-    marksIn(bits).map(markIcon), mode !== ERRORS && !(bits & ANY_MARK) && hasErrors(port) && element('span', 'health', 'errors'), figure(valueText(mode, value)));
+    marksIn(bits).map(markIcon), mode !== ERRORS && !(bits & ANY_MARK) && hasErrors(port) && element('span', 'health', 'errors'), figure(portText(mode, port)));
 }
 
 // portList puts every port in trouble first, and shows them all.
