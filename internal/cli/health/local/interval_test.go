@@ -6,6 +6,7 @@ import (
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/store"
+	"pmdaib/internal/testutil/hosttest"
 	"pmdaib/mad"
 )
 
@@ -27,6 +28,7 @@ func TestAClearAtTheSwitchIsNoRestart(t *testing.T) {
 func TestARebootOfTheSwitchIsExcusedWhateverTheAdapterCounts(t *testing.T) {
 	for _, losses := range []uint64{0, 1, 255} {
 		n, f := onOldFabric(t)
+		n.configure("clear = none")
 		own := f.Origin()
 		own.Add(mad.LinkDowned, losses)
 		own.Transfer(1 << 30)
@@ -38,6 +40,26 @@ func TestARebootOfTheSwitchIsExcusedWhateverTheAdapterCounts(t *testing.T) {
 		own.Peer().Add(mad.SymbolErrors, 5000)
 		n.after(5 * time.Minute).healthy()
 	}
+}
+
+func TestACountOfLossesThatIsAsBeforeARestartVouchesForNothing(t *testing.T) {
+	t.Run("at the switch", func(t *testing.T) {
+		n, f := onFabric(t)
+		for range 4 {
+			f.Origin().Peer().Add(mad.LinkDowned, 1)
+			n.after(time.Minute).healthy()
+			f.Origin().Transfer(1 << 30)
+			n.healthy()
+			f.Node("leaf1").Reboot()
+		}
+	})
+	t.Run("at the only end that is read", func(t *testing.T) {
+		n, tree := onTree(t)
+		tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"link_downed": "1"})
+		n.healthy()
+		tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"port_rcv_packets": "5", "symbol_error": "900"})
+		n.healthy()
+	})
 }
 
 func TestAFallenCounterIsWatchedForErrorsThatGoOn(t *testing.T) {

@@ -28,12 +28,9 @@ type run struct {
 
 // follow takes in the losses between two checks, which may be none.
 func (r *run) follow(losses rise) {
-	// Nothing says when they came, so only a spell that must have been steady ends the run.
-	steady := losses.To.Sub(r.Losses.To)
-	if losses.Count > 0 {
-		steady = max(losses.From.Sub(r.Losses.To), steady/time.Duration(min(losses.Count, 1<<32)+1))
-	}
-	if steady >= steadySpell || losses.To.Before(r.Losses.To) {
+	// Nothing says when they came, but they cut the time into spells, of which one is at least the mean.
+	steady := losses.To.Sub(r.Losses.To).Seconds() / float64(losses.Count+1)
+	if steady >= steadySpell.Seconds() || losses.To.Before(r.Losses.To) {
 		*r = run{}
 	}
 	if losses.Count == 0 {
