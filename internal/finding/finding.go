@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"pmdaib/internal/fabric"
@@ -116,6 +117,13 @@ func (e End) String() string {
 func IDOf(kind Kind, places ...fabric.Place) string {
 	return fmt.Sprintf("%s/%v", kind, slices.MinFunc(places, fabric.ComparePlaces))
 }
+
+// ListID returns the ID of a finding that lists several ports whose far ends are unknown.
+// A collector after the first adds its share to it.
+func ListID(kind Kind) string { return string(kind) + "/several" }
+
+// ListsPorts reports whether each end stands for a link of its own.
+func (f *Finding) ListsPorts() bool { return strings.HasPrefix(f.ID, ListID(f.Kind)) }
 
 // Open reports whether the finding has yet to end.
 func (f *Finding) Open() bool { return f.Until == nil }

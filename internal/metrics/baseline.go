@@ -100,7 +100,7 @@ func baselineMetrics() []metric {
 	accept := fabricMetric("baseline.accept", 43, discrete(speed.Uint32Type),
 		"Store 1 here to make the fabric's present state its baseline\n"+
 			"Only root may. The fabric is discovered afresh, and the links that are down and the nodes that have gone are given up on. "+
-			"The store fails while a node that is cabled does not answer, or a link is up but not Active. "+
+			"The store fails while a node that is cabled and has been seen does not answer, or a link is up but not Active. "+
 			"If the discovery takes over a second, the store returns first and the agent's log has the outcome. The value always reads 0.",
 		func(*fabricView) value { return number(0) })
 	accept.store = storeAccept

@@ -20,9 +20,12 @@ var ErrIncomplete = errors.New("some node that is cabled does not answer, some l
 
 // baseline is the cabling that the fabric is compared with. Only the goroutine that discovers changes it.
 type baseline struct {
+	// Baseline has no Topology if there is none, or it cannot be read.
+	store.Baseline
+	// accepted is the state that was accepted last, even if a named file has since replaced it, or nil.
+	accepted *fabric.Topology
 	loaded   bool
-	topology *fabric.Topology // nil if there is none, or it cannot be read
-	// vacant says that there is none, so the first complete discovery becomes it.
+	// vacant says that there is none, so the first settled discovery becomes it.
 	vacant, unsaved bool
 	differences     []fabric.Difference
 	compared        bool
@@ -33,10 +36,6 @@ type acceptance struct {
 	// done is closed once err is set.
 	done pace.Signal
 	err  error
-}
-
-func wholeAndActive(topology *fabric.Topology) bool {
-	return topology != nil && topology.Complete() && len(unfinishedNodes(topology)) == 0
 }
 
 // AcceptBaseline makes the present state the baseline, and gives up on the links
@@ -61,8 +60,26 @@ func (c *Collector) AcceptBaseline(ctx context.Context) error {
 	return request.err
 }
 
+// seenWhole passes over the nodes that have never answered, since a baseline loses nothing by lacking them.
 func (c *Collector) seenWhole() bool {
-	return c.reachable() && wholeAndActive(c.Snapshot().Discovery.Topology) && !slices.ContainsFunc(c.slots, unsettled)
+	topology := c.Snapshot().Discovery.Topology
+	if !c.reachable() || topology == nil || len(unfinishedNodes(topology)) > 0 {
+		return false
+	}
+	unknown := map[fabric.Place]bool{}
+	for _, gap := range topology.Gaps {
+		if gap.Cause != fabric.Silent || c.knowsWhatIsBehind(gap) {
+			return false
+		}
+		unknown[gap.Port.Place()] = true
+	}
+	return !slices.ContainsFunc(c.slots, func(p *port) bool { return unsettled(p) && !unknown[p.Place()] })
+}
+
+func (c *Collector) knowsWhatIsBehind(gap fabric.Gap) bool {
+	place, inBaseline := gap.Port.Place(), c.baseline.Topology
+	return gap.Behind.Node != 0 || c.portAt(place) != nil && c.portAt(place).Peer != nil ||
+		inBaseline != nil && inBaseline.Port(place) != nil && inBaseline.Port(place).Peer != nil
 }
 
 func (c *Collector) refuse(cause error) error {
@@ -93,13 +110,14 @@ func (c *Collector) accept() (err error) {
 		return err
 	}
 	c.log.Warn("the present state is the new baseline", zap.String("accepted", c.Snapshot().Unaccepted()))
-	b.topology, b.differences, c.problems[baselineProblems] = topology, nil, nil
+	b.Baseline, b.accepted = store.Baseline{Topology: topology, Accepted: true, Path: c.files.AcceptedBaseline}, topology
+	b.differences, c.problems[baselineProblems] = nil, nil
 	b.loaded, b.compared, b.vacant, b.unsaved = true, true, false, false
 	for _, port := range c.slots {
 		if port == nil {
 			continue
 		}
-		if seen := topology.Port(port.Place()); seen == nil || seen.Peer == nil {
+		if seen := topology.Port(port.Place()); seen == nil || seen.Peer == nil && !seen.LinkUp() {
 			port.Expected, port.Peer, port.PeerNumber, port.far, port.PeerSlot = false, nil, 0, nil, snapshot.NoSlot
 			port.CountsLink = port.Present && !port.Foreign
 		}
@@ -114,64 +132,96 @@ func unsettled(p *port) bool {
 	return p != nil && p.Present && (p.linkInDoubt || !p.Cabled && !p.Down() || p.swept() && p.node.state == silent)
 }
 
-// compare sets a topology against the baseline, after loading or making that if
-// need be. It returns the topology with the baseline's port labels, and the
+// compare sets a topology against the baseline, after loading, making or filling
+// that if need be. It returns the topology with the baseline's port labels, and the
 // baseline if its links have yet to be merged.
 func (c *Collector) compare(current *fabric.Topology) (labelled, fresh *fabric.Topology) {
 	b := &c.baseline
-	before, names := b.topology, c.names
+	before, names := b.Topology, c.names
 	if !b.loaded {
 		c.loadBaseline(current, c.config)
 	}
-	wasUnsaved := b.unsaved
-	if b.vacant && wholeAndActive(current) {
-		b.topology, b.vacant, b.unsaved = current, false, true
-	}
-	var (
-		differences []fabric.Difference
-		err         error
-	)
-	c.unlocked(func() {
-		if b.unsaved {
-			err = store.SaveTopology(c.files.FirstBaseline, b.topology)
+	if b.vacant && current.Settled() {
+		b.Baseline, b.vacant = store.Baseline{Topology: current, Path: c.files.FirstBaseline}, false
+		c.saveBaseline()
+	} else if filled := c.filledBaseline(current, true); filled != b.Topology {
+		if before == b.Topology { // What has joined it is in the current topology too.
+			before = filled
 		}
-		labelled = current.WithLabels(b.topology)
-		if b.topology != nil && b.topology != labelled {
-			differences = fabric.Diff(b.topology, labelled, fabric.AllChecks, names)
+		b.Topology = filled
+		c.saveBaseline()
+	} else if b.unsaved {
+		c.saveBaseline()
+	}
+	// What will join the baseline once it is Active is no change meanwhile.
+	expected := c.filledBaseline(current, false)
+	var differences []fabric.Difference
+	c.unlocked(func() {
+		labelled = current.WithLabels(expected)
+		if expected != nil && expected != labelled {
+			differences = fabric.Diff(expected, labelled, fabric.AllChecks, names)
 		}
 	})
-	c.checkCabling(b.topology, labelled)
-	if err != nil && !wasUnsaved {
-		c.log.Error("the baseline will not outlast a restart", zap.Error(err))
+	c.checkCabling(b.Topology, labelled)
+	b.differences, b.compared = differences, b.Topology != nil
+	if b.Accepted {
+		b.accepted = b.Topology
 	}
-	b.differences, b.compared, b.unsaved = differences, b.topology != nil, err != nil
-	if b.topology != before || c.topology == nil {
-		fresh = b.topology
+	if b.Topology != before || c.topology == nil {
+		fresh = b.Topology
 	}
 	return labelled, fresh
+}
+
+// filledBaseline returns the baseline with what a topology shows in its gaps. A named file is taken as it is.
+func (c *Collector) filledBaseline(current *fabric.Topology, onlySettled bool) *fabric.Topology {
+	filled := c.baseline.Topology
+	if filled != nil && !c.baseline.Named {
+		c.unlocked(func() { filled = filled.Filled(current, onlySettled) })
+	}
+	return filled
+}
+
+func (c *Collector) saveBaseline() {
+	var err error
+	b := &c.baseline
+	c.unlocked(func() { err = b.Amend() })
+	if err != nil && !b.unsaved {
+		c.log.Error("the baseline will not outlast a restart", zap.Error(err))
+	}
+	b.unsaved = err != nil
 }
 
 // loadBaseline leaves the one in force if a file is damaged.
 func (c *Collector) loadBaseline(current *fabric.Topology, cfg *config.Config) {
 	var (
-		loaded *fabric.Topology
-		errs   []error
-		others []store.FabricFiles
+		loaded, stored store.Baseline
+		errs           []error
+		others         []store.FabricFiles
 	)
 	for _, via := range cfg.Fabrics {
 		if via != c.via {
 			others = append(others, c.options.State.Fabric(via))
 		}
 	}
-	c.unlocked(func() { loaded, errs = c.files.LoadBaseline(current, cfg.Baselines, others) })
+	c.unlocked(func() {
+		loaded, errs = c.files.LoadBaseline(current, cfg.Baselines, others)
+		stored = loaded
+		if loaded.Named || len(errs) > 0 {
+			stored, _ = c.files.LoadBaseline(current, nil, others) // It is not in force, so its damage is no problem.
+		}
+	})
 	c.problems[baselineProblems] = nil
 	for _, err := range errs {
 		c.log.Error("baseline not used", zap.Error(err))
 		c.problems[baselineProblems] = append(c.problems[baselineProblems], err.Error())
 	}
 	b := &c.baseline
-	b.loaded, b.vacant = true, len(errs) == 0 && loaded == nil && !b.unsaved
-	if loaded != nil || b.vacant {
-		b.topology, b.unsaved = loaded, false
+	b.loaded, b.vacant = true, len(errs) == 0 && loaded.Topology == nil && !b.unsaved
+	if loaded.Topology != nil || b.vacant {
+		b.Baseline, b.accepted, b.unsaved = loaded, nil, false
+	}
+	if stored.Accepted {
+		b.accepted = stored.Topology
 	}
 }

@@ -2,8 +2,10 @@ package read_test
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -97,5 +99,123 @@ func TestASilenceThatNoSweepHasMetIsNotAccepted(t *testing.T) {
 		r.collect()
 		r.fabric.Node("spine2").SetSilence(sim.Silent)
 		require.ErrorIs(r, r.collector().AcceptBaseline(r.Context()), read.ErrIncomplete)
+	})
+}
+
+func TestASilentPartJoinsTheBaselineWhenItIsFirstSeen(t *testing.T) {
+	for _, name := range []string{"node07", "leaf3", "spine2"} {
+		runAs(t, name, small, func(r *rig) {
+			f := r.fabric
+			f.Node(name).SetSilence(sim.Silent)
+			r.collect()
+			require.Equal(r, []string{}, r.differences())
+			stored := filepath.Join(r.machine.Dir, "infiniband.baseline.sim0.1.first")
+			made := time.Now().Add(-time.Hour)
+			require.NoError(r, os.Chtimes(stored, made, made))
+
+			r.Stop()
+			f.Port("leaf1:6").Connect(f.Port("node02:1"))
+			r.collect()
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			f.Node(name).SetSilence(sim.Answers)
+			time.Sleep(time.Minute)
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			assert.True(r, r.snapshot().Baseline.Complete())
+			info, err := os.Stat(stored)
+			require.NoError(r, err)
+			assert.WithinDuration(r, made, info.ModTime(), time.Second, "its age ranks it among other baselines")
+
+			r.Stop()
+			f.Node(name).PowerOff()
+			r.collect()
+			assert.Contains(r, r.differences(), "node_removed")
+		})
+	}
+}
+
+func TestAKnownCableDoesNotJoinTheBaselineInAGap(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.fabric.Node("node07").SetSilence(sim.Silent)
+		r.collect()
+		r.fabric.Port("leaf2:3").Connect(r.fabric.Port("node02:1"))
+		time.Sleep(time.Minute)
+		assert.Equal(r, []string{"cable_moved"}, r.differences())
+	})
+}
+
+func TestANodeJoinsTheBaselineOnlyOnceItIsActive(t *testing.T) {
+	run(t, small, func(r *rig) {
+		node := r.fabric.Node("node07")
+		node.SetSilence(sim.Silent)
+		r.collect()
+		r.fabric.StopSM()
+		node.SetSilence(sim.Answers)
+		node.Reboot()
+		time.Sleep(time.Minute)
+		require.NotNil(r, r.snapshot().Discovery.Topology.Node(node.GUID))
+		assert.Nil(r, r.snapshot().Baseline.Node(node.GUID))
+		assert.Equal(r, []string{}, r.differences())
+		r.fabric.StartSM(r.fabric.Origin())
+		time.Sleep(2 * time.Minute)
+		assert.NotNil(r, r.snapshot().Baseline.Node(node.GUID))
+		assert.Equal(r, []string{}, r.differences())
+	})
+}
+
+func TestANodeThatAnswersInPartJoinsTheBaselineLater(t *testing.T) {
+	for _, name := range []string{"node07", "leaf3"} {
+		for _, attribute := range []mad.Attribute{mad.AttrPortInfo, mad.AttrNodeDescription} {
+			runAs(t, fmt.Sprint(name, attribute), small, func(r *rig) {
+				var answers atomic.Bool
+				r.collect()
+				route := r.snapshot().Discovery.Topology.Node(r.fabric.Node(name).GUID).Route
+				r.Stop()
+				r.machine.Dir = r.TempDir()
+				r.sift(func(header mad.Header, packet *mad.Packet) bool {
+					const hopCount, path = 7, 129
+					leadsThere := int(packet.Data[hopCount]) == len(route) && packet.Data[path+len(route)-1] == route[len(route)-1]
+					return !answers.Load() && header.Class.IsSMP() && header.Attribute == attribute && leadsThere
+				})
+				r.collect()
+				time.Sleep(noticed)
+				require.NotNil(r, r.snapshot().Baseline)
+				require.False(r, r.snapshot().Baseline.Complete())
+				r.collect()
+				answers.Store(true)
+				time.Sleep(time.Minute)
+				assert.Equal(r, []string{}, r.differences())
+				assert.True(r, r.snapshot().Baseline.Complete())
+				assert.Len(r, r.snapshot().Baseline.Nodes, len(r.fabric.Nodes()))
+			})
+		}
+	}
+}
+
+func TestANodeThatHasNeverAnsweredDoesNotHoldUpAnAcceptance(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.fabric.Node("node07").SetSilence(sim.Silent)
+		r.collect()
+		r.fabric.Port("leaf3:7").Pull()
+		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
+		r.fabric.Node("node07").SetSilence(sim.Answers)
+		time.Sleep(time.Minute)
+		assert.Equal(r, []string{}, r.differences())
+
+		r.fabric.Node("node07").SetSilence(sim.Silent)
+		r.collect()
+		assert.Equal(r, []string{"unreachable"}, r.differences())
+		require.ErrorIs(r, r.collector().AcceptBaseline(r.Context()), read.ErrIncomplete)
+	})
+}
+
+func TestTwinsWithOneGUIDHoldUpTheFirstBaseline(t *testing.T) {
+	run(t, small, func(r *rig) {
+		twin := r.fabric.AddNode(sim.NodeSpec{Name: "twin", GUID: r.fabric.Node("node02").GUID})
+		twin.Port(1).Connect(r.fabric.Port("leaf3:6"))
+		r.collect()
+		assert.Nil(r, r.differences(), "either may be the one that is to stay")
+		twin.PowerOff()
+		time.Sleep(time.Minute)
+		assert.Equal(r, []string{}, r.differences())
 	})
 }

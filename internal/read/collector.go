@@ -20,9 +20,9 @@ const publishRest = 50 * time.Millisecond
 
 // Collector watches the fabric behind one local port.
 //
-// It owns six goroutines, all ended by close: one each to discover, to probe the
-// gaps that discovery left, to sweep, to ask after the subnet manager, to publish
-// and to save. A seventh waits for the SA's table of paths while that is being asked for,
+// It owns seven goroutines, all ended by close: one each to discover, to probe the
+// gaps that discovery left, to sweep, to read the free ports, to ask after the subnet
+// manager, to publish and to save. An eighth waits for the SA's table of paths while that is being asked for,
 // and another reads the diagnostics if the config asks for them.
 type Collector struct {
 	*poller
@@ -60,6 +60,7 @@ type Collector struct {
 	discovery discovery
 	sweeper   sweeper
 	baseline  baseline
+	freePorts freePorts
 	// diagnostics is nil unless the config asks for them.
 	diagnostics *diagnosticWatch
 }
@@ -76,14 +77,14 @@ func newCollector(p *poller, via config.Via, options *Options, cfg *config.Confi
 	c := &Collector{
 		poller: p, via: via, options: options, files: options.State.Fabric(via), created: time.Now(),
 		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), renewed: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
-		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(),
+		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), freePorts: newFreePorts(),
 	}
 	c.life, c.end = context.WithCancel(p.ctx)
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })
 	c.published.Store(&snapshot.Fabric{Ports: &snapshot.Ports{}})
 	p.collector = c
 	c.apply(cfg)
-	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepAskingManager, c.keepPublishing, c.keepSaving} {
+	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepReadingFreePorts, c.keepAskingManager, c.keepPublishing, c.keepSaving} {
 		c.goroutines.Go(func() { c.locked(task) })
 	}
 	return c
@@ -148,8 +149,8 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 		Via: c.via, Config: c.config, Reachable: c.reachable(), Ports: ports, Manager: c.nameManager(), Managers: c.managers,
 		Discovery: snapshot.Discovery{Names: c.names, Count: d.count, At: d.endedAt, Duration: d.duration},
 		Sweeps:    s.complete, Recent: s.recent, Optional: s.optional, Delay: s.delay, SpotLimit: s.spotLimit,
-		Baseline: c.baseline.topology, Differences: c.baseline.differences, Compared: c.baseline.compared, Miscabling: c.cabling.mismatches,
-		Problems: slices.Concat(c.problems[:]...),
+		Baseline: c.baseline.Topology, Differences: c.baseline.differences, Compared: c.baseline.compared, Miscabling: c.cabling.mismatches,
+		Accepted: c.baseline.accepted, Downed: c.freePorts.downed, Spares: c.cabling.spares, Problems: slices.Concat(c.problems[:]...),
 	}
 	if c.topology != nil && c.topology.Source != fabric.FromFile {
 		next.Discovery.Topology = c.topology

@@ -227,6 +227,7 @@ func (c *Collector) take(topology *fabric.Topology, began instant, full bool) {
 	c.options.FabricPorts.Save() // before any client sees a number that a crash would lose
 	c.publish(c.describePorts())
 	c.sweeper.wake.Send()
+	c.freePorts.wake.Send()
 	if len(c.sweeper.complete) > 0 {
 		c.markReady()
 	}

@@ -15,6 +15,7 @@ import (
 type cabling struct {
 	plans      []*plan.Plan
 	mismatches []plan.Mismatch
+	spares     map[fabric.Place]bool
 }
 
 // loadPlans leaves a plan in force if its file has since been damaged.
@@ -46,10 +47,14 @@ func (c *Collector) checkCabling(baseline, current *fabric.Topology) {
 	var (
 		plans, names = c.cabling.plans, c.names
 		mismatches   []plan.Mismatch
+		spares       map[fabric.Place]bool
 		err          error
 		problems     []string
 	)
-	c.unlocked(func() { mismatches, err = plan.Miscabling(plans, baseline, current, names) })
+	c.unlocked(func() {
+		mismatches, err = plan.Miscabling(plans, baseline, current, names)
+		spares = plan.Spares(plans, current, names)
+	})
 	for _, fault := range plan.Faults(err) {
 		if errors.Is(fault, plan.ErrElsewhere) && len(c.config.Fabrics) > 1 {
 			continue
@@ -59,5 +64,5 @@ func (c *Collector) checkCabling(baseline, current *fabric.Topology) {
 			c.log.Error("plan not fully checked", zap.Error(fault))
 		}
 	}
-	c.cabling.mismatches, c.problems[planMatchProblems] = mismatches, problems
+	c.cabling.mismatches, c.cabling.spares, c.problems[planMatchProblems] = mismatches, spares, problems
 }

@@ -8,6 +8,7 @@ import (
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/fabric/plan"
+	"pmdaib/internal/text/safetext"
 	"pmdaib/mad"
 )
 
@@ -46,6 +47,12 @@ type Fabric struct {
 
 	// Baseline is the cabling that the fabric is compared with, or nil.
 	Baseline *fabric.Topology
+	// Accepted is the state that an operator accepted last, or nil. A named file may since have become the Baseline.
+	Accepted *fabric.Topology
+	// Downed holds the LinkDowned counter, if it is not 0, of each free switch port that no sweep reads. It was read once.
+	Downed map[fabric.Place]uint64
+	// Spares holds the ports that a plan lists as free.
+	Spares map[fabric.Place]bool
 	// Differences says how the fabric differs from its baseline, if Compared is set.
 	Differences []fabric.Difference
 	Compared    bool
@@ -148,6 +155,9 @@ func (f *Fabric) Unaccepted() string {
 		case !port.Present && !left[port.Node.GUID] && f.Discovery.Topology != nil && f.Discovery.Topology.Node(port.Node.GUID) == nil:
 			left[port.Node.GUID], nodes = true, append(nodes, port.Node.Name)
 		}
+	}
+	for _, former := range f.FormerLinks() {
+		links = append(links, fmt.Sprintf("%s:%d", safetext.Terminal(f.Discovery.Names.Of(former.Port.Node)), former.Port.Number))
 	}
 	list := func(what string, names []string) string {
 		text := fmt.Sprintf("%s: %d", what, len(names))

@@ -11,10 +11,27 @@ import (
 	"pmdaib/internal/fabric"
 )
 
+// Baseline is the cabling that a fabric is compared with. The zero value is none.
+type Baseline struct {
+	Topology *fabric.Topology
+	// Accepted says that an operator accepted it, and Named that it is a file of the config, which is never written.
+	Accepted, Named bool
+	Path            string
+}
+
+// Amend saves a baseline that has had its gaps filled. The file keeps its time, which ranks it among the others.
+func (b Baseline) Amend() error {
+	made := modified(b.Path)
+	if err := SaveTopology(b.Path, b.Topology); err != nil || made.IsZero() {
+		return err
+	}
+	return os.Chtimes(b.Path, time.Time{}, made)
+}
+
 // LoadBaseline returns the newer of this fabric's named file and its accepted
-// state, or else its first discovery, or nil. It also returns what is wrong with any file.
+// state, or else its first discovery, or none. It also returns what is wrong with any file.
 // others holds the files of the other fabric lines, which count if they are of this fabric too.
-func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, others []FabricFiles) (best *fabric.Topology, problems []error) {
+func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, others []FabricFiles) (best Baseline, problems []error) {
 	var (
 		bestTime time.Time
 		most     int
@@ -23,12 +40,12 @@ func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, othe
 		topology, err := fabric.Load(path)
 		if err != nil {
 			problems = append(problems, err)
-		} else if shared := sharedSwitches(topology, current); shared > most || len(others) == 0 && best == nil {
-			best, bestTime, most = topology, modified(path), shared
+		} else if shared := sharedSwitches(topology, current); shared > most || len(others) == 0 && !best.Named {
+			best, bestTime, most = Baseline{Topology: topology, Named: true, Path: path}, modified(path), shared
 		}
 	}
-	if best == nil && len(problems) > 0 {
-		return nil, problems
+	if !best.Named && len(problems) > 0 {
+		return Baseline{}, problems
 	}
 	accepted, first := []string{f.AcceptedBaseline}, []string{f.FirstBaseline}
 	for _, other := range others {
@@ -37,16 +54,16 @@ func (f FabricFiles) LoadBaseline(current *fabric.Topology, named []string, othe
 	slices.SortStableFunc(accepted, func(a, b string) int { return modified(b).Compare(modified(a)) })
 	slices.SortStableFunc(first, func(a, b string) int { return modified(a).Compare(modified(b)) })
 	candidates := slices.Concat(accepted, first)
-	if best != nil {
+	if best.Named {
 		candidates = slices.DeleteFunc(accepted, func(path string) bool { return !modified(path).After(bestTime) })
 	}
 	for _, path := range candidates {
 		stored, err := fabric.Load(path)
 		switch own := path == f.AcceptedBaseline || path == f.FirstBaseline; {
 		case err == nil && (own || isOfFabric(stored, current)):
-			return stored, problems
+			return Baseline{Topology: stored, Accepted: !slices.Contains(first, path), Path: path}, problems
 		case err != nil && own && !errors.Is(err, fs.ErrNotExist):
-			return nil, append(problems, fmt.Errorf("the stored baseline: %w", err))
+			return Baseline{}, append(problems, fmt.Errorf("the stored baseline: %w", err))
 		}
 	}
 	return best, problems

@@ -352,6 +352,7 @@ func TestAHotModuleIsOneFinding(t *testing.T) {
 		first, second := s.fabric.Port("a:1"), s.fabric.Port("a:2")
 		spare := s.fabric.AddNode(sim.NodeSpec{Name: "spare", Link: mad.Link{Width: mad.Width4x, Speed: mad.HDR}})
 		first.Connect(spare.Port(1))
+		s.fabric.Port("b:1").Clear(mad.SetOf(mad.LinkDowned)) // It is meant to be free.
 		for _, port := range []*sim.Port{first, second} {
 			port.SetCable(sim.Cable{Kind: sim.CMIS})
 			port.SetModuleTemperature(85)

@@ -28,6 +28,7 @@ func TestLostSwitches(t *testing.T) {
 		uplink := s.fabric.Port("leaf3:7")
 		id := linkID(finding.LinkDown, uplink)
 		s.collect()
+		s.acceptBaseline()
 		uplink.Pull()
 		time.Sleep(promptly)
 		assert.Len(s, s.expect(id)[0].Behind, 4)

@@ -27,15 +27,12 @@ func sightDeadLinks(l *look) {
 			l.sightDeadLink(p, lost)
 		}
 	}
-	for slot, p := range l.ports() {
-		switch {
-		case !p.StateKnown || p.State == mad.StateActive || !p.CountsLink:
-		case !p.Down() && l.Managers.Asked && !l.Managers.Missing:
+	for _, p := range l.ports() {
+		if p.StateKnown && p.State != mad.StateActive && p.CountsLink && !p.Down() && l.Managers.Asked && !l.Managers.Missing {
 			l.sightInactiveLink(p)
-		case p.Down() && p.Peer == nil && l.tracker.OneLook:
-			l.sightFormerLink(slot, p)
 		}
 	}
+	l.sightFormerLinks()
 }
 
 // sightDeadLink is given the switch that has left the fabric with the link, or 0.
@@ -80,27 +77,12 @@ func (l *look) sightInactiveLink(p *snapshot.Port) {
 	})
 }
 
-// sightFormerLink is for a port that was never seen linked. Only its counter shows that it was.
-func (l *look) sightFormerLink(slot int32, p *snapshot.Port) {
-	var counters snapshot.Counters
-	l.newestSweep().Counters(slot, &counters)
-	downed := counters.Totals[mad.LinkDowned]
-	if downed == 0 {
-		return
-	}
-	l.sight(finding.LinkDown, linkID(finding.LinkDown, p), 0, func() finding.Finding {
-		ends := l.linkAt(p)
-		return finding.Finding{
-			Severity: finding.Warning, Ends: ends, Text: fmt.Sprintf("The link %v is down, and has been up.", ends),
-			Evidence: []finding.Figure{figure("flaps", downed, "times that it has gone down since its counters were cleared: %d", downed)},
-			Advice:   reseatAdvice + " If the port is meant to be free, clear its counters.",
-		}
-	})
-}
-
 // linkMayBeDown ends the finding once either end is Active, its loss has been
 // accepted, or the switch that it stood for has a finding of its own.
 func linkMayBeDown(l *look, f *finding.Finding) bool {
+	if isOfFormerLinks(f) { // It is sighted for as long as it may hold.
+		return false
+	}
 	expected, stoodForSwitch := false, slices.ContainsFunc(f.Evidence, func(figure finding.Figure) bool { return figure.Name == onlyLink })
 	for _, end := range f.Ends {
 		p := l.portAt(end.Place())

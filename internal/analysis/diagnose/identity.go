@@ -17,6 +17,9 @@ const (
 	reasonEvidence = "down_reason"
 )
 
+// mostDetailed bounds each sort of such evidence, since a finding may list many ports.
+const mostDetailed = 8
+
 func namesCable(figure finding.Figure) bool { return figure.Name == cableEvidence }
 
 // identify adds to a link's finding which cable it is about. That stays when the cable is later replaced.
@@ -35,7 +38,7 @@ func (l *look) identify(f, old *finding.Finding) {
 		}
 		cable := *reading.LastCable
 		end.Vendor, end.Part, end.Serial = cable.Vendor, cable.Part, cable.Serial
-		if !slices.Contains(named, cable) {
+		if !slices.Contains(named, cable) && len(named) < mostDetailed {
 			named = append(named, cable)
 			f.Evidence = append(f.Evidence, figure(cableEvidence, cable.Length.Value, "%s", describeIdentity(cable, *end)))
 		}
@@ -82,7 +85,7 @@ func (l *look) explainLoss(f *finding.Finding) {
 		if reading == nil || reading.LinkDown == nil || reading.At.Before(f.Since) && !l.tracker.OneLook {
 			continue
 		}
-		if reason := reading.LinkDown.Local; reason > mad.DownUnknown {
+		if reason := reading.LinkDown.Local; reason > mad.DownUnknown && len(reasons) < mostDetailed {
 			reasons = append(reasons, figure(reasonEvidence, int(reason), "%v gives as the reason for the last loss: %v", end, reason))
 		}
 	}

@@ -66,6 +66,9 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(f.Ends, chosen) || slices.ContainsFunc(f.Behind, chosen) {
 		return true
 	}
+	if f.ListsPorts() {
+		return slices.ContainsFunc(f.Ends, func(end finding.End) bool { return s.paths().has(end.GUID, end.GUID) })
+	}
 	for _, a := range f.Ends {
 		for _, b := range f.Ends {
 			if a.Role == fabric.Switch && b.Role == fabric.Switch && (a.GUID != b.GUID || len(f.Ends) == 1) && s.paths().has(a.GUID, b.GUID) {

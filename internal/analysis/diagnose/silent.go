@@ -73,22 +73,48 @@ func sightSilentNodes(l *look) {
 			l.stillWaiting[id] = since // The neighbour's answers are lost at times too, which must not restart the wait.
 		}
 	}
+	var unseen []finding.End
 	for _, gap := range l.topology.Gaps {
-		if gap.Cause == fabric.Silent {
-			l.sightUnswept(gap)
+		if gap.Cause != fabric.Silent {
+			continue
+		}
+		switch near, known := finding.EndOf(gap.Port, l.Discovery.Names), l.portAt(gap.Port.Place()); {
+		case known == nil:
+		case known.Peer != nil:
+			l.sightUnswept(known, near)
+		case !known.Foreign && known.StateKnown && !known.Down():
+			unseen = append(unseen, near)
 		}
 	}
+	l.sightUnseen(unseen)
+}
+
+// sightUnseen is given the ports behind which nothing has ever answered. Each is taken
+// for a hung host, unless they lie as the links to one switch would.
+func (l *look) sightUnseen(ports []finding.End) {
+	var listed []finding.End
+	mark := l.markOfSwitch(ports)
+	for _, port := range ports {
+		if mark.neighbours[port.GUID] {
+			listed = append(listed, port)
+		} else {
+			l.sightSilentNode(finding.End{}, port, keyVerdict)
+		}
+	}
+	if len(listed) == 0 {
+		return
+	}
+	l.sight(finding.NodeSilent, l.listID(finding.NodeSilent), l.outlastLosses(keyVerdict), func() finding.Finding {
+		return finding.Finding{
+			Severity: finding.Warning, Ends: listed[:min(len(listed), finding.MaxBehind)], Evidence: []finding.Figure{l.describeMark(mark)},
+			Text:   fmt.Sprintf("Nothing answers behind %s ports, although their links are up; the first is %v.", commas(len(listed)), listed[0]),
+			Advice: "See where their cables lead. One switch may have hung, or several hosts: check their consoles. A node that wants a key which the config lacks looks the same.",
+		}
+	})
 }
 
 // sightUnswept is for a node that no sweep can ask, since its LID is unknown.
-func (l *look) sightUnswept(gap fabric.Gap) {
-	near, known := finding.EndOf(gap.Port, l.Discovery.Names), l.portAt(gap.Port.Place())
-	if known == nil || known.Peer == nil {
-		if known != nil && !known.Foreign && known.StateKnown && !known.Down() {
-			l.sightSilentNode(finding.End{}, near, keyVerdict)
-		}
-		return
-	}
+func (l *look) sightUnswept(known *snapshot.Port, near finding.End) {
 	behind := l.portAt(known.PeerPlace())
 	if (behind == nil || !behind.LID.Assigned()) && !known.Down() && l.reads(known.Peer) {
 		l.sightSilentNode(l.end(known.Peer, known.PeerNumber), near, keyVerdict)

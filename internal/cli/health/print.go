@@ -15,7 +15,7 @@ import (
 const (
 	// MostShown is how many findings of one kind the text gives in full, unless all are asked for.
 	MostShown = 20
-	// mostNamed is how many of the nodes behind a fault it names.
+	// mostNamed is how many it names of the nodes behind a fault, or of the ports in a list.
 	mostNamed = 40
 )
 
@@ -44,7 +44,7 @@ func WriteDetails(out *bufio.Writer, report *finding.Report, all bool) {
 	for _, f := range report.Findings {
 		if all || shown[f.Kind] < MostShown {
 			shown[f.Kind]++
-			writeFinding(out, f, report)
+			writeFinding(out, f, report, all)
 		} else {
 			leftOut[f.Kind]++
 		}
@@ -104,7 +104,7 @@ func standing(class finding.Class) string {
 	return class.Severity.String()
 }
 
-func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report) {
+func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report, all bool) {
 	line(out, "")
 	line(out, "%s %s: %s", strings.ToUpper(standing(f.Class())), f.Kind, f.Text)
 	field := func(name, format string, args ...any) { line(out, "  %-9s "+format, append([]any{name}, args...)...) }
@@ -115,7 +115,11 @@ func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report)
 	case report.At.After(f.Since):
 		field("since", "%s (%s ago)", since, finding.Span(report.At.Sub(f.Since)))
 	}
-	for _, end := range f.Ends {
+	for i, end := range f.Ends {
+		if i == mostNamed && f.ListsPorts() && !all {
+			field("at", "%d more, which --all shows", len(f.Ends)-i)
+			break
+		}
 		field("at", "%v (%v)", end, end.Place())
 	}
 	for _, figure := range f.Evidence {

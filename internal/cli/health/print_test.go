@@ -27,3 +27,13 @@ func TestAStormIsSummarisedAndForeignTextStaysText(t *testing.T) {
 		assert.Contains(t, out.String(), "\nMUTED discards: a HEALTHY?[2J\n")
 	}
 }
+
+func TestALongListOfPortsIsCutShort(t *testing.T) {
+	list := &finding.Finding{ID: finding.ListID(finding.LinkDown), Kind: finding.LinkDown, Severity: finding.Warning, Ends: make([]finding.End, 300)}
+	for all, shown := range map[bool]int{false: mostNamed, true: 300} {
+		var out strings.Builder
+		require.NoError(t, WriteText(&out, &finding.Report{Findings: []*finding.Finding{list}}, all))
+		assert.Equal(t, shown, strings.Count(out.String(), "(0x"))
+		assert.Equal(t, !all, strings.Contains(out.String(), "260 more, which --all shows"))
+	}
+}

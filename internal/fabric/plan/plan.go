@@ -31,6 +31,7 @@ type Plan struct {
 	// Path is the file that the plan came from.
 	Path   string
 	cables []cable
+	spares []end
 }
 
 // Cables returns the number of cables. One that is listed from both ends counts once.

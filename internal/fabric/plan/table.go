@@ -129,7 +129,8 @@ func (t *table) addRow(at position, row []string) error {
 	case isComment, strings.EqualFold(cells[1], t.titles[1]) && strings.EqualFold(cells[3], t.titles[3]):
 		return nil
 	case cells[0] == "" && cells[1] == "", cells[2] == "" && cells[3] == "":
-		return nil // This is a spare port, a heading or a note.
+		t.addSpare(cells[0]+cells[2], cells[1]+cells[3])
+		return nil
 	case slices.Contains(cells[:], ""):
 		return t.errorf(at, "the cell under %.40q is empty; a cable needs a device and a port for each end", t.titles[slices.Index(cells[:], "")])
 	}

@@ -69,6 +69,9 @@ func (all mutes) cover(f *finding.Finding) bool {
 	if f.Kind == finding.SubnetManager && f.Severity == finding.Critical {
 		return false
 	}
+	if f.ListsPorts() { // Work on one of them does not excuse the rest.
+		return !slices.ContainsFunc(f.Ends, func(end finding.End) bool { return !all.pick(end) })
+	}
 	if slices.ContainsFunc(f.Ends, all.pick) {
 		return true
 	}

@@ -1,0 +1,110 @@
+package diagnose
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
+)
+
+// A former link is a port that is down and has been up, with nothing to tell what it led to.
+// Any two of them may be the ends of one cable, and any number the links to one switch.
+// So they are one finding, which says what their pattern suggests and no more.
+
+// formerEvidence names the evidence that marks such a finding.
+const formerEvidence = "far_ends_unknown"
+
+func isOfFormerLinks(f *finding.Finding) bool {
+	return slices.ContainsFunc(f.Evidence, func(figure finding.Figure) bool { return figure.Name == formerEvidence })
+}
+
+func (l *look) sightFormerLinks() {
+	byPlace, downed := l.lastingFormerLinks(), map[fabric.Place]uint64{}
+	for _, former := range l.FormerLinks() {
+		place := former.Port.Place()
+		byPlace[place], downed[place] = finding.EndOf(former.Port, l.Discovery.Names), former.Downed
+	}
+	if len(byPlace) == 0 {
+		return
+	}
+	for _, mismatch := range l.Miscabling { // A plan knows where they should lead, so its finding says more.
+		for _, end := range slices.Concat(mismatch.Ends, mismatch.Peers) {
+			if !l.hasBeenUp(end) {
+				delete(byPlace, end.Place())
+			}
+		}
+	}
+	ends := slices.SortedFunc(maps.Values(byPlace), func(a, b finding.End) int { return fabric.ComparePlaces(a.Place(), b.Place()) })
+	switch {
+	case len(ends) == 1:
+		l.sight(finding.LinkDown, finding.IDOf(finding.LinkDown, ends[0].Place()), 0, func() finding.Finding {
+			return l.describeFormerLink(ends[0], downed[ends[0].Place()])
+		})
+	case len(ends) > 1:
+		l.sight(finding.LinkDown, l.listID(finding.LinkDown), 0, func() finding.Finding { return l.describeFormerLinks(ends) })
+	}
+}
+
+// lastingFormerLinks returns the ports of the open finding that are not known to be mended. A counter
+// is not read until some time after a restart, and neither a clear nor a switch's death mends a cable.
+func (l *look) lastingFormerLinks() map[fabric.Place]finding.End {
+	lasting := map[fabric.Place]finding.End{}
+	for _, f := range l.tracker.open {
+		if f.Kind != finding.LinkDown || !isOfFormerLinks(f) {
+			continue
+		}
+		for _, end := range f.Ends {
+			if l.mayStillBeFormer(end) {
+				lasting[end.Place()] = end
+			}
+		}
+	}
+	return lasting
+}
+
+func (l *look) mayStillBeFormer(end finding.End) bool {
+	port, listed := l.topology.Port(end.Place()), l.portAt(end.Place())
+	switch {
+	case l.Config.Share.Index > 1 && !l.Config.Share.Owns(end.GUID), l.Config.ExcludeNodes.Match(end.Role, end.Name, end.GUID):
+		return false
+	case port == nil: // Its switch is out of sight, and its loss may have been accepted.
+		return l.hasBeenUp(end.Node()) || l.Baseline != nil && l.Baseline.Node(end.GUID) != nil && l.topology.Node(end.GUID) == nil
+	}
+	return l.MayBeFormerLink(port, listed)
+}
+
+// describeFormerLink is given 0 if the counter no longer shows the loss.
+func (l *look) describeFormerLink(end finding.End, downed uint64) finding.Finding {
+	f := finding.Finding{
+		Severity: finding.Warning, Ends: []finding.End{end}, Text: fmt.Sprintf("The link %v is down, and has been up.", link{end}),
+		Advice: reseatAdvice + " If the port is meant to be free, " + l.wayToFree("its"),
+	}
+	if downed > 0 {
+		f.Evidence = append(f.Evidence, figure("flaps", downed, "times that it has gone down since its counters were cleared: %d", downed))
+	}
+	f.Evidence = append(f.Evidence, figure(formerEvidence, 1, "what it led to was never seen"))
+	return f
+}
+
+func (l *look) describeFormerLinks(ends []finding.End) finding.Finding {
+	f := finding.Finding{
+		Severity: finding.Warning, Ends: slices.Clone(ends[:min(len(ends), finding.MaxBehind)]),
+		Text:     fmt.Sprintf("The links at %s ports are down, and have been up; the first is %v.", commas(len(ends)), ends[0]),
+		Evidence: []finding.Figure{figure(formerEvidence, len(ends), "what they led to was never seen, so they may have one cause or several")},
+		Advice:   "See where their cables lead, and check that those devices have power. If the ports are meant to be free, " + l.wayToFree("their"),
+	}
+	if mark := l.markOfSwitch(ends); mark.twin != nil {
+		f.Evidence = append(f.Evidence, l.describeMark(mark))
+		f.Advice = "Look first for a switch that has no power. " + f.Advice
+	}
+	return f
+}
+
+func (l *look) wayToFree(whose string) string {
+	if l.tracker.OneLook {
+		return "clear " + whose + " counters."
+	}
+	return "accept the baseline."
+}
