@@ -133,12 +133,29 @@ func TestASilentPartJoinsTheBaselineWhenItIsFirstSeen(t *testing.T) {
 	}
 }
 
+func TestTheGapsOfANamedBaselineAreNotFilled(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.fabric.Node("node07").SetSilence(sim.Silent)
+		r.collect()
+		named := filepath.Join(r.TempDir(), "named")
+		require.NoError(r, r.snapshot().Baseline.Save(named))
+		before, err := os.ReadFile(named)
+		require.NoError(r, err)
+		r.fabric.Node("node07").SetSilence(sim.Answers)
+		r.collect("baseline = " + named)
+		after, err := os.ReadFile(named)
+		require.NoError(r, err)
+		assert.Equal(r, before, after)
+	})
+}
+
 func TestAKnownCableDoesNotJoinTheBaselineInAGap(t *testing.T) {
 	run(t, small, func(r *rig) {
 		r.fabric.Node("node07").SetSilence(sim.Silent)
 		r.collect()
 		r.fabric.Port("leaf2:3").Connect(r.fabric.Port("node02:1"))
 		time.Sleep(time.Minute)
+		assert.Nil(r, r.snapshot().Baseline.Port(placeOf(r.fabric.Port("leaf2:3"))).Peer)
 		assert.Equal(r, []string{"cable_moved"}, r.differences())
 	})
 }
@@ -197,6 +214,7 @@ func TestANodeThatHasNeverAnsweredDoesNotHoldUpAnAcceptance(t *testing.T) {
 		r.collect()
 		r.fabric.Port("leaf3:7").Pull()
 		require.NoError(r, r.collector().AcceptBaseline(r.Context()))
+		assert.True(r, r.port("leaf2:3").Expected, "its link is up, and so is not given up on")
 		r.fabric.Node("node07").SetSilence(sim.Answers)
 		time.Sleep(time.Minute)
 		assert.Equal(r, []string{}, r.differences())

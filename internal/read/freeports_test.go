@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"math"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/sim"
 	"pmdaib/mad"
 )
 
@@ -27,7 +29,8 @@ func TestAFreePortIsReadOnceAndAfterTheFirstSweep(t *testing.T) {
 	run(t, small, func(r *rig) {
 		var asked, first atomic.Int64
 		r.fabric.Port("leaf3:1").Pull()
-		isQuery := r.asksAbout("leaf3:1")
+		r.fabric.Node("node05").SetDelay(20 * time.Millisecond) // It draws out the sweep.
+		isQuery := r.asksAbout("spine1:4")
 		r.sift(func(header mad.Header, packet *mad.Packet) bool {
 			if isQuery(header, packet) && asked.Add(1) == 1 {
 				first.Store(time.Now().UnixNano())
@@ -84,4 +87,17 @@ func TestAnotherSwitchsCounterIsNotAFreePorts(t *testing.T) {
 		time.Sleep(2 * time.Minute)
 		assert.Equal(r, map[fabric.Place]uint64{placeOf(r.fabric.Port("leaf2:6")): 1}, r.snapshot().Downed)
 	})
+}
+
+func TestEveryModelShowsWhichFreePortsHaveBeenUp(t *testing.T) {
+	for _, model := range sim.Models() {
+		runAs(t, model.Name, small, func(r *rig) {
+			r.fabric.Node("leaf3").SetModel(model)
+			r.fabric.Port("leaf3:1").Pull()
+			r.fabric.Port("leaf1:2").Pull()
+			r.fabric.Port("leaf1:2").ClearFields(mad.PortCounters, math.MaxUint64) // The wide form still has it.
+			r.collect()
+			assert.Equal(r, map[fabric.Place]uint64{placeOf(r.fabric.Port("leaf3:1")): 1, placeOf(r.fabric.Port("leaf1:2")): 1}, r.snapshot().Downed)
+		})
+	}
 }
