@@ -54,6 +54,7 @@ func (r adapterReading) recent(age time.Duration) *snapshot.Device {
 func (p *poller) ownRegisters() *registers {
 	if p.registers == nil {
 		p.registers = &registers{allowance: rate.NewLimiter(adapterReadsPerSecond, adapterReadsAtOnce)}
+		p.registers.Book = p.book
 	}
 	return p.registers
 }
@@ -148,6 +149,7 @@ func (u *uplink) targetAt(p *hostPort) *diagnostics.Target {
 	}
 	node := &fabric.Node{GUID: p.GUID, Type: mad.NodeCA, VendorID: vendor}
 	target := &diagnostics.Target{Client: u.uplink.Client, LID: lid, PortGUID: p.GUID, Node: node, Ports: []diagnostics.Port{{Number: p.Number, Link: link}}}
+	target.Local = true
 	// It takes turns at the device with a collector, which knows that by its node GUID.
 	if c := u.collector; c != nil && c.diagnostics != nil && c.topology != nil && c.topology.Origin.GUID == p.GUID && !c.topology.Origin.Node.IsSwitch() {
 		target.Node = c.topology.Origin.Node

@@ -8,6 +8,7 @@ import (
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/pace"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -32,6 +33,10 @@ type cable struct {
 	served, offset [mad.NumCounters]uint64
 	everServed     mad.CounterSet
 	needsOffset    mad.CounterSet
+	// savedEnd is from before a restart, or nil. mark changes when the record is due.
+	savedEnd *store.Far
+	resuming
+	mark uint64
 }
 
 func (c *cable) doubt() {
@@ -147,12 +152,14 @@ func (p *poller) disconnect(c *cable) {
 }
 
 // sampleFar adds the other end of the cable to a port's sample.
-func (s *spotRead) sampleFar(c *cable, sample *snapshot.Sample) {
+func (s *spotRead) sampleFar(p *port, sample *snapshot.Sample) {
+	c := &p.watch.cable
 	if !c.known {
 		return
 	}
 	far := &snapshot.Sample{}
 	s.sample(c.peer, far)
+	c.resume(far.Valid())
 	for counter := range far.Valid().All() {
 		if c.needsOffset.Has(counter) {
 			c.offset[counter] = c.served[counter] - far.Totals[counter]
@@ -163,4 +170,8 @@ func (s *spotRead) sampleFar(c *cable, sample *snapshot.Sample) {
 	c.needsOffset &^= far.Valid()
 	c.everServed |= far.Valid()
 	sample.Far = far
+	if mark := c.peer.totals.mark(&c.offset) + uint64(c.movedAt) + uint64(c.awaited); mark != c.mark {
+		c.mark = mark
+		s.saveCarries(p)
+	}
 }

@@ -61,6 +61,7 @@ type Collector struct {
 	sweeper   sweeper
 	baseline  baseline
 	freePorts freePorts
+	carries   recentCarries
 	// diagnostics is nil unless the config asks for them.
 	diagnostics *diagnosticWatch
 }
@@ -170,6 +171,7 @@ func (c *Collector) publish(ports *snapshot.Ports) {
 	if next.Ports != last.Ports || next.Standby != last.Standby {
 		c.toSave.Send()
 	}
+	c.saveRecentIfDue()
 	c.published.Store(next)
 	c.renewed.Send()
 }

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/fabric"
@@ -22,6 +23,8 @@ type core struct {
 	tasks   sync.WaitGroup
 	// unsaved says that the link of a local or configured port may have changed.
 	unsaved pace.Signal
+	// book holds the totals of drivers' counters and of diagnostics. It is nil where nothing is kept.
+	book *carry.Book
 	// noBackground is set where ports are only ever read on the spot.
 	noBackground bool
 

@@ -127,6 +127,9 @@ func (m *Monitor) replacePorts(ports []*hostPort) {
 		m.host.Ports = append(m.host.Ports, p.HostPort)
 	}
 	for _, p := range m.ports {
+		if !listed[p.state] {
+			m.settle(p)
+		}
 		if p.polled() && !listed[p.state] && (p.Local == nil || m.localPort(p.Via) == p.Local) {
 			m.uplinks[p.Via].unwatch(p.state)
 		}

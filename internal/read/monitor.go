@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/config"
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/device/host"
@@ -47,14 +48,15 @@ type Devices interface {
 	Devices() ([]*host.Device, error)
 	Open(*host.Port) (*attach.Conn, error)
 	Read()
+	KeepTotalsIn(*carry.Book)
 	Close() error
 }
 
 // Monitor is everything that the agent watches. It matches the config against
 // the devices that are present, as both change. It is safe for concurrent use.
 //
-// It owns a goroutine that looks for devices and one that saves the links of
-// local and configured ports, both ended by Close.
+// It owns a goroutine that looks for devices, one that saves the links of
+// local and configured ports and one that saves the book of totals, all ended by Close.
 type Monitor struct {
 	*core
 	options    Options
@@ -88,7 +90,9 @@ func NewMonitor(options Options, cfg *config.Config) *Monitor {
 		core: newCore(context.Background()), options: options, turn: pace.NewTurn(), rescan: pace.NewSignal(),
 		uplinks: map[config.Via]*uplink{}, unpolled: map[portID]*port{}, links: options.State.HostLinks(options.Log),
 	}
+	m.book = options.State.Totals(options.Log)
 	m.Apply(cfg)
+	m.tasks.Go(func() { options.State.KeepTotals(m.ctx, m.book, options.Log) })
 	m.tasks.Go(m.watchDevices)
 	m.tasks.Go(m.keepSavingLinks)
 	return m
@@ -109,6 +113,7 @@ func (m *Monitor) Apply(cfg *config.Config) {
 		m.closeSource()
 		m.key = key
 		m.source = m.options.Devices(func(device string) bool { return m.config.WantsDevice(device) }, mad.Options{MKey: key, Keyring: &m.portKeys.Ring})
+		m.source.KeepTotalsIn(m.book)
 	}
 	m.locked(m.applyFabrics)
 	m.relist = true

@@ -76,8 +76,8 @@ func (v *visit) groupClear(port *port, g snapshot.Group) *portClear {
 		takeAfter:  func(reply *mad.Reply) { cleared = take(&after, reply) },
 		commit: func(believed, _ bool) {
 			if believed {
-				totals.add(&before, v.clearsAtHiwat(port))
-				totals.add(&after, v.clearsAtHiwat(port))
+				port.addGroups(&before, v.clearsAtHiwat(port))
+				port.addGroups(&after, v.clearsAtHiwat(port))
 			}
 			if believed && cleared != 0 {
 				v.work.ClearsMade++

@@ -1,7 +1,6 @@
 package read
 
 import (
-	"cmp"
 	"slices"
 
 	"pmdaib/internal/pace"
@@ -71,7 +70,13 @@ func (p *port) addOptional(r *optionalReading, atHiwat bool) {
 			group.FromZero = hadNone
 		}
 	}
-	p.optional.add(r, atHiwat)
+	p.addGroups(r, atHiwat)
+}
+
+func (p *port) addGroups(r *optionalReading, atHiwat bool) {
+	if recarried := p.optional.add(r, atHiwat); recarried {
+		p.node.poller.saveCarries(p)
+	}
 }
 
 // optionalTotals is a port's optional counters. Nil has none.
@@ -81,6 +86,7 @@ type optionalTotals struct {
 	at      [snapshot.NumGroups]window
 	// resumed is from before a restart. No snapshot shows it, or all that has come since would pass for recent.
 	resumed snapshot.Optional
+	stale   snapshot.GroupSet // of resumed
 	// overdue has a bit for each field that is to be cleared, and retry spaces out clears that fail.
 	overdue [snapshot.NumGroups]uint64
 	retry   pace.Backoff
@@ -131,7 +137,8 @@ func (o *optionalTotals) risk(r *optionalReading, first risk) risk {
 	return worst
 }
 
-func (o *optionalTotals) add(r *optionalReading, atHiwat bool) {
+// add reports whether what is carried has changed.
+func (o *optionalTotals) add(r *optionalReading, atHiwat bool) (recarried bool) {
 	var next snapshot.Optional
 	if o.current != nil {
 		next = *o.current
@@ -140,7 +147,14 @@ func (o *optionalTotals) add(r *optionalReading, atHiwat bool) {
 		last := next[g]
 		switch {
 		case r.at[g].supersedes(o.at[g], true):
-			next[g], o.at[g] = following(cmp.Or(last, o.resumed[g]), now), r.at[g]
+			if last == nil {
+				recarried = recarried || o.resumed[g] != nil
+				next[g] = o.resume(snapshot.Group(g), now)
+			} else {
+				next[g] = following(last, now)
+				recarried = recarried || !slices.Equal(last.Carried, next[g].Carried)
+			}
+			o.at[g] = r.at[g]
 			o.overdue[g] = overdueFields(snapshot.Group(g), last, next[g], atHiwat)
 		case now == nil && last != nil && last.Have != 0 && r.groups[snapshot.BlockErrors] != nil && r.fec.rulesOut(snapshot.Group(g)):
 			// The link no longer has this layout. What it counted stays in the sums of both.
@@ -150,14 +164,12 @@ func (o *optionalTotals) add(r *optionalReading, atHiwat bool) {
 	if o.current == nil || next != *o.current {
 		o.current = &next
 	}
+	return recarried
 }
 
 // following gives a new reading what the last one carried, and what has been
 // cleared since. It returns the last one if nothing has changed.
 func following(last, now *snapshot.GroupReading) *snapshot.GroupReading {
-	if last == nil {
-		return now
-	}
 	now.Carried, now.FromZero = slices.Clone(last.Carried), last.FromZero
 	for i, before := range last.Values {
 		switch {

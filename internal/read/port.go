@@ -87,6 +87,8 @@ type watch struct {
 	waitClears uint32
 	// neighbourOf counts the watched ports whose cable leads here.
 	neighbourOf int
+	// carried is the record that was last saved, or nil if another is due.
+	carried *store.Carried
 }
 
 func (p *port) is(r role) bool { return p.roles&r != 0 }

@@ -33,12 +33,13 @@ func (c *Collector) keepSaving() {
 			now := c.Snapshot()
 			if now.Standby { // After a restart, the line that knows more must be the one to claim the fabric.
 				saved = 0
+				c.locked(func() { c.carries = recentCarries{} })
 				return c.files.Discard()
 			}
 			if now.LastSweep() == nil {
 				return nil
 			}
-			err := store.SaveLinks(c.files.Links, c.linksToSave)
+			err := c.saveLinks(now)
 			if topology := now.Discovery.Topology; err == nil && topology != nil && now.Discovery.Count != saved {
 				err = store.SaveTopology(c.files.Topology, topology)
 				if err == nil {
@@ -73,9 +74,7 @@ func (c *Collector) remember(port *port) store.Link {
 	}
 	link := port.remember()
 	link.GUID = uint64(port.Node.GUID)
-	if c.life.Err() != nil {
-		link.Carried = port.carried()
-	}
+	link.Carried = port.carried(c.life.Err() != nil)
 	if !port.Present {
 		link.Node, link.LastSeen = end(port.Node, port.Number), c.started.Add(port.lastSeen).Unix()
 	}
@@ -103,9 +102,7 @@ func (m *Monitor) rememberLinks() {
 		if c := p.state.clearing; c != nil {
 			link.Cleared = c.made
 		}
-		if last {
-			link.Carried = p.state.carried()
-		}
+		link.Carried = p.carriedNow(last)
 		m.links.Remember(p.Name, p.GUID, link, last)
 	}
 }

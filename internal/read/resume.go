@@ -4,16 +4,15 @@ import (
 	"cmp"
 	"slices"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
 // A total that has outlasted a clear is ahead of the hardware's counter. Falling back to that at a
-// restart would give clients a wrong rate: Prometheus takes a fall for a start from 0, and so counts
-// the whole counter as new. So what each total carries is saved when the agent stops.
-//
-// It is saved at no other time. An older record could not show whether the hardware has been cleared since.
+// restart would give clients a wrong rate. So a port's record holds what its totals carry, and
+// this file turns the one into the other. See package carry for the rule, and saving.go for when.
 
 // resuming holds the carries from before a restart. Those in awaited have yet to meet a reading.
 type resuming struct {
@@ -21,51 +20,124 @@ type resuming struct {
 	awaited mad.CounterSet
 }
 
-// carried returns nil if every total is the hardware's own, as on most ports.
-func (p *port) carried() *store.Carried {
-	counters, groups := p.totals.carried(), p.optional.carried()
-	if counters == nil && groups == nil {
-		return nil
-	}
-	return &store.Carried{Counters: counters, Groups: groups}
-}
-
-func (t *totals) carried() (carried []store.Carry) {
-	if t.carries == nil {
-		return nil
-	}
+func resumingFrom(saved []store.Carry) resuming {
+	r := resuming{saved: saved}
 	for counter := range mad.NumCounters {
-		hardware := t.hardware(counter) * t.unit(counter)
-		if t.carries.awaited.Has(counter) {
-			carried = append(carried, t.carries.savedFor(counter))
-		} else if total := t.total(counter); total > hardware {
-			carried = append(carried, store.Carry{Counter: counter.String(), Hardware: hardware, Beyond: total - hardware})
+		if r.savedFor(counter).Counter != "" {
+			r.awaited |= 1 << counter
 		}
 	}
-	return carried
-}
-
-func (o *optionalTotals) carried() (carried []store.GroupCarry) {
-	if o == nil {
-		return nil
-	}
-	for g, group := range o.resumed {
-		if o.current != nil {
-			group = cmp.Or(o.current[g], group)
-		}
-		if group != nil && group.Carried != nil {
-			carried = append(carried, store.GroupCarry{Group: g, Hardware: group.Values, Beyond: group.Carried})
-		}
-	}
-	return carried
+	return r
 }
 
 // savedFor returns the zero value if nothing was carried.
 func (r *resuming) savedFor(counter mad.Counter) store.Carry {
-	if i := slices.IndexFunc(r.saved, func(carry store.Carry) bool { return carry.Counter == counter.String() }); i >= 0 {
+	if i := slices.IndexFunc(r.saved, func(saved store.Carry) bool { return saved.Counter == counter.String() }); i >= 0 {
 		return r.saved[i]
 	}
 	return store.Carry{}
+}
+
+// take is savedFor, for a counter that is then awaited no longer.
+func (r *resuming) take(counter mad.Counter) store.Carry {
+	saved := r.savedFor(counter)
+	r.awaited &^= 1 << counter
+	if r.awaited == 0 {
+		r.saved = nil
+	}
+	return saved
+}
+
+// carried returns nil if every total is the hardware's own, as on most ports. last says that
+// no more will be served. A watched port's record then has every total, so as to show a later clear.
+func (p *port) carried(last bool) *store.Carried {
+	all := last && p.is(watched)
+	carried := store.Carried{Counters: p.totals.carried(last, all), Groups: p.optional.carried(last, all)}
+	if p.watch != nil {
+		carried.Far = p.watch.cable.carried(last)
+	}
+	if carried.Counters == nil && carried.Groups == nil && carried.Far == nil {
+		return nil
+	}
+	return new(carried)
+}
+
+func (t *totals) carried(last, all bool) (carried []store.Carry) {
+	if t.carries == nil && !all {
+		return nil
+	}
+	for counter := range mad.NumCounters {
+		if t.carries != nil && t.carries.awaited.Has(counter) {
+			carried = append(carried, t.carries.savedFor(counter))
+		} else if total := t.total(counter); total > t.hardware(counter)*t.unit(counter) || all && total > 0 {
+			carried = append(carried, t.recordOf(counter, total, last))
+		}
+	}
+	return carried
+}
+
+// forms returns the counters whose narrow and whose wide form hold the hardware's own values.
+func (t *totals) forms() sources {
+	forms := t.sources
+	if t.fromFiles { // The sources are then only what the last fetch asked for.
+		forms = sources{wide: mad.AllCounters}
+		if !t.inBytes {
+			forms = sources{narrow: narrowInSysfs, wide: mad.AllCounters &^ narrowInSysfs}
+		}
+	}
+	if c := t.carries; c != nil {
+		forms.narrow, forms.wide = forms.narrow&^c.rebaseNarrow, forms.wide&^c.rebaseWide
+	}
+	return forms
+}
+
+// recordOf returns the record of a total that moves with a counter's. The two
+// forms are read and cleared apart, so each is only ever held against itself.
+func (t *totals) recordOf(counter mad.Counter, total uint64, last bool) store.Carry {
+	forms, unit := t.forms(), t.unit(counter)
+	form := func(has mad.CounterSet, hardware, own uint64) *carry.Count {
+		lag := t.total(counter) - own
+		if !has.Has(counter) || lag > total {
+			return nil
+		}
+		// Errors are saved as they rise, which would be too often for traffic.
+		return &carry.Count{Hardware: hardware * unit, Total: total - lag, Stale: !last && snapshot.Timed.Has(counter)}
+	}
+	saved := store.Carry{Counter: counter.String(), Hardware: total}
+	saved.Narrow, saved.Wide = form(forms.narrow, t.narrowValue(counter), t.narrowTotal(counter)), form(forms.wide, t.last.wide.of(counter), t.wideTotal(counter))
+	if saved.HasForms() {
+		saved.Hardware = min(total, t.hardware(counter)*unit)
+		saved.Beyond = total - saved.Hardware
+	}
+	return saved
+}
+
+func (t *totals) narrowValue(counter mad.Counter) uint64 {
+	if counter >= mad.NumNarrowCounters {
+		return 0
+	}
+	return uint64(t.last.narrow[counter])
+}
+
+// continued returns the most that a saved total is known to have reached by the last reading, or 0.
+func (t *totals) continued(counter mad.Counter, saved store.Carry) uint64 {
+	forms, unit, total := t.forms(), t.unit(counter), saved.Exact()
+	if !saved.HasForms() { // A fall may then be a change of form, and so adds nothing.
+		return max(total, t.hardware(counter)*unit+saved.Beyond)
+	}
+	follow := func(has mad.CounterSet, then *carry.Count, now uint64) {
+		if then == nil || !has.Has(counter) {
+			return
+		}
+		// So small a fall may show that the saved reading was another idle node's.
+		mayBeForeign := !t.fromFiles && snapshot.Timed.Has(counter) && now < then.Hardware && then.Hardware-now <= idleData*unit
+		if !mayBeForeign {
+			total = max(total, then.At(now))
+		}
+	}
+	follow(forms.narrow, saved.Narrow, t.narrowValue(counter)*unit)
+	follow(forms.wide&^t.wideUnusable, saved.Wide, t.last.wide.of(counter)*unit)
+	return total
 }
 
 // resumeFrom takes what was carried before a restart, unless the port has been read since.
@@ -73,24 +145,12 @@ func (p *port) resumeFrom(carried *store.Carried) {
 	if carried == nil || p.totals.readSince(0) != 0 || p.optional != nil {
 		return
 	}
-	c := p.totals.ownCarries()
-	c.saved = carried.Counters
-	for counter := range mad.NumCounters {
-		if c.savedFor(counter).Beyond != 0 {
-			c.awaited |= 1 << counter
+	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters), resumeGroups(carried.Groups)
+	if w := p.watch; w != nil {
+		w.carried = nil
+		if far := carried.Far; far != nil {
+			w.cable.savedEnd, w.cable.resuming = far, resuming{far.Counters, mad.AllCounters}
 		}
-	}
-	var groups snapshot.Optional
-	for _, saved := range carried.Groups {
-		if saved.Group < 0 || saved.Group >= len(groups) {
-			continue
-		}
-		if fields := len(snapshot.GroupLayouts[saved.Group].Fields); len(saved.Hardware) == fields && len(saved.Beyond) == fields {
-			groups[saved.Group] = &snapshot.GroupReading{Values: saved.Hardware, Carried: saved.Beyond}
-		}
-	}
-	if groups != (snapshot.Optional{}) {
-		p.optional = &optionalTotals{resumed: groups}
 	}
 }
 
@@ -102,11 +162,68 @@ func (t *totals) resume(hadDowned bool) {
 		return
 	}
 	for counter := range (c.awaited & t.readSince(0)).All() {
-		c.awaited &^= 1 << counter
-		saved := c.savedFor(counter)
-		// After a clear in the meantime all that the hardware holds is new, and a fall to that is the truth.
-		if t.hardware(counter)*t.unit(counter) >= saved.Hardware && (counter != mad.LinkDowned || !hadDowned) {
-			c.raise(counter, saved.Beyond)
+		total := t.continued(counter, c.take(counter))
+		if total <= t.total(counter) || counter == mad.LinkDowned && hadDowned {
+			continue
+		}
+		c.raise(counter, total-t.total(counter))
+		// A wide form that comes to its senses holds what has just been added.
+		c.rebaseWide |= t.wideUnusable & t.sources.narrow & (1 << counter)
+	}
+}
+
+func (o *optionalTotals) carried(last, all bool) (carried []store.GroupCarry) {
+	if o == nil {
+		return nil
+	}
+	for g, group := range o.resumed {
+		stale := o.stale.Has(snapshot.Group(g))
+		if group == nil && o.current != nil && o.current[g] != nil && (o.current[g].Carried != nil || all) {
+			group, stale = o.current[g], !last
+		}
+		if group != nil {
+			carried = append(carried, store.GroupCarry{Group: g, Hardware: group.Values, Beyond: group.Carried, Stale: stale})
 		}
 	}
+	return carried
+}
+
+// resumeGroups returns nil if none is of use.
+func resumeGroups(groups []store.GroupCarry) (o *optionalTotals) {
+	for _, saved := range groups {
+		if saved.Group < 0 || saved.Group >= int(snapshot.NumGroups) {
+			continue
+		}
+		if fields := len(snapshot.GroupLayouts[saved.Group].Fields); len(saved.Hardware) != fields || saved.Beyond != nil && len(saved.Beyond) != fields {
+			continue
+		}
+		o = cmp.Or(o, &optionalTotals{})
+		o.resumed[saved.Group] = &snapshot.GroupReading{Values: saved.Hardware, Carried: saved.Beyond}
+		if saved.Stale {
+			o.stale |= 1 << saved.Group
+		}
+	}
+	return o
+}
+
+// resume gives a group's first reading what was saved.
+func (o *optionalTotals) resume(g snapshot.Group, now *snapshot.GroupReading) *snapshot.GroupReading {
+	saved := o.resumed[g]
+	if saved == nil {
+		return now
+	}
+	carried := make([]uint64, len(saved.Values))
+	copy(carried, saved.Carried)
+	for i, then := range saved.Values {
+		if now.Have>>i&1 == 0 {
+			now.Values[i] = then
+		}
+		count := carry.Count{Hardware: uint64(then), Total: uint64(then) + carried[i], Stale: o.stale.Has(g)}
+		carried[i] = count.Beyond(now.Values[i] < then)
+	}
+	if slices.Max(carried) > 0 {
+		now.Carried = carried
+	}
+	now.FromZero, o.resumed[g] = false, nil
+	return now
 }

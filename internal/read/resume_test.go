@@ -37,13 +37,12 @@ func TestAHostsTotalsCarryOnAcrossARestart(t *testing.T) {
 				p.Add(mad.SymbolErrors, 7)
 			}
 
-			// All that the hardware holds is then new, so a fall to it tells every client the truth.
 			r.Stop()
 			p.Clear(mad.AllCounters)
 			p.Add(mad.SymbolErrors, 3)
 			r.watch(p)
 			r.fetch(snapshot.PerfData)
-			assert.EqualValues(r, 3, r.must(p, mad.SymbolErrors))
+			assert.EqualValues(r, 550, r.must(p, mad.SymbolErrors), "the 7 that nothing saw are lost")
 		})
 	}
 }

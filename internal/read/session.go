@@ -160,7 +160,7 @@ func (m *Monitor) readOnTheSpot(ctx context.Context, request *snapshot.Request, 
 		hasSysfsLink := lacksInfo(p) && m.takeSysfsLink(p)
 		spot.sample(p.state, sample)
 		if needs.Update.OfPeer() != 0 {
-			spot.sampleFar(&p.state.watch.cable, sample)
+			spot.sampleFar(p.state, sample)
 		}
 		sample.Instance, sample.StateKnown, sample.Best = p.Instance, p.lost || hasSysfsLink || sample.Info != nil, mad.Link{}
 		if far := sample.Far; sample.Info != nil && far != nil && far.Info != nil {

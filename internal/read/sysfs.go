@@ -111,6 +111,7 @@ func (m *Monitor) addSysfsCounters(p *hostPort, counters mad.CounterSet) {
 		}
 	}
 	state := p.state
+	defer m.saveIfMoved(state, state.totals.mark(nil))
 	downed, waits := state.totals.total(mad.LinkDowned), state.totals.hardware(mad.XmitWait)
 	state.totals.inBytes = !p.polled()
 	var narrow mad.CounterSet

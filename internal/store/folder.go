@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"sync"
@@ -28,6 +29,8 @@ type FabricFiles struct {
 	// Topology is a recent discovery, from which sweeps can begin after a restart.
 	Topology string
 	Links    string
+	// Recent is a file of links too. It has only what some ports carry, where that is newer than in Links.
+	Recent string
 	// Findings is the file of a [History].
 	Findings string
 }
@@ -39,7 +42,7 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 	}
 	return FabricFiles{
 		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
-		Topology: path("topology", ""), Links: path("links", ""), Findings: path("findings", ""),
+		Topology: path("topology", ""), Links: path("links", ""), Recent: path("links", ".recent"), Findings: path("findings", ""),
 	}
 }
 
@@ -57,6 +60,17 @@ func (f Folder) file(name string) string {
 func SaveTopology(path string, topology *fabric.Topology) error {
 	return replace(path, topology.WriteCache)
 }
+
+// SaveLinks replaces the file of links, which leaves nothing more recent.
+func (f FabricFiles) SaveLinks(links iter.Seq[*Link]) error {
+	if err := SaveLinks(f.Links, links); err != nil {
+		return err
+	}
+	return os.RemoveAll(f.Recent)
+}
+
+// SaveRecent replaces the file of recent carries.
+func (f FabricFiles) SaveRecent(links iter.Seq[*Link]) error { return SaveLinks(f.Recent, links) }
 
 func replace(path string, write func(io.Writer) error) error {
 	if path == "" {
@@ -88,6 +102,15 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 		for i := range links {
 			saved.Links[fabric.Place{Node: mad.GUID(links[i].GUID), Port: links[i].Number}] = &links[i]
 		}
+		recent, err := LoadLinks(f.Recent)
+		if err != nil {
+			log.Error("totals lose the latest clears of their counters", zap.Error(err))
+		}
+		for _, newer := range recent {
+			if link := saved.Links[fabric.Place{Node: mad.GUID(newer.GUID), Port: newer.Number}]; link != nil {
+				link.Carried = newer.Carried
+			}
+		}
 	})
 	loading.Go(func() {
 		topology, err := fabric.Load(f.Topology)
@@ -103,5 +126,5 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 
 // Discard removes the files that Load reads, which need not exist.
 func (f FabricFiles) Discard() error {
-	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Links))
+	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Recent), os.RemoveAll(f.Links))
 }

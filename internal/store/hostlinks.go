@@ -29,6 +29,9 @@ func (f Folder) HostLinks(log *zap.Logger) *HostLinks {
 		log.Error("the history of the links is lost", zap.Error(err))
 	}
 	for _, link := range links {
+		if link.Carried != nil && rebootedSince(link.Boot) {
+			link.Carried.dropStale()
+		}
 		h.links[link.Instance] = link
 	}
 	return h
@@ -79,6 +82,9 @@ func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	link.Instance, link.GUID = name, uint64(guid)
+	if link.Carried != nil && link.Seat.Device != "" {
+		link.Boot = thisBoot()
+	}
 	old := h.links[name]
 	if !last {
 		old.Witness.Packets = link.Witness.Packets
@@ -86,11 +92,21 @@ func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
 	switch {
 	case link.State != 0 && link != old:
 		h.links[name], h.changed = link, true
-	case link.State == 0 && link.Carried != nil:
-		h.links[name], h.changed = Link{Instance: name, GUID: link.GUID, Number: link.Number, Seat: link.Seat, Carried: link.Carried}, true
-	case link.State == 0 && old.Carried != nil: // That record has served, and would be out of date after a crash.
+	case link.State == 0 && link.Carried != nil && link.Carried != old.Carried:
+		h.links[name], h.changed = Link{Instance: name, GUID: link.GUID, Number: link.Number, Seat: link.Seat, Carried: link.Carried, Boot: link.Boot}, true
+	case link.State == 0 && link.Carried == nil && old.Carried != nil: // That record has served.
 		delete(h.links, name)
 		h.changed = true
+	}
+}
+
+// SetCarried changes what a port carries, if [HostLinks.Recall] knows it.
+func (h *HostLinks) SetCarried(name string, guid mad.GUID, number uint8, carried *Carried) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if link, known := h.links[name]; known && link.GUID == uint64(guid) && link.Number == number {
+		link.Carried = carried
+		h.links[name], h.changed = link, true
 	}
 }
 

@@ -2,8 +2,10 @@ package store
 
 import (
 	"iter"
+	"slices"
 	"time"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/fabric"
 	"pmdaib/mad"
 )
@@ -27,8 +29,10 @@ type Link struct {
 	Flaps    uint32
 	Changed  int64 // in seconds since 1970
 	Witness  Witness
-	// Carried is saved only when the agent stops, and is nil if there is nothing.
+	// Carried is nil if there is nothing.
 	Carried *Carried
+	// Boot tells one start of the machine from another, for what a local port carries.
+	Boot string
 	// Cleared is nil unless this run has cleared an error counter of a local or configured port.
 	Cleared *Cleared
 
@@ -68,19 +72,52 @@ type Clear struct {
 type Carried struct {
 	Counters []Carry
 	Groups   []GroupCarry
+	// Far is nil unless a local or configured port has totals for the other end of its cable.
+	Far *Far
+}
+
+// dropStale leaves out what is of no use once the port's own counters have started again.
+func (c *Carried) dropStale() {
+	c.Counters = slices.DeleteFunc(c.Counters, Carry.stale)
+	c.Groups = slices.DeleteFunc(c.Groups, func(g GroupCarry) bool { return g.Stale })
+}
+
+// Far is the totals of the other end of a cable, and the port GUID and number that they last came from.
+type Far struct {
+	GUID     uint64
+	Number   uint8
+	Counters []Carry
 }
 
 // Carry is one counter by its name, with data in bytes. Its total was Hardware plus Beyond.
 type Carry struct {
 	Counter          string
 	Hardware, Beyond uint64
+	// Narrow and Wide are the counter's two forms. Each is nil if it is unknown, as in older files.
+	Narrow, Wide *carry.Count
+}
+
+// HasForms reports whether either form is known.
+func (c Carry) HasForms() bool { return c.Narrow != nil || c.Wide != nil }
+
+func (c Carry) stale() bool {
+	return c.Narrow != nil && c.Narrow.Stale || c.Wide != nil && c.Wide.Stale
+}
+
+// Exact returns the total if no client can have been given a greater one, and otherwise 0.
+func (c Carry) Exact() uint64 {
+	if c.stale() {
+		return 0
+	}
+	return c.Hardware + c.Beyond
 }
 
 // GroupCarry is the same for each field of a group of optional counters, by the group's number.
 type GroupCarry struct {
 	Group    int
 	Hardware []uint32
-	Beyond   []uint64
+	Beyond   []uint64 // nil if that is nothing
+	Stale    bool     // as in a [carry.Count]
 }
 
 // End is a port and its node.

@@ -8,6 +8,7 @@ import (
 	"os"
 	"strings"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/device/host"
 	"pmdaib/mad"
 )
@@ -56,6 +57,9 @@ func (s *Source) Devices() ([]*host.Device, error) { return s.backend.devices() 
 
 // Read is [host.Host.Read].
 func (s *Source) Read() { s.host.Read() }
+
+// KeepTotalsIn is [host.Host.KeepTotalsIn].
+func (s *Source) KeepTotalsIn(book *carry.Book) { s.host.KeepTotalsIn(book) }
 
 // Close frees what the source holds. Close its connections first.
 func (s *Source) Close() error { return s.backend.close() }

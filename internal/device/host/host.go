@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"pmdaib/internal/carry"
 )
 
 // RootVariable names the environment variable that holds a captured tree.
@@ -36,6 +38,7 @@ type Host struct {
 	generation uint64
 	// totals holds those of hw_counters by path, so that they outlast a Device.
 	totals map[string]*hwTotal
+	book   *carry.Book
 }
 
 // New returns the host whose /sys lies under root, which is "" for this
@@ -49,6 +52,9 @@ func New(root string, include func(device string) bool) *Host {
 		totals:   map[string]*hwTotal{},
 	}
 }
+
+// KeepTotalsIn has the totals of hw_counters outlast the Host. Call it before [Host.Devices].
+func (h *Host) KeepTotalsIn(book *carry.Book) { h.book = book }
 
 // Captured reports whether the files are a copy, which says nothing of the
 // running kernel.

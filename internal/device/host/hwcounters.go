@@ -3,6 +3,8 @@ package host
 import (
 	"math"
 	"strings"
+
+	"pmdaib/internal/carry"
 )
 
 // An HWCounter is one file of hw_counters. Its name and meaning are the driver's.
@@ -53,12 +55,17 @@ func isLevel(file string) bool {
 	return strings.HasPrefix(file, "active_") || strings.HasPrefix(file, "watermark_") || file == "current_rate" || strings.HasSuffix(file, "CtxtsOpen")
 }
 
-// hwTotal carries the count of a file across its wraps, and across reloads of its driver.
-type hwTotal struct{ last, carried uint64 }
+// hwTotal carries the count of a file across its wraps, reloads of its driver and restarts of the agent.
+type hwTotal struct {
+	last, carried uint64
+	begun         bool
+	book          *carry.Book
+	name          string // in the book
+}
 
 func (h *Host) totalOf(path string) *hwTotal {
 	if h.totals[path] == nil {
-		h.totals[path] = &hwTotal{}
+		h.totals[path] = &hwTotal{book: h.book, name: strings.TrimPrefix(path, h.DeviceDir()+"/")}
 	}
 	return h.totals[path]
 }
@@ -73,13 +80,18 @@ func (t *hwTotal) parser(mayWrap bool) func([]byte) (uint64, bool) {
 		switch {
 		case !ok:
 			return 0, false
+		case !t.begun:
+			first := []carry.Count{{Hardware: count, Total: count}}
+			t.book.Resume(t.name, first)
+			t.carried = first[0].Total - count
 		case count >= t.last:
 		case mayWrap && readBefore && t.last <= math.MaxUint32 && t.last-count > math.MaxInt32:
 			t.carried += math.MaxUint32 + 1
 		default:
 			t.carried += t.last
 		}
-		t.last, readBefore = count, true
+		t.last, t.begun, readBefore = count, true, true
+		t.book.Note(t.name, true, []carry.Count{{Hardware: count, Total: t.carried + count}})
 		return t.carried + count, true
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"time"
 
+	"pmdaib/internal/carry"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/pace"
 	"pmdaib/internal/snapshot"
@@ -49,6 +50,8 @@ type Target struct {
 	PortGUID mad.GUID
 	Node     *fabric.Node
 	Parts    Parts
+	// Local says that it is an adapter of this machine.
+	Local bool
 	// Without Ports, only the firmware is read.
 	Ports []Port
 	// IsThere, if set, reports whether the LID is still the device's. No vendor MAD says who has answered it.
@@ -69,6 +72,9 @@ type Port struct {
 // Reader remembers what it has learnt of devices and their models. The zero
 // value is ready, and is safe for concurrent use.
 type Reader struct {
+	// Book, if set before the first visit, has the totals outlast the reader.
+	Book *carry.Book
+
 	mu      sync.Mutex
 	devices map[mad.GUID]*device
 	trials  map[model]*trial
@@ -160,7 +166,7 @@ func (r *Reader) visit(ctx context.Context, d *device, target *Target) *snapshot
 	}
 	v.found.Access = access
 	for _, port := range v.ports {
-		d.carry(&port)
+		d.carry(&port, page{r.Book, target.Node.GUID, port.number, target.Local})
 		v.found.Ports = withPort(v.found.Ports, int(port.number), port.PortDiagnostics)
 	}
 	return new(v.found)

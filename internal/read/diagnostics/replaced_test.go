@@ -12,7 +12,7 @@ import (
 func carried(readings ...*snapshot.PortDiagnostics) *snapshot.PortDiagnostics {
 	var d device
 	for _, reading := range readings {
-		d.carry(&portReading{reading, 1})
+		d.carry(&portReading{reading, 1}, page{})
 	}
 	return readings[len(readings)-1]
 }

@@ -1,8 +1,10 @@
 package diagnostics
 
 import (
+	"fmt"
 	"time"
 
+	"pmdaib/internal/carry"
 	"pmdaib/mad"
 )
 
@@ -19,24 +21,43 @@ type totals struct {
 // series is a group of counters that are cleared together.
 type series []struct{ last, cleared uint64 }
 
+// page is where a port's totals are kept across restarts of the agent.
+type page struct {
+	book   *carry.Book
+	node   mad.GUID
+	number uint8
+	local  bool
+}
+
 // carry turns the hardware's counts into totals, in place, and reports whether they were cleared. A fall in any of them shows that.
-func (s *series) carry(wasCleared bool, counts ...*uint64) bool {
+// The kind is stored, as part of the series' name.
+func (p page) carry(kind string, s *series, wasCleared bool, counts ...*uint64) bool {
+	if len(counts) == 0 {
+		return false
+	}
+	isFirst, name := len(*s) == 0, fmt.Sprintf("%s:%d/%s", p.node, p.number, kind)
 	*s = append(*s, make(series, max(0, len(counts)-len(*s)))...)
 	for i, count := range counts {
 		wasCleared = wasCleared || *count < (*s)[i].last
 	}
+	totals := make([]carry.Count, len(counts))
 	for i, count := range counts {
-		counter := &(*s)[i]
+		totals[i] = carry.Count{Hardware: *count, Total: *count + (*s)[i].cleared}
 		if wasCleared {
-			counter.cleared += counter.last
+			totals[i].Total += (*s)[i].last
 		}
-		counter.last = *count
-		*count += counter.cleared
+	}
+	if isFirst {
+		p.book.Resume(name, totals)
+	}
+	p.book.Note(name, p.local, totals)
+	for i, total := range totals {
+		(*s)[i].last, (*s)[i].cleared, *counts[i] = total.Hardware, total.Beyond(false), total.Total
 	}
 	return wasCleared
 }
 
-func (d *device) carry(port *portReading) {
+func (d *device) carry(port *portReading, kept page) {
 	if d.totals == nil {
 		d.totals = map[uint8]*totals{}
 	}
@@ -54,7 +75,7 @@ func (d *device) carry(port *portReading) {
 			counts = append(counts, &e.Total.RawByLane[lane])
 		}
 		// The age tells of a clear after which the counts have passed their old values.
-		cleared = t.bits.carry(e.Age != t.age && e.Age < port.At.Sub(t.at), counts...)
+		cleared = kept.carry("bits", &t.bits, e.Age != t.age && e.Age < port.At.Sub(t.at), counts...)
 		t.at, t.age = port.At, e.Age
 	}
 	counts := room[:0]
@@ -62,8 +83,8 @@ func (d *device) carry(port *portReading) {
 		bin := &port.Histogram[i]
 		bin.Total, counts = bin.SinceClear, append(counts, &bin.Total)
 	}
-	t.inherited.takeFrom(port.PortDiagnostics, cleared, t.bins.carry(false, counts...))
+	t.inherited.takeFrom(port.PortDiagnostics, cleared, kept.carry("bins", &t.bins, false, counts...))
 	if r := port.Retransmissions; r != nil {
-		t.retransmissions.carry(false, &r.Received, &r.Rejected, &r.Uncorrectable, &r.Sent, &r.Resent, &r.Events)
+		kept.carry("retransmissions", &t.retransmissions, false, &r.Received, &r.Rejected, &r.Uncorrectable, &r.Sent, &r.Resent, &r.Events)
 	}
 }

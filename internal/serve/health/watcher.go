@@ -5,6 +5,7 @@ package health
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -173,7 +174,7 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	if f.Config.Diagnostics > 0 {
 		w.cables.follow(outcome.Changed, now)
 	}
-	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching {
+	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || slices.ContainsFunc(outcome.Changed, countsErrors) {
 		w.remember(now)
 	}
 	if due := w.mutes.firstEnd(outcome.Due); !due.Equal(w.due) {
@@ -183,6 +184,11 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 		w.due = due
 	}
 	return f, outcome.Board, w.due
+}
+
+// countsErrors picks the findings that are stored with the counts behind them, or after a kill those would be found again.
+func countsErrors(f *finding.Finding) bool {
+	return f.Open() && (f.Kind == finding.LinkErrors || f.Kind == finding.LinkFlapping || f.Kind == finding.Discards)
 }
 
 func (w *Watcher) remember(now time.Time) {

@@ -5,6 +5,7 @@ package readtest
 import (
 	"context"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -119,6 +120,15 @@ func (m *Machine) Start(lines ...string) *Agent {
 		}
 	})
 	return a
+}
+
+// Kill calls stop, and then puts the machine's files back as they were, as if the agent had had no time to save.
+func (m *Machine) Kill(stop func()) {
+	before := m.t.TempDir()
+	require.NoError(m.t, os.CopyFS(before, os.DirFS(m.Dir)))
+	stop()
+	require.NoError(m.t, os.RemoveAll(m.Dir))
+	require.NoError(m.t, os.CopyFS(m.Dir, os.DirFS(before)))
 }
 
 // Fetch is what a client got.

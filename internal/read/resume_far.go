@@ -1,0 +1,57 @@
+package read
+
+import (
+	"pmdaib/internal/store"
+	"pmdaib/mad"
+)
+
+// carried returns the record of the totals that are served for the far end, or nil. Even
+// without a carry it says whose they were, or another port's past could pass for new counts.
+func (c *cable) carried(last bool) *store.Far {
+	if c.everServed == 0 {
+		return c.savedEnd
+	}
+	far := &store.Far{}
+	if c.peer != nil {
+		far.GUID, far.Number = uint64(c.peer.GUID), c.peer.Number
+	}
+	for counter := range (c.everServed | c.awaited).All() {
+		saved := store.Carry{Counter: counter.String(), Hardware: c.served[counter]}
+		switch {
+		case c.awaited.Has(counter) && c.leadsToSavedEnd():
+			saved = c.savedFor(counter)
+		case c.awaited.Has(counter):
+			saved.Hardware = c.savedFor(counter).Exact()
+		case c.peer != nil && !c.needsOffset.Has(counter):
+			t := &c.peer.totals
+			total := t.total(counter) + c.offset[counter]
+			if !last && c.offset[counter] == 0 && total == t.hardware(counter)*t.unit(counter) {
+				continue
+			}
+			saved = t.recordOf(counter, total, last)
+		}
+		if saved.Counter != "" {
+			far.Counters = append(far.Counters, saved)
+		}
+	}
+	return far
+}
+
+func (c *cable) leadsToSavedEnd() bool {
+	return c.peer != nil && uint64(c.peer.GUID) == c.savedEnd.GUID && c.peer.Number == c.savedEnd.Number
+}
+
+// resume has the far end's totals carry on from what was saved, as they do when the cable is moved.
+func (c *cable) resume(read mad.CounterSet) {
+	for counter := range (c.awaited & read).All() {
+		switch saved := c.take(counter); {
+		case c.leadsToSavedEnd() && saved.Counter == "":
+			continue
+		case c.leadsToSavedEnd() && saved.HasForms():
+			c.served[counter] = c.peer.totals.continued(counter, saved)
+		default:
+			c.served[counter] = saved.Exact()
+		}
+		c.needsOffset |= 1 << counter
+	}
+}
