@@ -49,13 +49,14 @@ type Devices interface {
 	Open(*host.Port) (*attach.Conn, error)
 	Read()
 	KeepTotalsIn(*carry.Book)
+	FollowWraps(wake pace.Signal) bool
 	Close() error
 }
 
 // Monitor is everything that the agent watches. It matches the config against
 // the devices that are present, as both change. It is safe for concurrent use.
 //
-// It owns a goroutine that looks for devices, one that saves the links of
+// It owns a goroutine that looks for devices and follows their counts' wraps, one that saves the links of
 // local and configured ports and one that saves the book of totals, all ended by Close.
 type Monitor struct {
 	*core
@@ -217,6 +218,9 @@ func (m *Monitor) watchDevices() {
 		m.turn.Lock()
 		m.rescanIfDue()
 		period := rescanIdle
+		if m.source.FollowWraps(m.rescan) {
+			period = host.WrapInterval
+		}
 		for _, u := range m.uplinks {
 			if u.collector != nil || u.inUse && u.uplink == nil && len(m.config.Ports) > 0 {
 				period = rescanBusy

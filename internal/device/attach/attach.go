@@ -10,6 +10,7 @@ import (
 
 	"pmdaib/internal/carry"
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/pace"
 	"pmdaib/mad"
 )
 
@@ -60,6 +61,9 @@ func (s *Source) Read() { s.host.Read() }
 
 // KeepTotalsIn is [host.Host.KeepTotalsIn].
 func (s *Source) KeepTotalsIn(book *carry.Book) { s.host.KeepTotalsIn(book) }
+
+// FollowWraps is [host.Host.FollowWraps].
+func (s *Source) FollowWraps(wake pace.Signal) bool { return s.host.FollowWraps(wake) }
 
 // Close frees what the source holds. Close its connections first.
 func (s *Source) Close() error { return s.backend.close() }

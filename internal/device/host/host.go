@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"pmdaib/internal/carry"
+	"pmdaib/internal/pace"
 )
 
 // RootVariable names the environment variable that holds a captured tree.
@@ -39,6 +40,8 @@ type Host struct {
 	// totals holds those of hw_counters by path, so that they outlast a Device.
 	totals map[string]*hwTotal
 	book   *carry.Book
+	// wake is that of the last call of FollowWraps.
+	wake pace.Signal
 }
 
 // New returns the host whose /sys lies under root, which is "" for this

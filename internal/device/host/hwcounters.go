@@ -3,6 +3,7 @@ package host
 import (
 	"math"
 	"strings"
+	"time"
 
 	"pmdaib/internal/carry"
 )
@@ -21,6 +22,8 @@ type HWCounter struct {
 type HWCounters struct {
 	All    []HWCounter
 	byName map[string]*Value[uint64]
+	// wrapping holds those that may have only 32 bits.
+	wrapping []wrappingCounter
 }
 
 // Find returns the counter with that name, or nil.
@@ -45,7 +48,11 @@ func (h *HWCounters) update(d *Device, parent string) {
 		}
 		counter := HWCounter{name, isLevel(name), counterFile(d.queue, dir+name)}
 		if !counter.Level {
-			counter.parse = d.host.totalOf(dir + name).parser(d.drivenBy("mlx"))
+			total, mayWrap := d.host.totalOf(dir+name), d.drivenBy("mlx")
+			counter.parse = total.parser(mayWrap)
+			if mayWrap {
+				h.wrapping = append(h.wrapping, d.host.watchForWraps(counter.Value, total))
+			}
 		}
 		h.byName[name], h.All = counter.Value, append(h.All, counter)
 	}
@@ -61,6 +68,8 @@ type hwTotal struct {
 	begun         bool
 	book          *carry.Book
 	name          string // in the book
+	// fetchedAt is when a client last had it, if it may wrap.
+	fetchedAt time.Time
 }
 
 func (h *Host) totalOf(path string) *hwTotal {

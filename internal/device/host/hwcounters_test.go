@@ -31,3 +31,12 @@ func TestADriversCounterNeverFalls(t *testing.T) {
 	b.Add("mlx5_0", "mlx5_core", counts(1))
 	expect(2*nearTheTop+16, 1, "a reload is no wrap")
 }
+
+func TestACountThatHasPassed32BitsIsNotFollowed(t *testing.T) {
+	b := newBench(t)
+	b.Add("mlx5_0", "mlx5_core", files{"ports/1/hw_counters/wide": fmt.Sprint(1 << 32), "ports/1/hw_counters/narrow": "1"})
+	get(b, b.port().HW.Find("wide"))
+	assert.False(t, b.FollowWraps(nil))
+	get(b, b.port().HW.Find("narrow"))
+	assert.True(t, b.FollowWraps(nil))
+}
