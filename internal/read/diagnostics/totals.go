@@ -19,7 +19,16 @@ type totals struct {
 }
 
 // series is a group of counters that are cleared together.
-type series []struct{ last, cleared uint64 }
+type series struct {
+	last []uint64
+	// cleared is what clears have taken from each. It is nil until one has, as on most ports.
+	cleared []uint64
+}
+
+// grown pads a slice with zeros to a length.
+func grown(values []uint64, length int) []uint64 {
+	return append(values, make([]uint64, max(0, length-len(values)))...)
+}
 
 // page is where a port's totals are kept across restarts of the agent.
 type page struct {
@@ -35,16 +44,19 @@ func (p page) carry(kind string, s *series, wasCleared bool, counts ...*uint64) 
 	if len(counts) == 0 {
 		return false
 	}
-	isFirst, name := len(*s) == 0, fmt.Sprintf("%s:%d/%s", p.node, p.number, kind)
-	*s = append(*s, make(series, max(0, len(counts)-len(*s)))...)
+	isFirst, name := s.last == nil, fmt.Sprintf("%s:%d/%s", p.node, p.number, kind)
+	s.last = grown(s.last, len(counts))
 	for i, count := range counts {
-		wasCleared = wasCleared || *count < (*s)[i].last
+		wasCleared = wasCleared || *count < s.last[i]
 	}
 	totals := make([]carry.Count, len(counts))
 	for i, count := range counts {
-		totals[i] = carry.Count{Hardware: *count, Total: *count + (*s)[i].cleared}
+		totals[i] = carry.Count{Hardware: *count, Total: *count}
+		if i < len(s.cleared) {
+			totals[i].Total += s.cleared[i]
+		}
 		if wasCleared {
-			totals[i].Total += (*s)[i].last
+			totals[i].Total += s.last[i]
 		}
 	}
 	if isFirst {
@@ -52,7 +64,11 @@ func (p page) carry(kind string, s *series, wasCleared bool, counts ...*uint64) 
 	}
 	p.book.Note(name, p.local, totals)
 	for i, total := range totals {
-		(*s)[i].last, (*s)[i].cleared, *counts[i] = total.Hardware, total.Beyond(false), total.Total
+		s.last[i], *counts[i] = total.Hardware, total.Total
+		if total.Total != total.Hardware {
+			s.cleared = grown(s.cleared, len(counts))
+			s.cleared[i] = total.Beyond(false)
+		}
 	}
 	return wasCleared
 }
