@@ -140,12 +140,15 @@ func (t *totals) continued(counter mad.Counter, saved store.Carry) uint64 {
 	return total
 }
 
-// resumeFrom takes what was carried before a restart, unless the port has been read since.
+// resumeFrom takes what was carried before a restart, unless the port's own totals may have been served since.
 func (p *port) resumeFrom(carried *store.Carried) {
-	if carried == nil || p.totals.readSince(0) != 0 || p.optional != nil {
+	if carried == nil || p.is(watched) && p.totals.readSince(0) != 0 || p.optional != nil {
 		return
 	}
 	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters), resumeGroups(carried.Groups)
+	if p.is(neighbour) {
+		p.resumeNeighbour()
+	}
 	if w := p.watch; w != nil {
 		w.carried = nil
 		if far := carried.Far; far != nil {

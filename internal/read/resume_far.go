@@ -55,3 +55,20 @@ func (c *cable) resume(read mad.CounterSet) {
 		c.needsOffset |= 1 << counter
 	}
 }
+
+// resumeNeighbour adds its carries to a port that may have been read already. What is served for the far end of a cable stays as it was.
+func (p *port) resumeNeighbour() {
+	before := p.totals
+	before.carries = new(*before.carries)
+	p.totals.resume(false)
+	for _, n := range p.node.poller.nodes {
+		for _, near := range n.ports {
+			if near.watch == nil || near.watch.cable.peer != p {
+				continue
+			}
+			for counter := range mad.NumCounters {
+				near.watch.cable.offset[counter] -= p.totals.total(counter) - before.total(counter)
+			}
+		}
+	}
+}

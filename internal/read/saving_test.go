@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -396,5 +397,41 @@ func TestDamagedCarriesAreKeptAndCostNothingElse(t *testing.T) {
 		assert.FileExists(r, filepath.Join(r.machine.Dir, recentLinks+".damaged"))
 		assert.FileExists(r, filepath.Join(r.machine.Dir, totalsFile+".damaged"))
 		assert.Equal(r, 2, r.Logs.FilterMessageSnippet("totals").Len())
+	})
+}
+
+func TestASwitchPortThatIsFetchedBeforeItsCollectorHasStartedKeepsItsPast(t *testing.T) {
+	run(t, small, func(r *rig) {
+		local := r.fabric.Origin()
+		far := local.Peer()
+		r.collect()
+		far.Add(mad.SymbolErrors, 500)
+		local.Flap(0)
+		time.Sleep(time.Minute)
+		far.Clear(mad.SetOf(mad.SymbolErrors))
+		far.Add(mad.SymbolErrors, 40)
+		time.Sleep(time.Minute)
+		r.Stop()
+
+		var starting atomic.Bool
+		starting.Store(true)
+		r.sift(func(header mad.Header, _ *mad.Packet) bool { return header.Class == mad.ClassSA && starting.Load() })
+		r.start(append(r.machine.PortLines(local), r.machine.FabricLine(0))...)
+		asNeighbour := func() uint64 {
+			r.fetch(snapshot.PeerErrors | snapshot.PeerInfo)
+			total, valid := r.peerValue(local, mad.SymbolErrors)
+			require.True(r, valid)
+			return total
+		}
+		require.EqualValues(r, 40, asNeighbour())
+		require.Zero(r, r.collector().Snapshot().Ports.Len())
+		starting.Store(false)
+		time.Sleep(time.Minute)
+
+		assert.EqualValues(r, 40, asNeighbour())
+		sample := r.oneOff(snapshot.PerfData).Fabric[placeOf(far)]
+		total, _ := valueOf(sample, mad.SymbolErrors)
+		assert.EqualValues(r, 540, total)
+		assert.EqualValues(r, 1, sample.Flaps)
 	})
 }
