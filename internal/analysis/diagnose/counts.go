@@ -36,6 +36,15 @@ type counts struct {
 	unread   map[fabric.Place]span
 	full     fullCounters
 	restarts restarts
+	runs     runs
+	// retraining holds the errors of this sweep that came with a retrain, until both ends' losses are known.
+	retraining []retrainErrors
+}
+
+type retrainErrors struct {
+	slot    int32
+	symptom finding.Symptom
+	errors  span
 }
 
 type tallyKey struct {
@@ -69,13 +78,14 @@ type reading struct {
 	port, far *snapshot.Port
 	optional  *snapshot.Optional
 	at        time.Time
+	slot      int32
 	// farIsRead says that the sweep has the counters of the other end too.
 	farIsRead bool
 }
 
 func (r *reading) take(sweep *snapshot.Sweep, optional []*snapshot.Optional, slot int32) {
 	sweep.Counters(slot, &r.Counters)
-	r.port, r.optional, r.at = sweep.Ports.At(slot), nil, sweep.Start.Add(r.At)
+	r.port, r.optional, r.at, r.slot = sweep.Ports.At(slot), nil, sweep.Start.Add(r.At), slot
 	r.far, r.farIsRead = sweep.Ports.At(r.port.PeerSlot), sweep.Status(r.port.PeerSlot).Known != 0
 	if int(slot) < len(optional) {
 		r.optional = optional[slot]
@@ -153,6 +163,7 @@ func (c *counts) follow(l *look) {
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap span) bool { return gap.to.Before(l.turnBefore(sweep.Start)) })
+	maps.DeleteFunc(c.runs, func(_ fabric.Place, run finding.Run) bool { return sweep.Start.Sub(run.Losses.To) >= finding.SteadySpell })
 	var now, before reading
 	for slot := range slotsRead(sweep) {
 		now.take(sweep, l.Optional, slot)
@@ -170,14 +181,34 @@ func (c *counts) follow(l *look) {
 			before.take(c.sweep, c.optional, slot)
 		}
 		for symptom := range finding.NumSymptoms {
-			if c.passes(l, symptom, &before, &now) && l.judges(&now) && l.Ports.Holds(slot, sweep.Ports) {
-				kind := finding.Symptoms[symptom].Kind
-				c.passed[kind] = append(c.passed[kind], slot)
+			if c.passes(l, symptom, &before, &now) {
+				c.notePassed(l, symptom, &now)
 			}
 		}
 	}
+	c.weighRetraining(l, sweep)
 	c.restarts.follow(l, c.sweep, sweep)
 	c.sweep, c.optional = sweep, l.Optional
+}
+
+func (c *counts) notePassed(l *look, symptom finding.Symptom, r *reading) {
+	if l.judges(r) && l.Ports.Holds(r.slot, l.newestSweep().Ports) {
+		kind := finding.Symptoms[symptom].Kind
+		c.passed[kind] = append(c.passed[kind], r.slot)
+	}
+}
+
+// weighRetraining counts the errors of the retrains that no repair explains, unless a finding of flaps stands for them.
+func (c *counts) weighRetraining(l *look, sweep *snapshot.Sweep) {
+	var r reading
+	for _, e := range c.retraining {
+		r.take(sweep, l.Optional, e.slot)
+		isFlapping := c.flapsTooOften(r.port) && r.far != nil && c.flapsTooOften(r.far)
+		if c.lostAgain(r.port, sweep) && !isFlapping && c.add(l, tallyKey{r.port.Place(), e.symptom}, e.errors) {
+			c.notePassed(l, e.symptom, &r)
+		}
+	}
+	c.retraining = nil
 }
 
 // noteUnread lengthens a port's gap, or starts one if the sweep before did read it.
@@ -206,16 +237,29 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return c.passesAsOld(l, key, total, now)
 	case symptom == finding.Flaps && now.restartedSince(before):
 		delete(c.tallies, key)
+		delete(c.runs, key.place)
 		return false
-	case total <= earlier || symptom != finding.Flaps && now.retrainedSince(before):
+	case total <= earlier:
+		return false
+	case symptom == finding.Flaps:
+		c.runs.follow(key.place, finding.Rise{From: from, To: now.at, Count: total - earlier})
+		return c.add(l, key, span{from, now.at, total - earlier}) || c.neverSettles(now.port)
+	case now.retrainedSince(before):
+		if finding.Symptoms[symptom].Kind == finding.LinkErrors {
+			c.retraining = append(c.retraining, retrainErrors{now.slot, symptom, span{from, now.at, total - earlier}})
+		}
 		return false
 	case symptom == finding.Recoveries && total == earlier+1 && now.port.Link != before.port.Link: // That is how a link changes its rate.
 		return false
 	}
+	return c.add(l, key, span{from, now.at, total - earlier})
+}
+
+func (c *counts) add(l *look, key tallyKey, next span) bool {
 	if c.tallies[key] == nil {
 		c.tallies[key] = &tally{}
 	}
-	return c.tallies[key].add(span{from, now.at, total - earlier}, c.thresholds[symptom], l.Now)
+	return c.tallies[key].add(next, c.thresholds[key.symptom], l.Now)
 }
 
 // turnBefore returns the earliest that a port which answers can last have had its FEC blocks read.
@@ -233,8 +277,12 @@ func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) 
 	return true
 }
 
-// flapsTooOften reports whether a port's own count of losses is above its threshold.
+// flapsTooOften goes by a port's own count of losses.
 func (c *counts) flapsTooOften(p *snapshot.Port) bool {
+	return c.passesMaxFlaps(p) || c.neverSettles(p)
+}
+
+func (c *counts) passesMaxFlaps(p *snapshot.Port) bool {
 	t := c.tallies[tallyKey{p.Place(), finding.Flaps}]
 	return t != nil && !t.overAt.IsZero()
 }

@@ -2,6 +2,7 @@ package diagnose
 
 import (
 	"fmt"
+	"time"
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
@@ -63,15 +64,25 @@ func (l *look) describeCounts(kind finding.Kind, p *snapshot.Port) finding.Findi
 			}
 		}
 	}
+	if losses := l.runOf(kind, ends); losses > 0 {
+		limit := finding.RunLimit(l.Config.Thresholds[finding.Flaps])
+		f.Evidence = append(f.Evidence, figure(finding.RunName, losses, "%s losses of the link in a row; the limit is %s", commas(losses), limit))
+		f.Seen, allOld = time.Time{}, false // It is now a state, which lasts as long as the run.
+	}
 	if allOld {
 		f.Severity, f.Advice = finding.Warning, "These are of unknown age, so see whether more come. If so: "+f.Advice
 	}
 	return f
 }
 
-// farEndFlapsToo tells a bad cable, whose losses both ends count, from a node
-// that restarts, and so forgets its own. Where the config leaves the far end out, this one decides.
 func farEndFlapsToo(l *look, p *snapshot.Port) bool {
+	c := &l.tracker.counts
+	return c.passesMaxFlaps(p) && l.farEndAgrees(p, c.passesMaxFlaps) || c.neverSettles(p) && l.farEndAgrees(p, c.neverSettles)
+}
+
+// farEndAgrees tells a bad cable, whose losses both ends count, from a node
+// that restarts, and so forgets its own. Where the config leaves the far end out, this one decides.
+func (l *look) farEndAgrees(p *snapshot.Port, flaps func(*snapshot.Port) bool) bool {
 	far, sweep := l.Ports.At(p.PeerSlot), l.tracker.counts.sweep
 	if far == nil || l.excludes(far.Node) {
 		return p.Peer != nil && (l.excludes(p.Peer) || p.JudgesLink())
@@ -79,5 +90,5 @@ func farEndFlapsToo(l *look, p *snapshot.Port) bool {
 	if status := sweep.Status(p.PeerSlot); status.Saturated.Has(mad.LinkDowned) {
 		return true
 	}
-	return l.tracker.counts.flapsTooOften(far)
+	return flaps(far)
 }

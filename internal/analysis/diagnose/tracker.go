@@ -31,7 +31,7 @@ var rules = map[finding.Kind]rule{
 	finding.SwitchDown:    {sight: sightCutOffSwitches, mayLast: switchMayBeDown},
 	finding.LinkDown:      {sight: sightDeadLinks, mayLast: linkMayBeDown, ofCable: true, ofLoss: true},
 	finding.NodeSilent:    {sight: sightSilentNodes, mayLast: nodeMayBeSilent},
-	finding.LinkFlapping:  {sight: sightCounts(finding.LinkFlapping), ofCable: true, ofLoss: true},
+	finding.LinkFlapping:  {sight: sightCounts(finding.LinkFlapping), mayLast: mayNeverSettle, ofCable: true, ofLoss: true},
 	finding.LinkErrors:    {sight: sightCounts(finding.LinkErrors), ofCable: true},
 	finding.LinkDegraded:  {sight: sightDegradedLinks, mayLast: linkMayBeDegraded, ofCable: true},
 	finding.Miscabled:     {sight: sightMiscabling, mayLast: cablingIsHidden, ofCable: true},
@@ -91,6 +91,7 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 		memory = &finding.Memory{}
 	}
 	t.counts, t.managers = newCounts(memory.Judged), managers{master: memory.Master, known: memory.Managers}
+	t.counts.runs = resumeRuns(open, memory.At)
 	return t
 }
 

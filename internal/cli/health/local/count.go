@@ -57,7 +57,7 @@ func (c *checker) count(l *link) {
 	now := c.report.At
 	for end, held := range l.Holds {
 		l.prolong(side(end), now)
-		maps.DeleteFunc(held, func(_ string, b burst) bool { return !c.isHeld(b) })
+		maps.DeleteFunc(held, func(name string, b burst) bool { return !c.isHeld(l, name, b) })
 	}
 	if !l.up() {
 		return
@@ -70,7 +70,7 @@ func (c *checker) count(l *link) {
 	p := c.pastOf(l)
 	c.followRun(l, p)
 	// A link makes errors as it goes down and as it trains. That excuses a restart or a repair, but no link that goes on so.
-	excused := p.restarted || p.retrained && (p.losses.Count == 0 || !l.Run.outlastsRepair())
+	excused := p.restarted || p.retrained && (p.losses.Count == 0 || !l.Run.OutlastsRepair())
 	for end, i := range p.intervals {
 		for _, symptom := range symptoms {
 			if !excused || symptom == finding.Flaps && !p.restarted {
@@ -95,12 +95,12 @@ func (c *checker) count(l *link) {
 // followRun holds a link that keeps going down, however slowly. A restart starts afresh, as it may have been the repair.
 func (c *checker) followRun(l *link, p past) {
 	if p.restarted {
-		l.Run = run{}
+		l.Run = finding.Run{}
 		return
 	}
-	l.Run.follow(p.losses)
-	if p.losses.Count > 0 && l.Run.isTooLong(c.config.Thresholds[finding.Flaps]) {
-		l.hold(p.lostAt, runName, l.Run.Losses)
+	l.Run.Follow(p.losses)
+	if p.losses.Count > 0 && l.Run.IsTooLong(c.config.Thresholds[finding.Flaps]) {
+		l.hold(p.lostAt, finding.RunName, l.Run.Losses)
 	}
 }
 
@@ -117,7 +117,11 @@ func (l *link) prolong(end side, now time.Time) {
 }
 
 // isHeld also ends a burst that lies far in the future, as after a clock was set back.
-func (c *checker) isHeld(b burst) bool {
+// A run is held until it ends, or the node would be drained and resumed at each loss.
+func (c *checker) isHeld(l *link, name string, b burst) bool {
+	if name == finding.RunName && l.up() && l.Run.IsTooLong(c.config.Thresholds[finding.Flaps]) {
+		return true
+	}
 	return min(c.report.At.Sub(b.Latest.To).Abs(), c.report.At.Sub(b.Full).Abs()) < c.config.Hold
 }
 
@@ -148,14 +152,12 @@ func findExcess(rises []rise, limit finding.Rate) (sum rise, found bool) {
 	sum.To = rises[len(rises)-1].To
 	for _, r := range slices.Backward(rises) {
 		sum.From, sum.Count = r.From, sum.Count+r.Count
-		if float64(sum.Count) > limit.In(sum.span()) {
+		if float64(sum.Count) > limit.In(sum.Span()) {
 			return sum, true
 		}
 	}
 	return sum, false
 }
-
-func (r rise) span() time.Duration { return r.To.Sub(r.From) }
 
 func (m *memory) hold(end side, symptom string, excess rise) {
 	if m.Holds[end] == nil {

@@ -142,21 +142,25 @@ func (c *checker) reportUnevenPlanes(l *link) {
 // judgeBursts makes one finding of a kind for the cable, whichever ends show it.
 func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Severity, predicate string) {
 	var f *finding.Finding
+	hold := c.config.Hold
 	report := func(end side, name, noun, limit string) {
 		b, held := l.Holds[end][name]
-		if !held || !c.isHeld(b) {
+		if !held || !c.isHeld(l, name, b) {
 			return
 		}
 		if f == nil {
 			f = c.add(l, kind, severity, b.Since, predicate)
-			f.Advice = fmt.Sprintf("%s This stays for %s after its last sign, or until `pmdaib health --local --forget`.", cableAdvice, finding.Span(c.config.Hold))
 		}
+		if name == finding.RunName {
+			hold = max(hold, finding.SteadySpell)
+		}
+		f.Advice = fmt.Sprintf("%s This stays for %s after its last sign, or until `pmdaib health --local --forget`.", cableAdvice, finding.Span(hold))
 		f.Since = slices.MinFunc([]time.Time{f.Since, b.Since}, time.Time.Compare)
 		f.Seen = slices.MaxFunc([]time.Time{f.Seen, b.Latest.To}, time.Time.Compare)
 		at := [...]finding.End{near: l.Own, far: l.Peer}[end]
 		f.Evidence = append(f.Evidence, finding.Figure{
 			Name: name, Value: float64(b.Latest.Count),
-			Text: fmt.Sprintf("%v counted %d %s in %s; the limit is %s.", at, b.Latest.Count, noun, finding.Span(b.Latest.span()), limit),
+			Text: fmt.Sprintf("%v counted %d %s in %s; the limit is %s.", at, b.Latest.Count, noun, finding.Span(b.Latest.Span()), limit),
 		})
 	}
 	for _, end := range []side{near, far} {
@@ -167,7 +171,7 @@ func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Sever
 			}
 			report(end, row.Name, row.Noun, limit.String())
 			if symptom == finding.Flaps {
-				report(end, runName, row.Noun, fmt.Sprintf("%d without a steady %s", uint64(limit.In(runAllowance)), finding.Span(steadySpell)))
+				report(end, finding.RunName, row.Noun, finding.RunLimit(limit))
 			}
 		}
 	}

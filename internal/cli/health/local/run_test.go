@@ -41,7 +41,8 @@ func TestALinkThatNeverSettlesIsFlapping(t *testing.T) {
 		}
 		flap(f.Origin())
 		n.after(5*time.Minute).expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("without a steady 1h")
-		n.after(15 * time.Minute).healthy()
+		n.after(59*time.Minute).expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("stays for 1h")
+		n.after(time.Minute).healthy()
 	}
 }
 

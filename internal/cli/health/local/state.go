@@ -46,7 +46,7 @@ type memory struct {
 	Interrupted bool          `json:"interrupted,omitempty"`
 	Tallies     [2]tally      `json:"tallies"` // by side
 	Holds       [2]heldBursts `json:"holds"`   // by side
-	Run         run           `json:"run,omitzero"`
+	Run         finding.Run   `json:"run,omitzero"`
 
 	// agentCleared is read anew by each check.
 	agentCleared store.Cleared
@@ -76,12 +76,7 @@ type reading struct {
 	Counts map[string]uint64 `json:"counts"`
 }
 
-// rise is a count that came at some time between two readings.
-type rise struct {
-	From  time.Time `json:"from"`
-	To    time.Time `json:"to"`
-	Count uint64    `json:"count"`
-}
+type rise = finding.Rise
 
 // burst is a symptom that has passed its threshold.
 type burst struct {
@@ -105,7 +100,7 @@ func (s *state) holds() (all [][2]heldBursts) {
 // restore takes back all that has been counted since holds.
 func (s *state) restore(holds [][2]heldBursts) {
 	for i, m := range s.Ports {
-		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises, m.Run = holds[i], nil, nil, run{}
+		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises, m.Run = holds[i], nil, nil, finding.Run{}
 	}
 }
 
