@@ -38,6 +38,21 @@ type planter struct {
 	managerIsTaken bool
 	// used holds the faults of which there can be only one.
 	used map[string]bool
+	// runs follows the losses that earlier rounds have caused, and downed holds each port's count of them.
+	runs   map[*sim.Port]finding.Run
+	downed map[*sim.Port]uint64
+}
+
+// followRuns lets a link rest before further faults would add up to one that never settles.
+func (p *planter) followRuns() {
+	if p.runs == nil {
+		p.runs, p.downed = map[*sim.Port]finding.Run{}, map[*sim.Port]uint64{}
+	}
+	for _, port := range p.fabric.LinkedPorts() {
+		run, downed := p.runs[port], readtest.Truth(port, mad.LinkDowned)
+		run.Follow(finding.Rise{To: time.Now(), Count: downed - min(downed, p.downed[port])})
+		p.runs[port], p.downed[port] = run, downed
+	}
 }
 
 // kinds plant a fault at a port, or return nil if they cannot.
@@ -170,6 +185,9 @@ func (p *planter) hasLostCable(node *sim.Node) bool {
 
 // isSpared keeps faults from the collectors' own links, and from links that have one.
 func (p *planter) isSpared(port *sim.Port) bool {
+	if min(p.runs[port].Losses.Count, p.runs[port.Peer()].Losses.Count) > 3 { // Three more would be too many.
+		return true
+	}
 	return p.taken[port] || p.removed[port.Node] || p.removed[port.Peer().Node] || slices.ContainsFunc(p.collectors, func(c *collector) bool {
 		return c.machine.Adapters[0].Node == port.Node || c.machine.Adapters[0].Node == port.Peer().Node
 	})
@@ -214,6 +232,7 @@ func (p *planter) round(counts map[string]int) {
 		faults      []*planted
 		all, events []string
 	)
+	p.followRuns()
 	before := p.opened()
 	for range 1 + p.random.IntN(4) {
 		if p.managerIsTaken || len(p.taken) > len(p.fabric.LinkedPorts())/2 {

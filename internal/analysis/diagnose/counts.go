@@ -163,7 +163,9 @@ func (c *counts) follow(l *look) {
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap span) bool { return gap.to.Before(l.turnBefore(sweep.Start)) })
-	maps.DeleteFunc(c.runs, func(_ fabric.Place, run finding.Run) bool { return sweep.Start.Sub(run.Losses.To) >= finding.SteadySpell })
+	maps.DeleteFunc(c.runs, func(_ fabric.Place, run finding.Run) bool {
+		return sweep.Start.Sub(run.Losses.To) >= finding.SteadySpell
+	})
 	var now, before reading
 	for slot := range slotsRead(sweep) {
 		now.take(sweep, l.Optional, slot)
