@@ -124,3 +124,15 @@ func TestRetrainsInEveryTurnHideNoLinkThatLosesBlocks(t *testing.T) {
 		})
 	}
 }
+
+func TestAHostThatIsSwitchedOffDuringARunHasNoErrors(t *testing.T) {
+	run(t, "though it has yet to forget its losses", sim.Small, func(s *site) {
+		s.forgetful = true
+		port := s.fabric.Port("leaf2:2")
+		host, id := port.Peer().Node, linkID(finding.LinkDown, port)
+		s.collectSlowly()
+		repeat(3, 6*time.Minute, func() { bounce(port, 1) })
+		repeat(1, 6*time.Minute, func() { host.PowerOff(); port.Add(mad.SymbolErrors, 5000) })
+		s.expect(id)
+	})
+}
