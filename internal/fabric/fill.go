@@ -6,15 +6,42 @@ import (
 	"pmdaib/mad"
 )
 
-// Settled reports whether the subnet manager has brought up every cable that
-// was followed, and each GUID is known to be one node's. There may be gaps.
-func (t *Topology) Settled() bool {
+// SettledPart returns what can be reached by cables that the subnet manager has brought up, without
+// the nodes that share a GUID. The rest is left as gaps. It is nil if the origin's own cables are among the rest.
+func (t *Topology) SettledPart() *Topology {
+	if t.settled() {
+		return t
+	}
+	seed := new(*t)
+	seed.Nodes, seed.Gaps, seed.byGUID = nil, nil, map[mad.GUID]*Node{}
+	f := filler{builder: builder{topology: seed}}
+	f.addBareNode(t.Origin.Node)
+	seed.Origin = seed.Port(t.Origin.Place())
+	seed.Origin.copyState(t.Origin)
+	f.addGap(seed.Origin, Silent)
+	if part := seed.Filled(t, true); len(part.Nodes) > 1 {
+		return part
+	}
+	return nil
+}
+
+func (t *Topology) settled() bool {
 	for port := range t.LinkedPorts() {
 		if !port.settled() {
 			return false
 		}
 	}
-	return !slices.ContainsFunc(t.Gaps, func(gap Gap) bool { return gap.Cause == DuplicateGUID })
+	return len(t.sharedGUIDs()) == 0
+}
+
+func (t *Topology) sharedGUIDs() map[mad.GUID]bool {
+	shared := map[mad.GUID]bool{}
+	for _, gap := range t.Gaps {
+		if gap.Cause == DuplicateGUID {
+			shared[gap.Behind.Node] = true
+		}
+	}
+	return shared
 }
 
 // settled gives the benefit of the doubt to what went unread, since that is a gap.
@@ -25,11 +52,18 @@ func (p *Port) settled() bool {
 
 // Filled returns the topology with what a later one shows in its gaps. Nothing
 // that it knew is changed, so a known cable that has moved into a gap stays where
-// it was. onlySettled leaves out the cables that the subnet manager has yet to bring up.
+// it was. onlySettled leaves out the cables that the subnet manager has yet to bring up,
+// and those of nodes that share a GUID, since either may be the one that is to stay.
 //
 // The result is a copy, or t itself if there is nothing to add.
 func (t *Topology) Filled(later *Topology, onlySettled bool) *Topology {
-	f := filler{builder: builder{topology: t}, original: t, later: later, onlySettled: onlySettled, unread: newSide(t).unread, unreadLater: newSide(later).unread}
+	if t.Complete() {
+		return t
+	}
+	f := filler{
+		builder: builder{topology: t}, original: t, later: later, onlySettled: onlySettled,
+		unread: newSide(t).unread, unreadLater: newSide(later).unread, shared: later.sharedGUIDs(),
+	}
 	for _, gap := range t.Gaps {
 		f.queue = append(f.queue, gap.Port.Node.GUID)
 	}
@@ -59,6 +93,7 @@ type filler struct {
 	original, later     *Topology
 	onlySettled         bool
 	unread, unreadLater map[*Node]bool
+	shared              map[mad.GUID]bool
 	// queue holds the nodes whose ports may have gaps.
 	queue []mad.GUID
 }
@@ -88,11 +123,13 @@ func (f *filler) fillNode(guid mad.GUID) {
 		f.writable().Node(guid).Description = seen.Description
 	}
 	for i := range seen.Ports {
-		if port := seen.Port(uint8(i)); port != nil && (!f.onlySettled || port.settled() && (port.Peer == nil || port.Peer.settled())) {
+		if port := seen.Port(uint8(i)); port != nil && (!f.onlySettled || f.isSettled(port) && (port.Peer == nil || f.isSettled(port.Peer))) {
 			f.fillPort(port)
 		}
 	}
 }
+
+func (f *filler) isSettled(seen *Port) bool { return seen.settled() && !f.shared[seen.Node.GUID] }
 
 func (f *filler) fillPort(seen *Port) {
 	port := f.topology.Port(seen.Place())

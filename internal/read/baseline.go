@@ -25,7 +25,7 @@ type baseline struct {
 	// accepted is the state that was accepted last, even if a named file has since replaced it, or nil.
 	accepted *fabric.Topology
 	loaded   bool
-	// vacant says that there is none, so the first settled discovery becomes it.
+	// vacant says that there is none, so the settled part of a discovery becomes it.
 	vacant, unsaved bool
 	differences     []fabric.Difference
 	compared        bool
@@ -141,8 +141,12 @@ func (c *Collector) compare(current *fabric.Topology) (labelled, fresh *fabric.T
 	if !b.loaded {
 		c.loadBaseline(current, c.config)
 	}
-	if b.vacant && current.Settled() {
-		b.Baseline, b.vacant = store.Baseline{Topology: current, Path: c.files.FirstBaseline}, false
+	var first *fabric.Topology
+	if b.vacant {
+		c.unlocked(func() { first = current.SettledPart() })
+	}
+	if first != nil {
+		b.Baseline, b.vacant = store.Baseline{Topology: first, Path: c.files.FirstBaseline}, false
 		c.saveBaseline()
 	} else if filled := c.filledBaseline(current, true); filled != b.Topology {
 		if before == b.Topology { // What has joined it is in the current topology too.

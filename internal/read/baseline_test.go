@@ -14,6 +14,7 @@ import (
 
 	"pmdaib/internal/read"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/readtest"
 	"pmdaib/mad"
 )
 
@@ -226,14 +227,57 @@ func TestANodeThatHasNeverAnsweredDoesNotHoldUpAnAcceptance(t *testing.T) {
 	})
 }
 
-func TestTwinsWithOneGUIDHoldUpTheFirstBaseline(t *testing.T) {
-	run(t, small, func(r *rig) {
-		twin := r.fabric.AddNode(sim.NodeSpec{Name: "twin", GUID: r.fabric.Node("node02").GUID})
-		twin.Port(1).Connect(r.fabric.Port("leaf3:6"))
-		r.collect()
-		assert.Nil(r, r.differences(), "either may be the one that is to stay")
-		twin.PowerOff()
-		time.Sleep(time.Minute)
-		assert.Equal(r, []string{}, r.differences())
-	})
+func TestTwinsWithOneGUIDAreLeftOutOfTheFirstBaseline(t *testing.T) {
+	for _, stays := range []string{"node07", "twin"} {
+		runAs(t, stays, small, func(r *rig) {
+			f := r.fabric
+			nodes := map[string]*sim.Node{"node07": f.Node("node07")}
+			guid := nodes["node07"].GUID
+			nodes["twin"] = f.AddNode(sim.NodeSpec{Name: "twin", GUID: guid})
+			nodes["twin"].Port(1).Connect(f.Port("leaf3:6"))
+			r.collect()
+			require.Equal(r, []string{}, r.differences())
+			assert.Nil(r, r.snapshot().Baseline.Node(guid), "either may be the one that is to stay")
+
+			r.Stop()
+			f.Port("leaf1:6").Connect(f.Port("node02:1"))
+			r.collect()
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			for name, node := range nodes {
+				if name != stays {
+					node.PowerOff()
+				}
+			}
+			time.Sleep(6 * time.Minute)
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			require.NotNil(r, r.snapshot().Baseline.Node(guid))
+			assert.Equal(r, stays, r.snapshot().Baseline.Node(guid).Description[:len(stays)])
+		})
+	}
+}
+
+func TestALinkThatIsNotActiveDoesNotHoldUpTheFirstBaseline(t *testing.T) {
+	for _, name := range []string{"leaf2:3", "leaf3:7"} {
+		runAs(t, name, small, func(r *rig) {
+			f := r.fabric
+			f.StopSM()
+			f.Port(name).Pull()
+			f.Port(name).Restore()
+			r.collect()
+			require.Equal(r, []string{}, r.differences())
+			place := readtest.PlaceOf(f.Port(name))
+			assert.Nil(r, r.snapshot().Baseline.Port(place).Peer)
+
+			r.Stop()
+			f.Port("leaf1:6").Connect(f.Port("node02:1"))
+			r.collect()
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			assert.Len(r, r.snapshot().Miscabling, 1)
+			f.StartSM(f.Origin())
+			time.Sleep(2 * time.Minute)
+			assert.Equal(r, []string{"cable_moved"}, r.differences())
+			assert.NotNil(r, r.snapshot().Baseline.Port(place).Peer)
+			assert.True(r, r.snapshot().Baseline.Complete())
+		})
+	}
 }

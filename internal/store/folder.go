@@ -23,7 +23,7 @@ type Folder string
 
 // FabricFiles holds the paths of one collector's files.
 type FabricFiles struct {
-	// FirstBaseline is the first settled discovery, and AcceptedBaseline the
+	// FirstBaseline is the fabric as it was first seen, and AcceptedBaseline the
 	// state that an operator accepted last.
 	FirstBaseline, AcceptedBaseline string
 	// Topology is a recent discovery, from which sweeps can begin after a restart.
