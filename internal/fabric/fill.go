@@ -138,8 +138,18 @@ func (f *filler) fillPort(seen *Port) {
 		port = f.topology.Port(seen.Place())
 	}
 	if port.State == 0 && seen.State != 0 && (port.Node.IsSwitch() || port.Peer != nil) {
-		f.writable().Port(seen.Place()).copyState(seen)
+		port = f.writable().Port(seen.Place())
+		port.copyState(seen)
+		if port.State == mad.StateDown {
+			port.Physical = 0 // This is what WasDownAtFirst goes by.
+		}
 	}
+}
+
+// WasDownAtFirst reports whether a port was seen to be down before any gap was filled.
+func (t *Topology) WasDownAtFirst(place Place) bool {
+	port := t.Port(place)
+	return port != nil && port.State == mad.StateDown && port.Physical != 0
 }
 
 func (p *Port) mayHaveUnseenCable() bool { return p.Peer == nil && (p.State == 0 || p.LinkUp()) }

@@ -67,5 +67,6 @@ func (f *Fabric) MayBeFormerLink(port *fabric.Port, listed *Port) bool {
 	case listed == nil && !f.Config.Share.Owns(port.Node.GUID) && f.Baseline != nil && f.Baseline.Port(port.Place()) != nil && f.Baseline.Port(port.Place()).LinkUp():
 		return false // Its own collector knows more.
 	}
-	return f.Accepted == nil || f.Accepted.Port(port.Place()) == nil || f.Accepted.Port(port.Place()).State != mad.StateDown
+	// An acceptance gives up only on the ports that could be seen at the time.
+	return f.Accepted == nil || !f.Accepted.WasDownAtFirst(port.Place())
 }
