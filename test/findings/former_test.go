@@ -211,6 +211,21 @@ func TestALossThatItsCollectorSawIsNoFormerLinkToTheFirst(t *testing.T) {
 }
 
 func TestAHungNodeThatIsSwitchedOffIsALinkDown(t *testing.T) {
+	run(t, "apart from the ports that were down before", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.pull("leaf1:3")
+		s.fabric.Node("node09").SetSilence(sim.Silent)
+		s.fabric.Node("node10").SetSilence(sim.Silent)
+		s.collect()
+		older, id := finding.ListID(finding.LinkDown), s.pull("leaf3:1")
+		time.Sleep(promptly)
+		s.expect(older, id, finding.IDOf(finding.NodeSilent, readtest.PlaceOf(s.fabric.Port("leaf3:2"))))
+		s.pull("leaf3:2")
+		time.Sleep(promptly)
+		s.expect(older, older+"/watched")
+		s.collect()
+		s.expect(older, older+"/watched")
+	})
 	run(t, "although it was never seen", sim.Small, func(s *site) {
 		s.fabric.Node("node09").SetSilence(sim.Silent)
 		s.collect()

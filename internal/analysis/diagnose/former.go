@@ -36,14 +36,27 @@ func (l *look) sightFormerLinks() {
 			}
 		}
 	}
-	ends := slices.SortedFunc(maps.Values(byPlace), func(a, b finding.End) int { return fabric.ComparePlaces(a.Place(), b.Place()) })
+	var older, watched []finding.End
+	for _, place := range slices.SortedFunc(maps.Keys(byPlace), fabric.ComparePlaces) {
+		if end := byPlace[place]; l.hasBeenUp(end) {
+			watched = append(watched, end)
+		} else {
+			older = append(older, end)
+		}
+	}
+	// A loss that the collector has watched is news, and would raise no alert by joining the older ones.
+	l.sightFormerList(l.listID(finding.LinkDown), older, downed)
+	l.sightFormerList(l.listID(finding.LinkDown)+"/watched", watched, downed)
+}
+
+func (l *look) sightFormerList(id string, ends []finding.End, downed map[fabric.Place]uint64) {
 	switch {
 	case len(ends) == 1:
 		l.sight(finding.LinkDown, finding.IDOf(finding.LinkDown, ends[0].Place()), 0, func() finding.Finding {
 			return l.describeFormerLink(ends[0], downed[ends[0].Place()])
 		})
 	case len(ends) > 1:
-		l.sight(finding.LinkDown, l.listID(finding.LinkDown), 0, func() finding.Finding { return l.describeFormerLinks(ends) })
+		l.sight(finding.LinkDown, id, 0, func() finding.Finding { return l.describeFormerLinks(ends) })
 	}
 }
 
