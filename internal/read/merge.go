@@ -148,6 +148,9 @@ func (m *merge) portFor(seen *fabric.Port, foreign bool) *port {
 	if old != nil && added != nil && added.State == 0 {
 		added.State, added.Link, added.Expected, added.Flaps, added.Changed = old.State, old.Link, old.Expected, old.Flaps, old.Changed
 		added.Peer, added.PeerNumber, added.saved = old.Peer, old.PeerNumber, old.saved
+		if old.node == nil { // It has been away since before a restart.
+			added.resumeFrom(old.carried(false))
+		}
 	}
 	return added
 }

@@ -73,6 +73,9 @@ func (m *Monitor) settle(p *hostPort) {
 		carried.Counters, carried.Groups = nil, nil
 	}
 	p.state.watch.carried = nil
+	if p.state.State == 0 { // It may have no record yet.
+		m.links.Remember(p.Name, p.GUID, store.Link{Number: p.Number, Seat: store.Seat(p.seat), Carried: carried}, true)
+	}
 	m.links.SetCarried(p.Name, p.GUID, p.Number, carried)
 }
 

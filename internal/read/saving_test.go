@@ -195,18 +195,20 @@ func TestACarryOfAnEarlierReleaseIsTakenUp(t *testing.T) {
 }
 
 func TestAPortThatReturnsToTheConfigCarriesOn(t *testing.T) {
-	run(t, sim.Small, func(r *rig) {
-		p, other := r.fabric.Port("node02"), r.fabric.Port("node03")
-		list := func(p *sim.Port) { r.Apply(r.machine.Config(r.machine.PortLines(p)...)) }
-		r.watch(p)
-		p.Add(mad.SymbolErrors, 500)
-		r.fetch(snapshot.PerfData | snapshot.PortInfo)
-		list(other)
-		p.Clear(mad.AllCounters)
-		p.Add(mad.SymbolErrors, 40)
-		list(p)
-		assert.EqualValues(r, 540, r.fetched(p, mad.SymbolErrors))
-	})
+	for name, want := range map[string]snapshot.Update{"link known": snapshot.PerfData | snapshot.PortInfo, "link never fetched": snapshot.PerfData} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			p, other := r.fabric.Port("node02"), r.fabric.Port("node03")
+			list := func(p *sim.Port) { r.Apply(r.machine.Config(r.machine.PortLines(p)...)) }
+			r.watch(p)
+			p.Add(mad.SymbolErrors, 500)
+			r.fetch(want)
+			list(other)
+			p.Clear(mad.AllCounters)
+			p.Add(mad.SymbolErrors, 40)
+			list(p)
+			assert.EqualValues(r, 540, r.fetched(p, mad.SymbolErrors))
+		})
+	}
 }
 
 func TestFECTotalsOutlastAKill(t *testing.T) {
@@ -433,5 +435,19 @@ func TestASwitchPortThatIsFetchedBeforeItsCollectorHasStartedKeepsItsPast(t *tes
 		total, _ := valueOf(sample, mad.SymbolErrors)
 		assert.EqualValues(r, 540, total)
 		assert.EqualValues(r, 1, sample.Flaps)
+	})
+}
+
+func TestAHostThatIsAwayDuringARestartCarriesOn(t *testing.T) {
+	run(t, small, func(r *rig) {
+		p := r.fabric.Port("node09")
+		r.collect()
+		r.fill(p)
+		p.Pull()
+		time.Sleep(time.Minute)
+		r.collect()
+		p.Restore()
+		time.Sleep(time.Minute)
+		assert.Equal(r, truth(p, mad.SymbolErrors), r.symbolErrorsAt(p))
 	})
 }
