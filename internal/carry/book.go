@@ -32,9 +32,11 @@ type Book struct {
 
 type entry struct {
 	Series
-	// live says that this run has read it.
-	live bool
+	notedAt time.Time
 }
+
+// live reports whether this run has read the series.
+func (e *entry) live() bool { return !e.notedAt.IsZero() }
 
 // NewBook returns a book of what was saved.
 func NewBook(saved []Series) *Book {
@@ -45,28 +47,10 @@ func NewBook(saved []Series) *Book {
 	return b
 }
 
-// Resume adds its carry to each Total of a series' first reading.
-func (b *Book) Resume(name string, first []Count) {
-	if b == nil {
-		return
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	e := b.series[name]
-	if e == nil || len(e.Counts) != len(first) {
-		return
-	}
-	cleared := false
-	for i, saved := range e.Counts {
-		cleared = cleared || first[i].Hardware < saved.Hardware
-	}
-	for i, saved := range e.Counts {
-		first[i].Total += saved.Beyond(cleared)
-	}
-}
-
-// Note takes a reading. A fabric has too many series to keep those that carry nothing, but this machine has not.
-func (b *Book) Note(name string, local bool, counts []Count) {
+// Carry takes a reading that was asked for at a time. It raises each Total to what the book
+// shows, since an earlier run or another reader may know of clears that this reader does not.
+// A fabric has too many series to keep those that carry nothing, but this machine has not.
+func (b *Book) Carry(name string, local bool, asked time.Time, counts []Count) {
 	if b == nil {
 		return
 	}
@@ -74,20 +58,37 @@ func (b *Book) Note(name string, local bool, counts []Count) {
 	defer b.mu.Unlock()
 	e := b.series[name]
 	switch {
-	case e != nil:
-		if !e.live || !slices.EqualFunc(e.Counts, counts, func(a, b Count) bool { return a.Beyond(false) == b.Beyond(false) }) {
-			b.Changed.Send()
-		}
-	case carries(counts):
-		b.Changed.Send()
-	case !local:
+	case e == nil && !local && !carries(counts):
 		return
-	}
-	if e == nil {
+	case e == nil:
 		e = &entry{}
 		b.series[name] = e
+		if carries(counts) {
+			b.Changed.Send()
+		}
+	case e.notedAt.After(asked): // The book's reading may be the later one, and this would pass for a clear.
+		return
+	default:
+		e.raise(counts)
+		if !e.live() || !slices.EqualFunc(e.Counts, counts, func(a, b Count) bool { return a.Beyond(false) == b.Beyond(false) }) {
+			b.Changed.Send()
+		}
 	}
-	e.Series, e.live = Series{name, append(e.Counts[:0], counts...), local, time.Now().Unix()}, true
+	e.notedAt = time.Now()
+	e.Series = Series{name, append(e.Counts[:0], counts...), local, e.notedAt.Unix()}
+}
+
+func (s *Series) raise(later []Count) {
+	if len(s.Counts) != len(later) {
+		return
+	}
+	cleared := false
+	for i, saved := range s.Counts {
+		cleared = cleared || later[i].Hardware < saved.Hardware
+	}
+	for i, saved := range s.Counts {
+		later[i].Total = max(later[i].Total, later[i].Hardware+saved.Beyond(cleared))
+	}
 }
 
 func carries(counts []Count) bool {
@@ -99,7 +100,7 @@ func (b *Book) ToSave(last bool) (all []Series) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for _, e := range b.series {
-		stale := e.live && !last
+		stale := e.live() && !last
 		if stale && !carries(e.Counts) || time.Since(time.Unix(e.ReadAt, 0)) > unreadLimit {
 			continue
 		}

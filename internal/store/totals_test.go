@@ -66,7 +66,7 @@ func TestTheReleasedSampleOfARunningAgentOpensWhole(t *testing.T) {
 
 func resumed(book *carry.Book, name string, hardware uint64) uint64 {
 	first := []carry.Count{{Hardware: hardware, Total: hardware}}
-	book.Resume(name, first)
+	book.Carry(name, false, time.Now(), first)
 	return first[0].Total
 }
 
@@ -107,15 +107,15 @@ func TestManyTotalsAreSavedRarelyAndUnreadOnesExpire(t *testing.T) {
 		}
 		counts := []carry.Count{{Hardware: 1, Total: 2}}
 		for i := range many {
-			book.Note(fmt.Sprint(i), false, counts)
+			book.Carry(fmt.Sprint(i), false, time.Now(), counts)
 		}
 		require.Len(t, savedAfter(2*time.Second), many)
-		book.Note("late", false, counts)
+		book.Carry("late", false, time.Now(), counts)
 		assert.Len(t, savedAfter(3*time.Second), many)
 		assert.Len(t, savedAfter(2*time.Second), many+1)
 
 		time.Sleep(91 * 24 * time.Hour)
-		book.Note("local", true, counts)
+		book.Carry("local", true, time.Now(), counts)
 		saved := savedAfter(time.Second)
 		require.Len(t, saved, 1)
 		assert.Equal(t, thisBoot(), saved[0].Boot)

@@ -65,7 +65,6 @@ func isLevel(file string) bool {
 // hwTotal carries the count of a file across its wraps, reloads of its driver and restarts of the agent.
 type hwTotal struct {
 	last, carried uint64
-	begun         bool
 	book          *carry.Book
 	name          string // in the book
 	// fetchedAt is when a client last had it, if it may wrap.
@@ -89,18 +88,15 @@ func (t *hwTotal) parser(mayWrap bool) func([]byte) (uint64, bool) {
 		switch {
 		case !ok:
 			return 0, false
-		case !t.begun:
-			first := []carry.Count{{Hardware: count, Total: count}}
-			t.book.Resume(t.name, first)
-			t.carried = first[0].Total - count
 		case count >= t.last:
 		case mayWrap && readBefore && t.last <= math.MaxUint32 && t.last-count > math.MaxInt32:
 			t.carried += math.MaxUint32 + 1
 		default:
 			t.carried += t.last
 		}
-		t.last, t.begun, readBefore = count, true, true
-		t.book.Note(t.name, true, []carry.Count{{Hardware: count, Total: t.carried + count}})
+		counts := []carry.Count{{Hardware: count, Total: t.carried + count}}
+		t.book.Carry(t.name, true, time.Now(), counts)
+		t.last, t.carried, readBefore = count, counts[0].Beyond(false), true
 		return t.carried + count, true
 	}
 }

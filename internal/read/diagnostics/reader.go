@@ -139,7 +139,7 @@ func (r *Reader) Peek(ctx context.Context, target *Target) *snapshot.Device {
 }
 
 func (r *Reader) visit(ctx context.Context, d *device, target *Target) *snapshot.Device {
-	v := &visit{Target: target, device: d}
+	v, began := &visit{Target: target, device: d}, time.Now()
 	access := r.read(ctx, v)
 	if (v.silent || v.absent) && d.answered {
 		pace.Sleep(ctx, secondLook)
@@ -166,7 +166,7 @@ func (r *Reader) visit(ctx context.Context, d *device, target *Target) *snapshot
 	}
 	v.found.Access = access
 	for _, port := range v.ports {
-		d.carry(&port, page{r.Book, target.Node.GUID, port.number, target.Local})
+		d.carry(&port, page{r.Book, target.Node.GUID, port.number, target.Local, began})
 		v.found.Ports = withPort(v.found.Ports, int(port.number), port.PortDiagnostics)
 	}
 	return new(v.found)

@@ -30,12 +30,13 @@ func grown(values []uint64, length int) []uint64 {
 	return append(values, make([]uint64, max(0, length-len(values)))...)
 }
 
-// page is where a port's totals are kept across restarts of the agent.
+// page is where a port's totals are kept across restarts of the agent, and shared with other readers.
 type page struct {
 	book   *carry.Book
 	node   mad.GUID
 	number uint8
 	local  bool
+	asked  time.Time // when the visit began
 }
 
 // carry turns the hardware's counts into totals, in place, and reports whether they were cleared. A fall in any of them shows that.
@@ -44,7 +45,6 @@ func (p page) carry(kind string, s *series, wasCleared bool, counts ...*uint64) 
 	if len(counts) == 0 {
 		return false
 	}
-	isFirst, name := s.last == nil, fmt.Sprintf("%s:%d/%s", p.node, p.number, kind)
 	s.last = grown(s.last, len(counts))
 	for i, count := range counts {
 		wasCleared = wasCleared || *count < s.last[i]
@@ -59,10 +59,7 @@ func (p page) carry(kind string, s *series, wasCleared bool, counts ...*uint64) 
 			totals[i].Total += s.last[i]
 		}
 	}
-	if isFirst {
-		p.book.Resume(name, totals)
-	}
-	p.book.Note(name, p.local, totals)
+	p.book.Carry(fmt.Sprintf("%s:%d/%s", p.node, p.number, kind), p.local, p.asked, totals)
 	for i, total := range totals {
 		s.last[i], *counts[i] = total.Hardware, total.Total
 		if total.Total != total.Hardware {

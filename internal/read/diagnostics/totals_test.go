@@ -7,10 +7,14 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/carry"
+	"pmdaib/internal/fabric"
 	"pmdaib/internal/read"
+	"pmdaib/internal/read/diagnostics"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/mad"
 )
 
 func TestACollectorsTotalsOutlastAKill(t *testing.T) {
@@ -50,6 +54,47 @@ func TestAHostsTotalsOutlastAClearWhileItsAgentIsStopped(t *testing.T) {
 		require.Positive(t, before.Total.Received)
 		f.Origin().ClearBitErrors()
 		now := runFor(time.Second)
+		assert.Equal(t, before.Total.Received+now.SinceClear.Received, now.Total.Received)
+	})
+}
+
+// twoReaders returns a way to read an adapter by either of two readers with one book, as those of two local ports are.
+// meanwhile runs after the registers have been read, and before they are believed.
+func twoReaders(t *testing.T, f *sim.Fabric, p *sim.Port) func(reader int, meanwhile func()) *snapshot.BitErrors {
+	client, book := mad.NewClient(f.Origin().Attach(), mad.Options{}), carry.NewBook(nil)
+	t.Cleanup(func() { _ = client.Close() })
+	topology, err := fabric.Discover(t.Context(), client, fabric.Options{})
+	require.NoError(t, err)
+	seen, readers := topology.Port(readtest.PlaceOf(p)), [2]diagnostics.Reader{{Book: book}, {Book: book}}
+	return func(reader int, meanwhile func()) *snapshot.BitErrors {
+		time.Sleep(time.Second)
+		return readers[reader].Peek(t.Context(), &diagnostics.Target{
+			Client: client, LID: seen.LID, PortGUID: seen.GUID, Node: seen.Node, Parts: diagnostics.BER, Local: true,
+			Ports:   []diagnostics.Port{{Number: seen.Number, Link: seen.Link}},
+			IsThere: func() bool { meanwhile(); return true },
+		}).Port(seen.Number).Errors
+	}
+}
+
+func TestAReadingThatAnotherReaderHasOvertakenIsNoClear(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		readBy := twoReaders(t, f, f.Port("node02"))
+		got := readBy(0, func() { readBy(1, func() {}) })
+		require.Positive(t, got.SinceClear.Received)
+		assert.Equal(t, got.SinceClear, got.Total)
+	})
+}
+
+func TestAReaderThatTakesOverAgainKnowsOfTheClearsMeanwhile(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		p := f.Port("node02")
+		readBy := twoReaders(t, f, p)
+		readBy(0, func() {})
+		time.Sleep(time.Hour)
+		before := readBy(1, func() {})
+		p.ClearBitErrors()
+		readBy(1, func() {})
+		now := readBy(0, func() {})
 		assert.Equal(t, before.Total.Received+now.SinceClear.Received, now.Total.Received)
 	})
 }
