@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -282,6 +283,7 @@ func TestTotalsFromSysfsOutlastARestart(t *testing.T) {
 		}
 		expect := func(count int, want uint64) {
 			r.Helper()
+			synctest.Wait() // A file is missing while it is written, and the agent may be following its wraps.
 			tree.Write("mlx5_0", files(count))
 			assert.Equal(r, want, r.packets()["mlx5_0:1"])
 			r.Serve(func(s read.Session) {
