@@ -69,6 +69,9 @@ func (m *merge) inheritPort(theirs *port) {
 	if theirs.optional != nil && (theirsIsLater || ours.optional == nil) {
 		ours.optional = new(*theirs.optional)
 	}
+	if ours.is(watched) { // Its record is in the host's file, which a failover does not otherwise renew.
+		m.saveCarries(ours)
+	}
 }
 
 // raiseTo adds what other totals of the same port have counted beyond these.

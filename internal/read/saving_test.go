@@ -453,3 +453,28 @@ func TestAHostThatIsAwayDuringARestartCarriesOn(t *testing.T) {
 		assert.Equal(r, truth(p, mad.SymbolErrors), r.symbolErrorsAt(p))
 	})
 }
+
+func TestWhatAConfiguredPortInheritsOutlastsAKill(t *testing.T) {
+	run(t, small, func(r *rig) {
+		p := r.fabric.Port("node11")
+		r.collectTwice("node06:1", r.machine.PortLines(p)...)
+		first, second := r.machine.Adapters[0], r.machine.Adapters[1]
+		count := func() {
+			p.Add(mad.SymbolErrors, 100)
+			time.Sleep(noticed)
+			p.Clear(mad.SetOf(mad.SymbolErrors))
+			time.Sleep(noticed)
+		}
+		count()
+		first.Pull()
+		time.Sleep(time.Minute)
+		count()
+		first.Restore()
+		second.Pull()
+		time.Sleep(2 * time.Minute)
+		require.EqualValues(r, 200, r.fetched(p, mad.SymbolErrors))
+		r.kill()
+		r.collect(r.machine.PortLines(p)...)
+		assert.EqualValues(r, 200, r.fetched(p, mad.SymbolErrors))
+	})
+}
