@@ -204,7 +204,7 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 	case max(r.narrowAt.sent, r.wideAt.sent) < t.last.wideAt.received:
 		return 0
 	case t.fromFiles:
-		t.rebase(mad.TrafficCounters)
+		t.rebase(mad.TrafficCounters &^ t.moveTraffic(from.narrow, true))
 	default: // The forms of new firmware need not agree with the old ones.
 		t.rebase(mad.AllCounters)
 	}
@@ -282,7 +282,7 @@ func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint6
 // PortCounters shows, so nothing is lost or counted twice when MADs take over.
 func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturated mad.CounterSet, at instant) mad.CounterSet {
 	if !t.fromFiles {
-		t.rebase(mad.TrafficCounters)
+		t.rebase(mad.TrafficCounters &^ t.moveTraffic(t.sources.narrow, false))
 	}
 	t.sources, t.fromFiles = sources{narrow: have & narrow, wide: have &^ narrow}, true
 	t.last.narrowAt, t.last.wideAt = window{at, at}, window{at, at}
@@ -301,6 +301,30 @@ func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturate
 	t.wideUnusable |= saturated & t.sources.wide
 	t.resume(t.hasDowned)
 	return cleared
+}
+
+// moveTraffic hands the totals of 32-bit traffic counters from sysfs to MADs or back, and returns those that it has.
+// Sysfs shows these very counters but not their width, so its values are kept as the wide form.
+func (t *totals) moveTraffic(narrow mad.CounterSet, toMADs bool) (moved mad.CounterSet) {
+	wide := t.last.wide.all()
+	for counter := range (narrow & mad.TrafficCounters).All() {
+		value, total := t.hardware(counter), t.total(counter)
+		if total == 0 || value > math.MaxUint32 {
+			continue
+		}
+		c, carry := t.ownCarries(), total-value*t.unit(counter)
+		t.last.narrow[counter], c.narrow[counter], wide[counter], c.wide[counter] = 0, 0, value, carry
+		if toMADs {
+			t.last.narrow[counter], c.narrow[counter], wide[counter], c.wide[counter] = uint32(value), carry, 0, 0
+		}
+		t.narrowFull &^= 1 << counter
+		if toMADs && value == math.MaxUint32 {
+			t.narrowFull |= 1 << counter
+		}
+		moved |= 1 << counter
+	}
+	t.last.wide = wideValuesOf(&wide)
+	return moved
 }
 
 // standInForWide has the narrow form of a counter carry its total on, until the wide one is read again.

@@ -147,7 +147,26 @@ func TestNarrowTrafficKeepsRisingInEverySpellOfSysfs(t *testing.T) {
 			before := served()
 			time.Sleep(10 * time.Second)
 			assert.InEpsilon(n, 1e9, float64(served()-before), 0.01)
+			assert.InEpsilon(n, truth(n.own, mad.XmitData), served(), 0.001, "nothing is lost between the sources")
 			n.own.SetPKeys(0xffff)
+		}
+	})
+}
+
+func TestFullNarrowTrafficStaysFullAcrossAChangeOfSource(t *testing.T) {
+	onComputeNode(t, "32-bit counters", func(n computeNode) {
+		n.settings = []string{"clear = none"}
+		n.own.Node.SetModel(sim.ModelOld)
+		for _, counter := range []mad.Counter{mad.XmitData, mad.RcvData, mad.XmitPkts, mad.RcvPkts} {
+			n.own.Add(counter, 1<<40)
+		}
+		n.tree.Write("sim0/ports/1/counters", hosttest.Files{"port_xmit_data": fmt.Sprint(n.own.Narrow(mad.XmitData))})
+		n.start()
+		for _, key := range []uint16{0xffff, 0x7fff, 0xffff} {
+			n.own.SetPKeys(key)
+			time.Sleep(time.Minute)
+			n.fetch(snapshot.PerfData)
+			assert.True(n, n.last.Host["sim0:1"].Saturated.Has(mad.XmitData), "with P_Key %#x", key)
 		}
 	})
 }
