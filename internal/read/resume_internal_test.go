@@ -63,12 +63,12 @@ func TestManyRecentCarriesAreSavedRarely(t *testing.T) {
 		defer c.stop()
 		now := &snapshot.Fabric{Ports: &snapshot.Ports{}}
 		c.carries.linksOf = now.Ports
-		for range 5000 {
+		for range 20_000 {
 			c.carries.add(&port{})
 		}
 		require.NoError(t, c.saveLinks(now))
 		c.carries.add(&port{})
-		time.Sleep(4 * time.Second)
+		time.Sleep(19 * time.Second)
 		assert.False(t, c.recentIsDue())
 		time.Sleep(time.Second)
 		assert.True(t, c.recentIsDue())

@@ -79,6 +79,9 @@ func (m *Monitor) settle(p *hostPort) {
 	m.links.SetCarried(p.Name, p.GUID, p.Number, carried)
 }
 
+// minRecentRest keeps a fabric whose 32-bit counters are cleared all the time from keeping the disk busy too.
+const minRecentRest = 15 * time.Second
+
 // recentCarries spares a collector the rewriting of its whole file of links at
 // each clear. A second file has the ports whose carries have changed since.
 type recentCarries struct {
@@ -122,7 +125,7 @@ func (c *Collector) saveLinks(now *snapshot.Fabric) (err error) {
 			}
 		} else if c.recentIsDue() {
 			ports = slices.Collect(maps.Keys(r.ports))
-			r.unsaved, r.written, r.restUntil = false, r.written+len(ports), c.now()+time.Duration(len(ports))*store.RestPerCarry
+			r.unsaved, r.written, r.restUntil = false, r.written+len(ports), c.now()+max(minRecentRest, time.Duration(len(ports))*store.RestPerCarry)
 		}
 	})
 	if whole {

@@ -388,6 +388,22 @@ func TestRecentCarriesJoinTheLinksOnceTheyHaveCostAsMuch(t *testing.T) {
 	})
 }
 
+func TestEndlessClearsDoNotKeepACollectorsDiskBusy(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		r.fabric.Port("node09").SetLoad(1) // Its 32-bit traffic counters fill within seconds.
+		r.collect()
+		time.Sleep(noticed)
+		written, saves := r.writes(recentLinks), 0
+		for range 60 {
+			time.Sleep(time.Second)
+			if written() {
+				saves++
+			}
+		}
+		assert.InDelta(r, 4, saves, 1)
+	})
+}
+
 func TestDamagedCarriesAreKeptAndCostNothingElse(t *testing.T) {
 	run(t, small, func(r *rig) {
 		p := r.fabric.Port("node09")

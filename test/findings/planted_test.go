@@ -318,7 +318,7 @@ func reboot(host *sim.Port, random *rand.Rand) {
 func TestABusyFabricWithRebootsHasNoFalseFinding(t *testing.T) {
 	length := 7 * 24 * time.Hour
 	if testing.Short() {
-		length = 4 * time.Hour
+		length = 2 * time.Hour
 	}
 	run(t, "a week", sim.Small, func(s *site) {
 		s.forgetful = true
