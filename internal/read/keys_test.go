@@ -12,6 +12,7 @@ import (
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -268,6 +269,7 @@ func TestASwitchThatSeemsKeyedHidesNothingBehindIt(t *testing.T) {
 }
 
 func TestWhatAKeyedSwitchHidesIsFoundSoonAfterTheSAIsBack(t *testing.T) {
+	testenv.Slow(t)
 	run(t, loaded(small), func(r *rig) {
 		r.collect()
 		r.deafenFirstSwitch().SetSilence(sim.SilentToSMPs)
@@ -281,6 +283,7 @@ func TestWhatAKeyedSwitchHidesIsFoundSoonAfterTheSAIsBack(t *testing.T) {
 }
 
 func TestWhatAKeyedSwitchHidIsFoundWheneverItFallsSilent(t *testing.T) {
+	testenv.Slow(t)
 	for after := time.Duration(0); after < 6*time.Second; after += time.Second {
 		runAs(t, after.String(), loaded(small), func(r *rig) {
 			r.collect()

@@ -197,6 +197,7 @@ func TestNoTotalFallsForAClientThatAsksBothWays(t *testing.T) {
 func anyPort(*sim.Port) bool { return true }
 
 func TestNoRateIsWrongWhenTheWayOrTheDelayChanges(t *testing.T) {
+	testenv.Slow(t)
 	for name, c := range map[string]struct {
 		before []string
 		change func(*rig)

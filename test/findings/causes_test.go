@@ -235,6 +235,7 @@ func TestAFlappingCableIsNotAlsoDownAtEachLoss(t *testing.T) {
 }
 
 func TestLostPacketsAreNoSilentNode(t *testing.T) {
+	testenv.Slow(t)
 	run(t, "all tries of one query", sim.Small, func(s *site) {
 		s.forgetful = true
 		s.collect()
@@ -274,7 +275,6 @@ func TestLostPacketsAreNoSilentNode(t *testing.T) {
 		assert.True(s, s.collectors[0].Board().Watching)
 	})
 	run(t, "nearly a third, though one that hangs is still found", sim.Small, func(s *site) {
-		testenv.Slow(s.T)
 		s.forgetful = true
 		s.collect()
 		time.Sleep(2 * time.Minute)
@@ -334,6 +334,7 @@ func TestADeadUplinkShowsWhileHundredsOfHostsHang(t *testing.T) {
 }
 
 func TestWhatComesWithALinksChangeIsNoFaultOfItsOwn(t *testing.T) {
+	testenv.Slow(t)
 	for name, change := range map[string]func(host, leaf *sim.Port){
 		"discards to a dead link": func(host, leaf *sim.Port) {
 			host.Pull()

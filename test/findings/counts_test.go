@@ -14,10 +14,12 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
 func TestThresholdsAreRates(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct {
 		counter   mad.Counter
 		kind      finding.Kind
@@ -116,6 +118,7 @@ func addBlocks(port *sim.Port, count uint64) {
 }
 
 func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
+	testenv.Slow(t)
 	const inTurn = snapshot.BlocksInterval + promptly
 	for _, mode := range []sim.FECMode{sim.FirecodeFEC, sim.RSFEC} {
 		run(t, fmt.Sprint("mode ", mode), sim.Small, func(s *site) {
@@ -151,6 +154,7 @@ func TestUncorrectableBlocksAreReadInTurns(t *testing.T) {
 }
 
 func TestAFullCounterOfUncorrectableBlocksHidesNoLaterFault(t *testing.T) {
+	testenv.Slow(t)
 	for name, collect := range map[string]func(*site){
 		"one collector": func(s *site) { s.collect() },
 		"shared cables": func(s *site) { s.shareSmall() },
@@ -184,6 +188,7 @@ func TestAFullCounterOfUncorrectableBlocksHidesNoLaterFault(t *testing.T) {
 }
 
 func TestBlocksFromAHostsStartAreNoErrors(t *testing.T) {
+	testenv.Slow(t)
 	for name, silence := range map[string]time.Duration{"it forgets its loss of the link": 0, "it misses its turn": snapshot.BlocksInterval + time.Minute} {
 		run(t, name, sim.Small, func(s *site) {
 			s.forgetful = true
@@ -220,6 +225,7 @@ func (s *site) shareSmall() (hosts []*sim.Port) {
 }
 
 func TestOneCollectorJudgesASharedCable(t *testing.T) {
+	testenv.Slow(t)
 	run(t, "flaps, and the brief losses that follow", sim.Small, func(s *site) {
 		hosts := s.shareSmall()
 		var want []string
@@ -308,6 +314,7 @@ func TestSharingACableCostsFewQueries(t *testing.T) {
 }
 
 func TestASwitchThatRestartsBetweenSweepsIsFound(t *testing.T) {
+	testenv.Slow(t)
 	run(t, "and neither a clear nor its cables pass for that", sim.Small, func(s *site) {
 		s.forgetful = true
 		leaf := s.fabric.Node("leaf3")
@@ -441,6 +448,7 @@ func TestAStormIsBounded(t *testing.T) {
 }
 
 func TestBlocksFromWhileTheCollectorWasStoppedAreNotTakenForNew(t *testing.T) {
+	testenv.Slow(t)
 	run(t, "with a carry or without", sim.Small, func(s *site) {
 		s.forgetful = true
 		cleared, other := s.fabric.Port("leaf1:2"), s.fabric.Port("leaf2:2")

@@ -15,6 +15,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -316,10 +317,8 @@ func reboot(host *sim.Port, random *rand.Rand) {
 }
 
 func TestABusyFabricWithRebootsHasNoFalseFinding(t *testing.T) {
-	length := 7 * 24 * time.Hour
-	if testing.Short() {
-		length = 2 * time.Hour
-	}
+	testenv.Slow(t)
+	const length = 7 * 24 * time.Hour
 	run(t, "a week", sim.Small, func(s *site) {
 		s.forgetful = true
 		random := rand.New(rand.NewPCG(7, 7))
