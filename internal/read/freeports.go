@@ -157,8 +157,10 @@ func (v *visit) askLinkDowned(port uint8) (count uint64, _ error) {
 		case mad.IsRefusal(err): // It keeps no such counter.
 		case err != nil:
 			return 0, err
-		case layout.Fields[mad.LinkDowned].Get(reply.Data) < insane:
-			count = max(count, layout.Fields[mad.LinkDowned].Get(reply.Data))
+		default:
+			if downed := layout.Fields[mad.LinkDowned].Get(reply.Data); downed < insane {
+				count = max(count, downed)
+			}
 		}
 	}
 	return count, nil

@@ -74,7 +74,8 @@ func (p *port) addOptional(r *optionalReading, atHiwat bool) {
 }
 
 func (p *port) addGroups(r *optionalReading, atHiwat bool) {
-	if recarried := p.optional.add(r, atHiwat); recarried {
+	recarried := p.optional.add(r, atHiwat)
+	if recarried {
 		p.node.poller.saveCarries(p)
 	}
 }

@@ -112,13 +112,6 @@ func (t *totals) recordOf(counter mad.Counter, total uint64, last bool) store.Ca
 	return saved
 }
 
-func (t *totals) narrowValue(counter mad.Counter) uint64 {
-	if counter >= mad.NumNarrowCounters {
-		return 0
-	}
-	return uint64(t.last.narrow[counter])
-}
-
 // continued returns the most that a saved total is known to have reached by the last reading, or 0.
 func (t *totals) continued(counter mad.Counter, saved store.Carry) uint64 {
 	forms, unit, total := t.forms(), t.unit(counter), saved.Exact()

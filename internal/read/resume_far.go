@@ -44,7 +44,8 @@ func (c *cable) leadsToSavedEnd() bool {
 // resume has the far end's totals carry on from what was saved, as they do when the cable is moved.
 func (c *cable) resume(read mad.CounterSet) {
 	for counter := range (c.awaited & read).All() {
-		switch saved := c.take(counter); {
+		saved := c.take(counter)
+		switch {
 		case c.leadsToSavedEnd() && saved.Counter == "":
 			continue
 		case c.leadsToSavedEnd() && saved.HasForms():

@@ -116,12 +116,16 @@ func (t *totals) total(counter mad.Counter) uint64 {
 	return total
 }
 
+func (t *totals) narrowValue(counter mad.Counter) uint64 {
+	if counter >= mad.NumNarrowCounters {
+		return 0
+	}
+	return uint64(t.last.narrow[counter])
+}
+
 // hardware returns what the hardware itself holds of a counter.
 func (t *totals) hardware(counter mad.Counter) uint64 {
-	if counter >= mad.NumNarrowCounters {
-		return t.last.wide.of(counter)
-	}
-	return max(uint64(t.last.narrow[counter]), t.last.wide.of(counter))
+	return max(t.narrowValue(counter), t.last.wide.of(counter))
 }
 
 // saturated returns the counters that were stuck at their maximum when last read.
