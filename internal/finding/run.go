@@ -33,6 +33,8 @@ type Run struct {
 	Losses Rise `json:"losses"`
 	// Retrains counts the readings that found any, since one reseating may bounce a link several times.
 	Retrains int `json:"retrains"`
+	// Unwitnessed counts those of the retrains that only one end bears out. A restart of the other end looks the same.
+	Unwitnessed int `json:"unwitnessed,omitempty"`
 }
 
 // ResumedRun returns a run that had been found too long at some time, and of which only the count was kept.
@@ -56,12 +58,15 @@ func (r *Run) Follow(losses Rise) {
 	r.Losses.To, r.Losses.Count, r.Retrains = losses.To, r.Losses.Count+losses.Count, r.Retrains+1
 }
 
-// OutlastsRepair reports whether the link has retrained more often than one reseating explains.
-func (r Run) OutlastsRepair() bool { return r.Retrains > excusedRetrains }
+// OutlastsRepair reports whether the link has retrained more often than one reseating and restarts of the other end explain.
+func (r Run) OutlastsRepair() bool { return r.Retrains-r.Unwitnessed > excusedRetrains }
+
+// HasTooMany reports whether the link has been lost more often than a whole run may be, whatever the cause.
+func (r Run) HasTooMany(limit Rate) bool { return float64(r.Losses.Count) > limit.In(runAllowance) }
 
 // IsTooLong reports whether the link never settles. A short burst is left to the rate itself, whose finding ends sooner.
 func (r Run) IsTooLong(limit Rate) bool {
-	return r.OutlastsRepair() && r.Losses.Span() >= runAllowance && float64(r.Losses.Count) > limit.In(runAllowance)
+	return r.Retrains > excusedRetrains && r.Losses.Span() >= runAllowance && r.HasTooMany(limit)
 }
 
 // RunLimit words the most losses that a run may have.

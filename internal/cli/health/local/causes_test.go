@@ -190,7 +190,7 @@ func TestAFolderThatOthersCanWriteIsNotTrusted(t *testing.T) {
 
 func TestAStateOfNoUseIsReplaced(t *testing.T) {
 	n, _ := onTree(t)
-	for _, text := range []string{"", `{"version": 2}`, `{"version": 1, "ports": [null]}`} {
+	for _, text := range []string{"", `{"version": 3}`, `{"version": 1, "ports": [null]}`} {
 		require.NoError(t, os.WriteFile(n.statePath(), []byte(text), 0o600))
 		n.healthy().says("Earlier checks are forgotten")
 		assert.NotContains(t, n.healthy().text, "forgotten")
@@ -244,6 +244,14 @@ func TestAStateOfTheFirstVersionIsUnderstood(t *testing.T) {
 	require.NoError(t, os.WriteFile(n.statePath(), []byte(saved), 0o600))
 	n.expect(finding.Verdict(finding.Critical), finding.LinkDown, finding.LinkErrors, finding.LinkDegraded).
 		says("mlx5_7:1 has gone").says("77 symbol errors in 1m").says("not 4xNDR")
+}
+
+func TestAStateOfTheSecondVersionIsUnderstood(t *testing.T) {
+	const saved = `{"version": 2, "ports": [{"seat": {"Device": "mlx5_0", "Fixed": true}, "number": 1, "boot": "first",
+		"run": {"losses": {"from": "2026-03-01T11:40:00Z", "to": "2026-03-01T11:55:00Z", "count": 4}, "retrains": 3, "unwitnessed": 3}}]}`
+	n, _ := onTree(t)
+	require.NoError(t, os.WriteFile(n.statePath(), []byte(saved), 0o600))
+	n.healthy().says("mlx5_0:1 has gone down 4 times in 15m")
 }
 
 func TestASilentEndIsExcusedForARebootThatItMissed(t *testing.T) {

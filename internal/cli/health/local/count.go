@@ -69,8 +69,8 @@ func (c *checker) count(l *link) {
 	}
 	p := c.pastOf(l)
 	c.followRun(l, p)
-	// A link makes errors as it goes down and as it trains. That excuses a restart or a repair, but no link that goes on so.
-	excused := p.restarted || p.retrained && (p.losses.Count == 0 || !l.Run.OutlastsRepair())
+	// A link makes errors as it goes down and as it trains. That excuses a repair and all that may be a restart, but no link that goes on so.
+	excused := p.restarted || p.retrained && (!p.witnessed || !l.Run.OutlastsRepair())
 	for end, i := range p.intervals {
 		for _, symptom := range symptoms {
 			if !excused || symptom == finding.Flaps && !p.restarted {
@@ -99,9 +99,21 @@ func (c *checker) followRun(l *link, p past) {
 		return
 	}
 	l.Run.Follow(p.losses)
-	if p.losses.Count > 0 && l.Run.IsTooLong(c.config.Thresholds[finding.Flaps]) {
+	if p.losses.Count == 0 {
+		return
+	}
+	if !p.witnessed {
+		l.Run.Unwitnessed++
+	}
+	if l.Run.IsTooLong(c.config.Thresholds[finding.Flaps]) {
 		l.hold(p.lostAt, finding.RunName, l.Run.Losses)
 	}
+}
+
+// mayBeRestarts reports whether a few restarts of the switch would explain the losses that this end has counted.
+// Those must not drain all of its hosts. More than a run may have make the link unfit for jobs, whichever end is at fault.
+func (c *checker) mayBeRestarts(l *link) bool {
+	return l.Run.Unwitnessed > 0 && !l.Run.HasTooMany(c.config.Thresholds[finding.Flaps])
 }
 
 // prolong keeps a burst whose counter is full, since nothing then shows that it has ended.
@@ -142,6 +154,9 @@ func (c *checker) weigh(l *link, end side, symptom finding.Symptom, newest rise)
 	}
 	t.Rises[name] = rises
 
+	if symptom == finding.Flaps && end == near && c.mayBeRestarts(l) {
+		return
+	}
 	if excess, found := findExcess(rises, limit); found {
 		l.hold(end, name, excess)
 	}

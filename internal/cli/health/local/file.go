@@ -123,9 +123,10 @@ func (f *stateFile) load() (*state, error) {
 	if err := json.Unmarshal(text, saved); err != nil {
 		return nil, err
 	}
-	if saved.Version != stateVersion {
-		return nil, fmt.Errorf("it has version %d, not %d", saved.Version, stateVersion)
+	if saved.Version < 1 || saved.Version > stateVersion {
+		return nil, fmt.Errorf("it has version %d, not 1 to %d", saved.Version, stateVersion)
 	}
+	saved.Version = stateVersion
 	for _, m := range saved.Ports {
 		if m == nil {
 			return nil, errors.New("it lists an empty port")

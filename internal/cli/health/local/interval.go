@@ -69,6 +69,8 @@ type past struct {
 	// losses is the greater count of the two ends, and lostAt that end.
 	losses rise
 	lostAt side
+	// witnessed says that the far end has counted a loss, which it cannot have done for a restart of its own.
+	witnessed bool
 }
 
 func (c *checker) pastOf(l *link) past {
@@ -81,9 +83,11 @@ func (c *checker) pastOf(l *link) past {
 		}
 		i := interval{last: last, next: next, cleared: c.clearsAt(l, end)}
 		p.intervals[end] = i
-		if losses := i.rise(finding.Flaps); losses.Count > p.losses.Count {
+		losses := i.rise(finding.Flaps)
+		if losses.Count > p.losses.Count {
 			p.losses, p.lostAt = losses, end
 		}
+		p.witnessed = end == far && losses.Count > 0
 		packetsFell, lossesFell = packetsFell || i.fell(mad.RcvPkts.String()), lossesFell || i.fell(mad.LinkDowned.String())
 		vouched = vouched || i.showsNoLoss() && !l.seen.full[end].Has(mad.LinkDowned)
 	}

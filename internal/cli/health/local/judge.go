@@ -17,6 +17,7 @@ import (
 
 const (
 	cableAdvice  = "Reseat the cable at both ends, and replace it if the fault returns."
+	switchAdvice = "Restarts of the switch look the same from this end, so see first how long it has been up. "
 	forgetAdvice = " If that is as it should be, run `pmdaib health --local --forget`."
 )
 
@@ -40,7 +41,7 @@ func (c *checker) judge(links []*link) {
 			c.judgeByBest(l)
 		}
 		c.judgeBursts(l, finding.LinkErrors, finding.Warning, "has errors")
-		c.judgeBursts(l, finding.LinkFlapping, finding.Critical, "keeps going down")
+		c.judgeFlaps(l)
 		c.noteGaps(l)
 	}
 	for _, l := range unknown {
@@ -139,9 +140,21 @@ func (c *checker) reportUnevenPlanes(l *link) {
 	f.Evidence = []finding.Figure{{Name: "plane_gbps", Value: slices.Min(l.seen.planes), Text: "Its planes run at " + l.seen.planes.String() + "."}}
 }
 
-// judgeBursts makes one finding of a kind for the cable, whichever ends show it.
-func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Severity, predicate string) {
-	var f *finding.Finding
+// judgeFlaps blames the cable only for losses that the far end bears out.
+func (c *checker) judgeFlaps(l *link) {
+	f := c.judgeBursts(l, finding.LinkFlapping, finding.Critical, "keeps going down")
+	switch {
+	case l.Run.Unwitnessed == 0:
+	case f != nil:
+		f.Advice = switchAdvice + f.Advice
+	default:
+		c.note("%v has gone down %s in %s, by a fault of the cable or a restart of the switch: this end alone cannot tell. The limit is then %s.",
+			l, plural.Of(int(l.Run.Losses.Count), "time"), finding.Span(l.Run.Losses.Span()), finding.RunLimit(c.config.Thresholds[finding.Flaps]))
+	}
+}
+
+// judgeBursts makes one finding of a kind for the cable, whichever ends show it. It returns nil if neither does.
+func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Severity, predicate string) (f *finding.Finding) {
 	hold := c.config.Hold
 	report := func(end side, name, noun, limit string) {
 		b, held := l.Holds[end][name]
@@ -175,6 +188,7 @@ func (c *checker) judgeBursts(l *link, kind finding.Kind, severity finding.Sever
 			}
 		}
 	}
+	return f
 }
 
 // noteGaps says what could not be told of a link that is up.

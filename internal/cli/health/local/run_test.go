@@ -1,11 +1,13 @@
 package local
 
 import (
+	"strconv"
 	"testing"
 	"time"
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/hosttest"
 	"pmdaib/mad"
 )
 
@@ -72,4 +74,66 @@ func TestReseatingsThatLieApartAreEachExcused(t *testing.T) {
 			}
 		})
 	}
+}
+
+// withoutFarEnd returns a host that has only sysfs, and a function that gives its link one loss with the errors of one.
+func withoutFarEnd(t *testing.T) (n *node, lose func(), addErrors func()) {
+	n, tree := onTree(t)
+	losses, symbolErrors := 0, 0
+	addErrors = func() {
+		symbolErrors += 5000
+		tree.Write("mlx5_0/ports/1/counters", hosttest.Files{"link_downed": strconv.Itoa(losses), "symbol_error": strconv.Itoa(symbolErrors)})
+	}
+	n.healthy()
+	return n, func() { losses++; addErrors() }, addErrors
+}
+
+func TestRebootsOfASwitchThatCannotBeReadDrainNobody(t *testing.T) {
+	for _, between := range []time.Duration{2 * time.Minute, 20 * time.Minute} {
+		t.Run(between.String(), func(t *testing.T) {
+			n, lose, addErrors := withoutFarEnd(t)
+			for range 6 {
+				lose()
+				n.after(between).healthy()
+			}
+			n.healthy().says("mlx5_0:1 has gone down 6 times").says("cannot tell")
+			addErrors()
+			n.after(between).warns(finding.LinkErrors).says("counted 5000 symbol errors")
+		})
+	}
+}
+
+func TestALinkThatKeepsGoingDownIsFoundWithoutTheFarEnd(t *testing.T) {
+	for name, c := range map[string]struct {
+		checks, lossesEach int
+		between            time.Duration
+	}{"at once": {1, 7, 5 * time.Minute}, "quickly": {7, 1, time.Minute}, "slowly": {7, 1, 20 * time.Minute}} {
+		t.Run(name, func(t *testing.T) {
+			n, lose, _ := withoutFarEnd(t)
+			for range c.checks {
+				n.healthy()
+				for range c.lossesEach {
+					lose()
+				}
+				n.after(c.between)
+			}
+			n.expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("Restarts of the switch look the same")
+		})
+	}
+}
+
+func TestLossesThatTheSwitchDidNotCountAreNotHeldAgainstALaterReseating(t *testing.T) {
+	n, f := onFabric(t)
+	n.healthy()
+	for range 2 {
+		// A switch that has had more packets since its reboot than before shows no fall.
+		f.Origin().Add(mad.LinkDowned, 1)
+		n.after(time.Minute).healthy()
+	}
+	for range 2 {
+		flapWithErrors(f.Origin())
+		n.after(time.Minute).healthy()
+	}
+	flap(f.Origin())
+	n.after(time.Minute).expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("leaf1 port 1 counted 3 losses")
 }

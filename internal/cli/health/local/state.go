@@ -11,8 +11,8 @@ import (
 	"pmdaib/mad"
 )
 
-// stateVersion rises when a field below changes its meaning. Adding one needs no new version.
-const stateVersion = 1
+// stateVersion rises when what is stored changes its meaning. Version 1 did not say which losses of a run were unwitnessed.
+const stateVersion = 2
 
 // state is what one check leaves for the next. It is stored as JSON.
 type state struct {
