@@ -83,7 +83,7 @@ func (h *HostLinks) Remember(name string, guid mad.GUID, link Link, last bool) {
 	defer h.mu.Unlock()
 	link.Instance, link.GUID = name, uint64(guid)
 	if link.Carried != nil && link.Seat.Device != "" {
-		link.Boot = thisBoot()
+		link.Boot = ThisBoot()
 	}
 	old := h.links[name]
 	if !last {

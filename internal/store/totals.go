@@ -26,15 +26,15 @@ type savedSeries struct {
 	Boot   string // of a local one
 }
 
-// thisBoot differs each time that the machine starts. It is "" if the kernel does not say.
-var thisBoot = sync.OnceValue(func() string {
+// ThisBoot differs each time that the machine starts. It is "" if the kernel does not say.
+var ThisBoot = sync.OnceValue(func() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
 })
 
 // rebootedSince is needed since a record made just after a clear holds so little
 // that the counters soon pass it again, and it then cannot show that they have started anew.
-func rebootedSince(boot string) bool { return boot != "" && boot != thisBoot() }
+func rebootedSince(boot string) bool { return boot != "" && boot != ThisBoot() }
 
 func (f Folder) totalsPath() string { return f.file("infiniband.totals") }
 
@@ -64,7 +64,7 @@ func (f Folder) KeepTotals(ctx context.Context, book *carry.Book, log *zap.Logge
 			for _, series := range all {
 				saved := savedSeries{Series: series}
 				if series.Local {
-					saved.Boot = thisBoot()
+					saved.Boot = ThisBoot()
 				}
 				if !yield(&saved) {
 					return

@@ -87,7 +87,7 @@ func TestOnlyALocalPortsCarryIsOfOneBoot(t *testing.T) {
 	links.Remember("configured", 2, Link{Carried: releasedCarried}, false)
 	local, _ := links.Recall("local", 1, 0)
 	configured, _ := links.Recall("configured", 2, 0)
-	assert.Equal(t, []string{thisBoot(), ""}, []string{local.Boot, configured.Boot})
+	assert.Equal(t, []string{ThisBoot(), ""}, []string{local.Boot, configured.Boot})
 }
 
 func TestManyTotalsAreSavedRarelyAndUnreadOnesExpire(t *testing.T) {
@@ -118,6 +118,6 @@ func TestManyTotalsAreSavedRarelyAndUnreadOnesExpire(t *testing.T) {
 		book.Carry("local", true, time.Now(), counts)
 		saved := savedAfter(time.Second)
 		require.Len(t, saved, 1)
-		assert.Equal(t, thisBoot(), saved[0].Boot)
+		assert.Equal(t, ThisBoot(), saved[0].Boot)
 	})
 }

@@ -102,7 +102,7 @@ func (o *Options) fillIn() {
 		o.pause = func(ctx context.Context, wait time.Duration) { pace.Sleep(ctx, wait) }
 	}
 	if o.bootID == nil {
-		o.bootID = readBootID
+		o.bootID = store.ThisBoot // Where the kernel does not say, the counters still show most reboots.
 	}
 	if o.open == nil {
 		o.open = (*attach.Source).Open

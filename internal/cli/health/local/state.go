@@ -2,8 +2,6 @@ package local
 
 import (
 	"maps"
-	"os"
-	"strings"
 	"time"
 
 	"pmdaib/internal/finding"
@@ -102,9 +100,4 @@ func (s *state) restore(holds [][2]heldBursts) {
 	for i, m := range s.Ports {
 		m.Holds, m.Tallies[near].Rises, m.Tallies[far].Rises, m.Run = holds[i], nil, nil, finding.Run{}
 	}
-}
-
-func readBootID() string {
-	text, _ := os.ReadFile("/proc/sys/kernel/random/boot_id") // Without it, the counters still show most reboots.
-	return strings.TrimSpace(string(text))
 }
