@@ -1,6 +1,7 @@
 package read
 
 import (
+	"errors"
 	"slices"
 	"time"
 
@@ -12,8 +13,11 @@ import (
 const (
 	// managerRest keeps a short sweep interval from loading the subnet manager.
 	managerRest = time.Second
-	// managerTries makes it unlikely that lost packets alone pass for a missing subnet manager.
-	managerTries = 6
+	// Only four tries of a greeting fit in its timeout, and a fabric that loses a tenth of its packets each way loses
+	// all four once in 800 sweeps. With quickGreetings more, it loses them all less than once in 10^14.
+	quickGreetings = 16
+	// insistence is the time for all of those. With the timeout before it, a dead subnet manager is found within 2 s.
+	insistence = 800 * time.Millisecond
 )
 
 // keepAskingManager finds out at each sweep whether the subnet manager is there, and which others it knows of.
@@ -27,13 +31,29 @@ func (c *Collector) keepAskingManager() {
 	}
 }
 
-// askManager takes ClassPortInfo as the sign of life, since a subnet manager that is busy routing holds back its tables.
-func (c *Collector) askManager(uplink *attach.Conn) {
+// managerAnswers takes ClassPortInfo as the sign of life, since a subnet manager that is busy routing holds back its tables.
+// One patient greeting allows for a slow answer, and many quick ones after it for lost packets. They are separate
+// requests, since the client spaces out the tries of one, and each try keeps one of the SA's few places until its timeout.
+func (c *Collector) managerAnswers(uplink *attach.Conn) bool {
 	greeting := mad.SAGet(mad.AttrClassPortInfo, 0, nil)
-	greeting.Tries = managerTries
-	now := snapshot.Managers{Asked: true, Listed: c.managers.Listed}
 	_, err := c.do(uplink, greeting)
-	if err == nil {
+	if c.managers.Missing {
+		return err == nil
+	}
+	greeting.Tries, greeting.Timeout, greeting.Urgent = 1, insistence/quickGreetings, true
+	deadline := time.Now().Add(insistence)
+	for range quickGreetings {
+		if !errors.Is(err, mad.ErrTimeout) || c.life.Err() != nil || time.Now().After(deadline) {
+			break
+		}
+		_, err = c.do(uplink, greeting)
+	}
+	return err == nil
+}
+
+func (c *Collector) askManager(uplink *attach.Conn) {
+	now := snapshot.Managers{Asked: true, Listed: c.managers.Listed}
+	if c.managerAnswers(uplink) {
 		if table, err := c.do(uplink, mad.SAGetTable(mad.AttrSMInfoRecord, 0, nil)); err == nil {
 			now.Listed = listManagers(table)
 		}
