@@ -29,6 +29,7 @@ var byDefault = map[string]extent{
 	"port.capacity": allSeries, "port.in.bytes": allSeries, "port.out.bytes": allSeries, "port.out.wait": allSeries, "port.out.tick": allSeries,
 	"port.out.wait_overrun": allSeries,
 	"port.in.errors.local":  allSeries, "port.out.errors.drop": allSeries, "port.total.errors.symbol": allSeries, "port.fec.uncorrectable": allSeries,
+	"port.total.errors.recover": allSeries, "port.total.errors.integrity": allSeries, "port.total.errors.overrun": allSeries,
 
 	"fabric.port.out.bytes": allSeries, "fabric.port.in.bytes": ofHosts, "fabric.port.capacity": allSeries, "fabric.port.out.stall": allSeries,
 	"fabric.port.total.errors.symbol": allSeries, "fabric.port.in.errors.local": allSeries, "fabric.port.out.errors.drop": allSeries,

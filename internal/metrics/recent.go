@@ -6,6 +6,7 @@ import (
 	"github.com/performancecopilot/speed/v4"
 
 	"pmdaib/internal/device/host"
+	"pmdaib/internal/finding"
 	"pmdaib/internal/snapshot"
 	"pmdaib/mad"
 )
@@ -71,8 +72,7 @@ func recentMetrics() []metric {
 			"This is for pmie, whose own rates are lost whenever any port gains or loses a value. A client's first fetch has no value."
 		return recentMetric(ports, leaf, item, instant(speed.DoubleType, speed.OneUnit.Time(speed.SecondUnit, -1)), need, help, get, perSecond)
 	}
-	counted := func(ports portKind, leaf string, item uint32, counter mad.Counter, what string) metric {
-		counters := mad.SetOf(counter)
+	counted := func(ports portKind, leaf string, item uint32, counters mad.CounterSet, what string) metric {
 		return rate(ports, leaf, item, snapshot.NeedsFor(counters), what, func(v *portView) value { return v.sum(counters) })
 	}
 	state := func(leaf string, item uint32, update snapshot.Update, get func(*portView) value) metric {
@@ -84,11 +84,13 @@ func recentMetrics() []metric {
 		state("failed", 0, snapshot.PortInfo, hasFailed),
 		withFiles(state("degraded", 1, snapshot.PortInfo|snapshot.PeerInfo, degraded), (*host.Port).WantPlanes),
 		rate(hostPorts, "flaps", 2, snapshot.NeedsFor(mad.SetOf(mad.LinkDowned)).And(needs(snapshot.PortInfo)), "Losses of the link", flaps),
-		counted(hostPorts, "symbol_errors", 3, mad.SymbolErrors, "Symbol errors"),
-		counted(hostPorts, "receive_errors", 4, mad.RcvErrors, "Damaged packets"),
-		counted(hostPorts, "discards", 5, mad.XmitDiscards, "Discarded packets"),
-		counted(hostPorts, "wait", 6, mad.XmitWait, "Ticks of PortXmitWait"),
+		counted(hostPorts, "symbol_errors", 3, mad.SetOf(mad.SymbolErrors), "Symbol errors"),
+		counted(hostPorts, "receive_errors", 4, mad.SetOf(mad.RcvErrors), "Damaged packets"),
+		counted(hostPorts, "discards", 5, mad.SetOf(mad.XmitDiscards), "Discarded packets"),
+		counted(hostPorts, "wait", 6, mad.SetOf(mad.XmitWait), "Ticks of PortXmitWait"),
 		rate(hostPorts, "uncorrectable_blocks", 7, needs(snapshot.Lanes), "Uncorrectable FEC blocks", uncorrectableBlocks),
-		counted(fabricPorts, "wait", 20, mad.XmitWait, "Ticks of PortXmitWait"),
+		counted(hostPorts, "link_recoveries", 14, finding.Symptoms[finding.Recoveries].Counters, "Link error recoveries"),
+		counted(hostPorts, "integrity_errors", 15, finding.Symptoms[finding.IntegrityErrors].Counters, "Link integrity errors and buffer overruns"),
+		counted(fabricPorts, "wait", 20, mad.SetOf(mad.XmitWait), "Ticks of PortXmitWait"),
 	}
 }

@@ -169,6 +169,24 @@ groups:
         annotations:
           summary: "Damaged packets arriving at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
+      - alert: InfiniBandLinkRecoveries
+        expr: >-
+          increase(infiniband_port_errors_recover_total[10m]) > 2.5
+          or increase(infiniband_port_total_errors_recover[10m]) > 2.5
+        labels: {severity: warning}
+        annotations:
+          summary: "Link recovering from errors at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
+
+      - alert: InfiniBandIntegrityErrors
+        expr: >-
+          rate(infiniband_port_errors_integrity_total[5m]) > 0
+          or rate(infiniband_port_total_errors_integrity[5m]) > 0
+          or rate(infiniband_port_errors_overrun_total[5m]) > 0
+          or rate(infiniband_port_total_errors_overrun[5m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Link integrity errors or buffer overruns at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
+
       - alert: InfiniBandUncorrectableFEC
         expr: >-
           rate(infiniband_port_fec_uncorrectable_total[5m]) > 0

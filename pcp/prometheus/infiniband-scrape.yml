@@ -27,6 +27,9 @@ scrape_configs:
           infiniband.port.in.errors.local,\
           infiniband.port.out.errors.drop,\
           infiniband.port.total.errors.symbol,\
+          infiniband.port.total.errors.recover,\
+          infiniband.port.total.errors.integrity,\
+          infiniband.port.total.errors.overrun,\
           infiniband.port.fec.uncorrectable,\
           infiniband.finding.severity,\
           infiniband.finding.muted,\

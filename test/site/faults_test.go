@@ -41,11 +41,14 @@ func faults() []fault {
 					// A burst that is critical from the start cannot grow worse, which would be news.
 					end.Add(mad.SymbolErrors, 5000)
 					end.Add(mad.RcvErrors, 500)
+					end.Add(mad.LinkErrorRecovery, 10)
+					end.Add(mad.LocalLinkIntegrityErrors, 1)
 					end.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, 500)
 				}
 			},
 			fires: map[string]string{
 				"host.symbol_errors": localPort, "host.receive_errors": localPort, "host.fec_uncorrectable": localPort, "fabric.link_errors": ownLink,
+				"host.link_recoveries": localPort, "host.integrity_errors": localPort,
 			},
 		},
 		{
@@ -137,7 +140,7 @@ func TestEachRuleIsQuietUntilItsFaultAndThenFiresOnce(t *testing.T) {
 				fault.prepare(f)
 			}
 			p := startCollector(t, f, fault.config).startPmie()
-			p.awaitFalse("host.symbol_errors", "host.link_flapping", "host.congestion")
+			p.awaitFalse("host.symbol_errors", "host.link_flapping", "host.link_recoveries", "host.congestion")
 			servers := p.startPrometheuses()
 			for _, server := range servers {
 				p.await("two scrapes of "+server.name, func() bool {

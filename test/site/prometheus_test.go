@@ -97,7 +97,7 @@ var alertFor = map[string]string{
 	"node_silent": "NodeSilent", "miscabled": "Miscabled", "subnet_manager": "SubnetManager", "unreachable": "FabricUnreachable",
 	"counter_saturated": "CounterSaturated", "blind": "Blind", "congestion": "Congestion", "topology_change": "TopologyChange",
 	"stale_sweep": "StaleSweep", "agent_stopped": "AgentGone", "ber": "BitErrors", "optics": "Optics", "switch_health": "SwitchHealth",
-	"brief": "BriefFault", "link_bounced": "LinkBounced",
+	"brief": "BriefFault", "link_bounced": "LinkBounced", "link_recoveries": "LinkRecoveries", "integrity_errors": "IntegrityErrors",
 }
 
 // fired returns a line for each alert that there has been in place of a pmie rule.

@@ -56,18 +56,22 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 	// A sample must hold many counts for a twentieth to show, so all but congestion get 2,000 a second.
 	p := s.startPmie("modify global holdoff 0", "modify infiniband.host.link_flapping threshold 2000",
 		"modify infiniband.host.symbol_errors threshold 120000", "modify infiniband.host.receive_errors threshold 120000",
-		"modify infiniband.host.discards threshold 120000", "modify infiniband.host.fec_uncorrectable threshold 120000")
+		"modify infiniband.host.discards threshold 120000", "modify infiniband.host.fec_uncorrectable threshold 120000",
+		"modify infiniband.host.link_recoveries threshold 2000", "modify infiniband.host.integrity_errors threshold 120000")
 	for port, share := range map[*sim.Port]float64{below: 0.95, above: 1.05} {
-		for _, counter := range []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards, mad.LinkDowned} {
+		for _, counter := range []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards, mad.LinkDowned, mad.LinkErrorRecovery} {
 			port.SetRate(counter, share*2000)
 		}
+		// These two add up.
+		port.SetRate(mad.LocalLinkIntegrityErrors, share*1000)
+		port.SetRate(mad.ExcessiveBufferOverruns, share*1000)
 		port.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, share*2000)
 	}
 	// A link that keeps going down has no stall share.
 	f.Port("leaf2:2").SetStall(0.19)
 	f.Port("leaf2:3").SetStall(0.21)
 	want := map[string]string{"host.congestion": "leaf2:3"}
-	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping"} {
+	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping", "link_recoveries", "integrity_errors"} {
 		want["host."+rule] = "leaf1:3"
 	}
 	// A busy machine can put any one sample out by more than that.
@@ -83,6 +87,7 @@ func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
 	var commands []string
 	for _, rule := range []string{
 		"host.congestion", "host.symbol_errors", "host.receive_errors", "host.discards", "host.fec_uncorrectable", "host.link_flapping",
+		"host.link_recoveries", "host.integrity_errors",
 	} {
 		commands = append(commands, "modify infiniband."+rule+" threshold 5000000")
 	}

@@ -76,6 +76,41 @@ tests:
 
   - interval: 1m
     input_series:
+      - {series: 'infiniband_port_total_errors_recover{hostname="h",instname="mlx5_0:1"}', values: 0x9 3x10}
+      - {series: 'infiniband_port_errors_recover_total{hostname="h",instname="mlx5_1:1"}', values: 0x9 3x10}
+      - {series: 'infiniband_port_total_errors_recover{hostname="h",instname="mlx5_2:1"}', values: 90x9 92x10}
+      - {series: 'infiniband_port_errors_recover_total{hostname="h",instname="mlx5_3:1"}', values: 90x9 92x10}
+    alert_rule_test:
+      - alertname: InfiniBandLinkRecoveries
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
+            exp_annotations: {summary: "Link recovering from errors at mlx5_0:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_1:1"}
+            exp_annotations: {summary: "Link recovering from errors at mlx5_1:1 on h"}
+
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_port_total_errors_integrity{hostname="h",instname="mlx5_0:1"}', values: 0x13 1x7}
+      - {series: 'infiniband_port_errors_integrity_total{hostname="h",instname="mlx5_1:1"}', values: 0x13 1x7}
+      - {series: 'infiniband_port_total_errors_overrun{hostname="h",instname="mlx5_2:1"}', values: 0x13 1x7}
+      - {series: 'infiniband_port_errors_overrun_total{hostname="h",instname="mlx5_3:1"}', values: 0x13 1x7}
+      - {series: 'infiniband_port_total_errors_integrity{hostname="h",instname="mlx5_4:1"}', values: 9x20}
+    alert_rule_test:
+      - alertname: InfiniBandIntegrityErrors
+        eval_time: 15m
+        exp_alerts:
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_0:1"}
+            exp_annotations: {summary: "Link integrity errors or buffer overruns at mlx5_0:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_1:1"}
+            exp_annotations: {summary: "Link integrity errors or buffer overruns at mlx5_1:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_2:1"}
+            exp_annotations: {summary: "Link integrity errors or buffer overruns at mlx5_2:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_3:1"}
+            exp_annotations: {summary: "Link integrity errors or buffer overruns at mlx5_3:1 on h"}
+
+  - interval: 1m
+    input_series:
       - {series: 'infiniband_port_fec_uncorrectable{hostname="h",instname="mlx5_0:1"}', values: 0x13 1x7}
       - {series: 'infiniband_port_fec_uncorrectable{hostname="h",instname="mlx5_1:1"}', values: 900x20}
     alert_rule_test:
