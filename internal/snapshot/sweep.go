@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"math/bits"
 	"time"
+	"unsafe"
 
 	"pmdaib/mad"
 )
@@ -17,9 +18,8 @@ type Sweep struct {
 	Ports    *Ports
 	Manager  Manager
 
-	// The readings are packed as varints, without the counters that are still
-	// zero. A busy port takes about 50 bytes, against 220 unpacked.
-	pages   [][]byte
+	// A busy port's reading is packed into 35 to 45 bytes, against 220 unpacked.
+	pages   []page
 	offsets []uint16 // in its page, by slot
 	bytes   int
 	shapes  []shape
@@ -27,6 +27,15 @@ type Sweep struct {
 
 // TimeResolution is how closely a sweep keeps the times of its readings.
 const TimeResolution = time.Microsecond
+
+// page holds the readings of pageSize slots. Each is the index of its shape, as a varint, and then its
+// numbers other than zeros. A number takes as many bits as the largest of its kind in the page.
+type page struct {
+	data   []byte
+	widths [len(numbers{})]uint8
+	// origin is what the times count from. A page's ports are read at about the same time.
+	origin time.Duration
+}
 
 // shape is the part of a reading that most ports have in common.
 type shape struct {
@@ -58,43 +67,84 @@ const blockSize = 256 << 10
 // Fill stores the readings, before the sweep is published. It calls read with
 // zeroed Counters for each slot in turn.
 func (s *Sweep) Fill(read func(slot int32, counters *Counters)) {
-	s.offsets = make([]uint16, s.Ports.Len())
-	indexes := map[shape]uint64{}
+	size := s.Ports.Len()
+	s.offsets, s.pages = make([]uint16, size), make([]page, (size+pageSize-1)/pageSize)
 	var (
-		stored      numbers
-		counters    Counters
-		last        shape
-		lastIndex   uint64
-		page, block []byte
+		counters      Counters
+		packed, block []byte
 	)
-	for slot := range s.Ports.Len() {
-		counters = Counters{}
-		read(slot, &counters)
-		next := shape{counters.Status, stored.set(&counters)}
-		if slot == 0 || next != last {
-			if _, known := indexes[next]; !known {
-				indexes[next] = uint64(len(s.shapes))
-				s.shapes = append(s.shapes, next)
+	readings, indexes := make([]unpacked, min(size, pageSize)), map[shape]uint64{}
+	for i := range s.pages {
+		p, first := &s.pages[i], int32(i)*pageSize
+		readings = readings[:min(pageSize, size-first)]
+		for j := range readings {
+			counters = Counters{}
+			read(first+int32(j), &counters)
+			if j == 0 {
+				p.origin = counters.At.Truncate(TimeResolution)
 			}
-			last, lastIndex = next, indexes[next]
-		}
-		s.offsets[slot] = uint16(len(page))
-		page = binary.AppendUvarint(page, lastIndex)
-		for left := next.nonzero; left != 0; left &= left - 1 {
-			page = binary.AppendUvarint(page, stored[bits.TrailingZeros32(left)])
-		}
-		if left := s.Ports.Len() - slot - 1; left == 0 || (slot+1)%pageSize == 0 {
-			if len(page) > cap(block) {
-				block = make([]byte, 0, min(blockSize, len(page)*int(1+left/pageSize)))
-				s.bytes += cap(block)
+			r := &readings[j]
+			r.shape = shape{counters.Status, r.numbers.set(&counters, p.origin)}
+			if j > 0 && r.shape == readings[j-1].shape {
+				r.index = readings[j-1].index
+			} else {
+				r.index = s.indexOf(r.shape, indexes)
 			}
-			block = append(block, page...)
-			s.pages, block, page = append(s.pages, block), block[len(block):], page[:0]
 		}
+		packed = p.pack(packed[:0], readings, s.offsets[first:])
+		if len(packed) > cap(block) {
+			block = make([]byte, 0, min(blockSize, len(packed)*(len(s.pages)-i)))
+			s.bytes += cap(block)
+		}
+		p.data = append(block, packed...)
+		block = p.data[len(packed):]
 	}
 }
 
-func (n *numbers) set(counters *Counters) (nonzero uint32) {
+// unpacked is a reading on its way into a page. index is that of its shape.
+type unpacked struct {
+	shape   shape
+	index   uint64
+	numbers numbers
+}
+
+func (s *Sweep) indexOf(wanted shape, indexes map[shape]uint64) uint64 {
+	index, known := indexes[wanted]
+	if !known {
+		index = uint64(len(s.shapes))
+		indexes[wanted], s.shapes = index, append(s.shapes, wanted)
+	}
+	return index
+}
+
+// pack sets the page's widths, appends its data, and records where each reading begins.
+func (p *page) pack(data []byte, readings []unpacked, offsets []uint16) []byte {
+	for i := range readings {
+		for left := readings[i].shape.nonzero; left != 0; left &= left - 1 {
+			kind := bits.TrailingZeros32(left)
+			p.widths[kind] = max(p.widths[kind], uint8(bits.Len64(readings[i].numbers[kind])))
+		}
+	}
+	for i := range readings {
+		r := &readings[i]
+		offsets[i] = uint16(len(data))
+		data = binary.AppendUvarint(data, r.index)
+		var word, used uint64
+		for left := r.shape.nonzero; left != 0; left &= left - 1 {
+			kind := bits.TrailingZeros32(left)
+			number, width := r.numbers[kind], uint64(p.widths[kind])
+			word |= number << used
+			if used+width >= 64 {
+				data, word = binary.LittleEndian.AppendUint64(data, word), number>>(64-used)
+			}
+			used = (used + width) % 64
+		}
+		data = binary.LittleEndian.AppendUint64(data, word)[:len(data)+int(used+7)/8]
+	}
+	return append(data, make([]byte, 8)...) // Unpacking looks at nine bytes at a time.
+}
+
+func (n *numbers) set(counters *Counters, origin time.Duration) (nonzero uint32) {
 	copy(n[:], counters.Totals[:])
 	for _, row := range unicasts {
 		if counters.Known.Has(row.unicast) {
@@ -102,7 +152,7 @@ func (n *numbers) set(counters *Counters) (nonzero uint32) {
 		}
 	}
 	at := int64(counters.At / TimeResolution)
-	n[atIndex], n[waitAtIndex] = fold(at), fold(int64(counters.WaitAt/TimeResolution)-at)
+	n[atIndex], n[waitAtIndex] = fold(at-int64(origin/TimeResolution)), fold(int64(counters.WaitAt/TimeResolution)-at)
 	for i, number := range n {
 		if number != 0 {
 			nonzero |= 1 << i
@@ -111,8 +161,11 @@ func (n *numbers) set(counters *Counters) (nonzero uint32) {
 	return nonzero
 }
 
-func (s *Sweep) from(slot int32) []byte {
-	return s.pages[slot/pageSize][s.offsets[slot]:]
+// reading returns the shape of the reading in a slot, and the data from its first number on.
+func (s *Sweep) reading(slot int32) (*shape, []byte) {
+	data := s.pages[slot/pageSize].data[s.offsets[slot]:]
+	index, size := binary.Uvarint(data)
+	return &s.shapes[index], data[size:]
 }
 
 // Status returns the status of the reading in a slot, which is quicker than all of it.
@@ -120,8 +173,8 @@ func (s *Sweep) Status(slot int32) Status {
 	if slot < 0 || int(slot) >= len(s.offsets) {
 		return Status{}
 	}
-	index, _ := binary.Uvarint(s.from(slot))
-	return s.shapes[index].Status
+	shape, _ := s.reading(slot)
+	return shape.Status
 }
 
 // Counters fills in the reading in a slot, which is empty if there is no such slot.
@@ -131,12 +184,13 @@ func (s *Sweep) Counters(slot int32, counters *Counters) {
 		return
 	}
 	var n numbers
-	data := s.from(slot)
-	index, size := binary.Uvarint(data)
-	shape := &s.shapes[index]
-	for left := shape.nonzero; left != 0; left &= left - 1 {
-		data = data[size:]
-		n[bits.TrailingZeros32(left)], size = binary.Uvarint(data)
+	p := &s.pages[slot/pageSize]
+	shape, data := s.reading(slot)
+	for left, bit := shape.nonzero, uint(0); left != 0; left &= left - 1 {
+		kind, from := bits.TrailingZeros32(left), data[bit/8:]
+		word := binary.LittleEndian.Uint64(from)>>(bit%8) | uint64(from[8])<<(64-bit%8)
+		n[kind] = word & (1<<p.widths[kind] - 1)
+		bit += uint(p.widths[kind])
 	}
 	for _, row := range unicasts {
 		if shape.Known.Has(row.unicast) {
@@ -144,9 +198,11 @@ func (s *Sweep) Counters(slot int32, counters *Counters) {
 		}
 	}
 	copy(counters.Totals[:], n[:])
-	counters.Status, counters.At = shape.Status, time.Duration(unfold(n[atIndex]))*TimeResolution
+	counters.Status, counters.At = shape.Status, p.origin+time.Duration(unfold(n[atIndex]))*TimeResolution
 	counters.WaitAt = counters.At + time.Duration(unfold(n[waitAtIndex]))*TimeResolution
 }
 
 // Bytes returns the memory that the readings take.
-func (s *Sweep) Bytes() int { return 2*cap(s.offsets) + s.bytes }
+func (s *Sweep) Bytes() int {
+	return 2*cap(s.offsets) + cap(s.pages)*int(unsafe.Sizeof(page{})) + s.bytes
+}

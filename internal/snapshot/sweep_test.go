@@ -75,5 +75,5 @@ func TestABusyPortIsPackedSmall(t *testing.T) {
 			mad.UnicastXmitPkts: packets - 100, mad.UnicastRcvPkts: packets - 99, mad.MulticastXmitPkts: 100, mad.MulticastRcvPkts: 100,
 		}
 	})
-	assert.Less(t, sweep.Bytes()/ports, 56)
+	assert.Less(t, sweep.Bytes()/ports, 44)
 }
