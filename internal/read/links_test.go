@@ -285,3 +285,14 @@ func TestLinksAreWatchedWhileASweepWadesThroughHungNodes(t *testing.T) {
 		assert.Contains(r, sent(r.oneOff(snapshot.Traffic)), placeOf(r.fabric.Port("leaf20:31")))
 	})
 }
+
+func TestALongSweepThatIsAnsweredReadsEachPortOnce(t *testing.T) {
+	run(t, large, func(r *rig) {
+		r.fabric.SetRoundTrip(9 * time.Millisecond)
+		r.start("sweep = 1s", r.machine.FabricLine(0))
+		r.within(time.Minute, "swept", func() bool { return len(r.snapshot().Sweeps) > 0 })
+		require.Greater(r, r.snapshot().LastSweep().Duration, 500*time.Millisecond, "it must outlast the wait for stragglers")
+		const localReadings = 10
+		assert.InDelta(r, len(r.fabric.LinkedPorts()), r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortCountersExtended), localReadings)
+	})
+}

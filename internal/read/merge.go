@@ -95,13 +95,7 @@ func (m *merge) add(node *snapshot.Node, number uint8, guid mad.GUID, foreign bo
 		added = &port{roles: discovered}
 	}
 	added.Node, added.Number, added.Instance, added.Foreign, added.lastSeen = node, number, instance, foreign, m.at-1
-	added.slot = int32(len(m.slots))
-	if last := len(m.vacant) - 1; last >= 0 {
-		added.slot, m.vacant = m.vacant[last], m.vacant[:last]
-	} else {
-		m.slots = append(m.slots, nil)
-	}
-	m.slots[added.slot], m.byNode[node.GUID] = added, append(m.byNode[node.GUID], added)
+	m.enter(added)
 	if link := m.remembered[place]; link != nil {
 		added.recall(link)
 		if link.Peer != nil {

@@ -105,15 +105,11 @@ func (p *poller) portOf(guid mad.GUID, number uint8, r role) *port {
 func (p *poller) dropRole(dropped *port, r role) {
 	dropped.roles &^= r
 	if n := dropped.node; n != nil && dropped.roles == 0 {
-		n.ports = without(n.ports, dropped)
+		n.ports = slices.DeleteFunc(n.ports, func(other *port) bool { return other == dropped })
 		if len(n.ports) == 0 && !n.local {
 			delete(p.nodes, n.guid)
 		}
 	}
-}
-
-func without(ports []*port, dropped *port) []*port {
-	return slices.DeleteFunc(ports, func(other *port) bool { return other == dropped })
 }
 
 // watch returns a local or configured port, and starts to poll it if it is new.

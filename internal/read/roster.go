@@ -10,7 +10,7 @@ import (
 
 // roster is a collector's ports: those that are or were linked, and their Foreign peers.
 type roster struct {
-	byNode map[mad.GUID][]*port // by node GUID
+	byNode map[mad.GUID][]*port // by node GUID, and then by port number
 	slots  []*port              // nil where vacant
 	vacant []int32
 	// listed is snapshot.Ports.Listed, and sweepOrder the nodes to sweep. Both are replaced, never changed.
@@ -25,12 +25,23 @@ type roster struct {
 func newRoster() roster { return roster{byNode: map[mad.GUID][]*port{}} }
 
 func (r *roster) portAt(place fabric.Place) *port {
-	for _, port := range r.byNode[place.Node] {
-		if port.Number == place.Port {
-			return port
-		}
+	if ports := r.byNode[place.Node]; int(place.Port) < len(ports) {
+		return ports[place.Port]
 	}
 	return nil
+}
+
+// enter gives a port a slot, and makes it the one at its place.
+func (r *roster) enter(added *port) {
+	added.slot = int32(len(r.slots))
+	if last := len(r.vacant) - 1; last >= 0 {
+		added.slot, r.vacant = r.vacant[last], r.vacant[:last]
+	} else {
+		r.slots = append(r.slots, nil)
+	}
+	ports := r.byNode[added.Node.GUID]
+	ports = append(ports, make([]*port, max(0, int(added.Number)+1-len(ports)))...)
+	r.slots[added.slot], ports[added.Number], r.byNode[added.Node.GUID] = added, added, ports
 }
 
 func (c *Collector) describeNode(node *fabric.Node) snapshot.Node {
@@ -46,7 +57,7 @@ func (c *Collector) covers(node *snapshot.Node) bool {
 }
 
 func (c *Collector) drop(port *port) {
-	c.byNode[port.Node.GUID] = without(c.byNode[port.Node.GUID], port)
+	c.byNode[port.Node.GUID][port.Number] = nil
 	c.slots[port.slot], c.vacant = nil, append(c.vacant, port.slot)
 	c.dropRole(port, discovered)
 	// It may live on as a watched port.

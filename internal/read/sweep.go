@@ -121,7 +121,8 @@ func (c *Collector) sweep() {
 			return
 		}
 		c.visitAhead(c.local)
-		if r.flow.busy() < c.config.Sweep/2 { // Many nodes have just fallen silent, and links must not wait for that to be found out.
+		// A sweep that has mostly waited has met many newly silent nodes, and links must not wait for its end.
+		if r.flow.busy() < min(c.config.Sweep, time.Since(start))/2 {
 			c.visitAhead(slices.DeleteFunc(slices.Clone(c.sweepOrder), func(n *node) bool { return !n.isSwitch() })...)
 		}
 		c.record(start, false)
