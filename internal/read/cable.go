@@ -160,6 +160,7 @@ func (s *spotRead) sampleFar(p *port, sample *snapshot.Sample) {
 	far := &snapshot.Sample{}
 	s.sample(c.peer, far)
 	c.resume(far.Valid())
+	far.Read &^= c.peer.totals.ahead() // What was saved may have shown that only now.
 	for counter := range far.Valid().All() {
 		if c.needsOffset.Has(counter) {
 			c.offset[counter] = c.served[counter] - far.Totals[counter]

@@ -128,7 +128,8 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	}
 	port.lost |= t.saturated()
 	if sent, received, at := from.trafficIn(r); at.taken() && confirmed {
-		port.confirmedData, port.mayBeForeign = sent+received, false
+		// XmitWait is among the narrow counters, and may still be another node's until they have been read too.
+		port.confirmedData, port.mayBeForeign = sent+received, port.mayBeForeign && !r.narrowAt.taken()
 	}
 	if !r.narrowAt.taken() || t.last.narrowAt != r.narrowAt {
 		return

@@ -77,9 +77,6 @@ func (m *merge) inheritPort(theirs *port) {
 // raiseTo adds what other totals of the same port have counted beyond these.
 func (t *totals) raiseTo(other *totals) {
 	for counter := range mad.NumCounters {
-		if ours, theirs := t.total(counter), other.total(counter); theirs > ours {
-			t.ownCarries().raise(counter, theirs-ours)
-			t.carries.floor[counter] = theirs
-		}
+		t.continueFrom(counter, other.counted(counter), other.total(counter))
 	}
 }

@@ -18,16 +18,25 @@ import (
 type resuming struct {
 	saved   []store.Carry
 	awaited mad.CounterSet
+	lid     mad.LID // as in a [store.Carried]
 }
 
-func resumingFrom(saved []store.Carry) resuming {
-	r := resuming{saved: saved}
+func resumingFrom(saved []store.Carry, lid mad.LID) resuming {
+	r := resuming{saved: saved, lid: lid}
 	for counter := range mad.NumCounters {
 		if r.savedFor(counter).Counter != "" {
 			r.awaited |= 1 << counter
 		}
 	}
 	return r
+}
+
+// suspectsAt returns the counters whose saved readings may be another node's, given the LID that the port has now.
+func (r *resuming) suspectsAt(lid mad.LID) mad.CounterSet {
+	if r.lid == lid || r.lid == store.AnyLID {
+		return 0
+	}
+	return snapshot.Timed
 }
 
 // savedFor returns the zero value if nothing was carried.
@@ -59,6 +68,7 @@ func (p *port) carried(last bool) *store.Carried {
 	if carried.Counters == nil && carried.Groups == nil && carried.Far == nil {
 		return nil
 	}
+	carried.LID = p.readAt()
 	return new(carried)
 }
 
@@ -103,34 +113,81 @@ func (t *totals) recordOf(counter mad.Counter, total uint64, last bool) store.Ca
 		// Errors are saved as they rise, which would be too often for traffic.
 		return &carry.Count{Hardware: hardware * unit, Total: total - lag, Stale: !last && snapshot.Timed.Has(counter)}
 	}
-	saved := store.Carry{Counter: counter.String(), Hardware: total}
+	own := total - min(total, t.total(counter)-t.counted(counter))
+	saved := store.Carry{Counter: counter.String(), Hardware: own}
+	if own < total {
+		saved.Floor = total
+	}
 	saved.Narrow, saved.Wide = form(forms.narrow, t.narrowValue(counter), t.narrowTotal(counter)), form(forms.wide, t.last.wide.of(counter), t.wideTotal(counter))
 	if saved.HasForms() {
-		saved.Hardware = min(total, t.hardware(counter)*unit)
-		saved.Beyond = total - saved.Hardware
+		saved.Hardware = min(own, t.hardware(counter)*unit)
+		saved.Beyond = own - saved.Hardware
 	}
 	return saved
 }
 
-// continued returns the most that a saved total is known to have reached by the last reading, or 0.
-func (t *totals) continued(counter mad.Counter, saved store.Carry) uint64 {
-	forms, unit, total := t.forms(), t.unit(counter), saved.Exact()
+// savedForm is one form of a counter as it was saved, and what that form holds now.
+type savedForm struct {
+	carry.Count
+	now uint64
+}
+
+// formsOf returns the forms that were saved and have been read again.
+func (t *totals) formsOf(counter mad.Counter, saved store.Carry) (both []savedForm) {
+	forms, unit := t.forms(), t.unit(counter)
+	if saved.Narrow != nil && forms.narrow.Has(counter) {
+		both = append(both, savedForm{*saved.Narrow, t.narrowValue(counter) * unit})
+	}
+	if saved.Wide != nil && (forms.wide &^ t.wideUnusable).Has(counter) {
+		both = append(both, savedForm{*saved.Wide, t.last.wide.of(counter) * unit})
+	}
+	return both
+}
+
+// foreignIn returns those of the suspects whose fall since they were saved is no clear, as [port.foreignCounters] does.
+func (t *totals) foreignIn(r *resuming, suspects mad.CounterSet) mad.CounterSet {
+	foreign := suspects
+	for counter := range suspects.All() {
+		for _, form := range t.formsOf(counter, r.savedFor(counter)) {
+			if form.now+idleData*t.unit(counter) >= form.Hardware {
+				continue
+			}
+			if mad.DataCounters.Has(counter) {
+				return 0
+			}
+			foreign &^= 1 << counter
+		}
+	}
+	return foreign
+}
+
+// continued returns the most that a port is known to have counted by the last reading, or 0, and the most that is known to have been served.
+func (t *totals) continued(counter mad.Counter, saved store.Carry, foreign mad.CounterSet) (counted, served uint64) {
+	least, served := saved.Exact(), saved.Served()
 	if !saved.HasForms() { // A fall may then be a change of form, and so adds nothing.
-		return max(total, t.hardware(counter)*unit+saved.Beyond)
+		counted = t.hardware(counter)*t.unit(counter) + saved.Beyond
 	}
-	follow := func(has mad.CounterSet, then *carry.Count, now uint64) {
-		if then == nil || !has.Has(counter) {
-			return
-		}
-		// So small a fall may show that the saved reading was another idle node's.
-		mayBeForeign := !t.fromFiles && snapshot.Timed.Has(counter) && now < then.Hardware && then.Hardware-now <= idleData*unit
-		if !mayBeForeign {
-			total = max(total, then.At(now))
+	for _, form := range t.formsOf(counter, saved) {
+		switch {
+		case form.now >= form.Hardware:
+			counted, served = max(counted, form.At(form.now)), max(served, saved.Floor)
+		case !foreign.Has(counter):
+			counted = max(counted, form.At(form.now))
+		case !form.Stale:
+			counted, least = max(counted, form.now+form.Beyond(false)), 0
 		}
 	}
-	follow(forms.narrow, saved.Narrow, t.narrowValue(counter)*unit)
-	follow(forms.wide&^t.wideUnusable, saved.Wide, t.last.wide.of(counter)*unit)
-	return total
+	return max(counted, least), served
+}
+
+// continueFrom raises a total to what is known from elsewhere. What was served beyond the port's own count is never added, only waited for.
+func (t *totals) continueFrom(counter mad.Counter, counted, served uint64) (raised bool) {
+	own := t.counted(counter)
+	if counted > own {
+		t.ownCarries().raise(counter, counted-own)
+	}
+	t.holdAt(counter, served)
+	return counted > own
 }
 
 // resumeFrom takes what was carried before a restart, unless the port's own totals may have been served since.
@@ -138,31 +195,35 @@ func (p *port) resumeFrom(carried *store.Carried) {
 	if carried == nil || p.is(watched) && p.totals.readSince(0) != 0 || p.optional != nil {
 		return
 	}
-	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters), resumeGroups(carried.Groups)
+	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters, carried.LID), resumeGroups(carried.Groups)
 	if p.is(neighbour) {
 		p.resumeNeighbour()
 	}
 	if w := p.watch; w != nil {
 		w.carried = nil
 		if far := carried.Far; far != nil {
-			w.cable.savedEnd, w.cable.resuming = far, resuming{far.Counters, mad.AllCounters}
+			w.cable.savedEnd, w.cable.resuming = far, resuming{far.Counters, mad.AllCounters, far.LID}
 		}
 	}
 }
 
 // resume adds its carry to each total that has just had its first reading. hadDowned says
 // that losses of the link are being counted already, so that a carry would pass for new ones.
-func (t *totals) resume(hadDowned bool) {
+func (t *totals) resume(hadDowned bool, suspects mad.CounterSet) {
 	c := t.carries
 	if c == nil || c.awaited == 0 {
 		return
 	}
+	foreign := t.foreignIn(&c.resuming, suspects)
 	for counter := range (c.awaited & t.readSince(0)).All() {
-		total := t.continued(counter, c.take(counter))
-		if total <= t.total(counter) || counter == mad.LinkDowned && hadDowned {
+		counted, served := t.continued(counter, c.take(counter), foreign)
+		if counter == mad.LinkDowned && hadDowned {
 			continue
 		}
-		c.raise(counter, total-t.total(counter))
+		raised := t.continueFrom(counter, counted, served)
+		if !raised {
+			continue
+		}
 		// A wide form that comes to its senses holds what has just been added.
 		c.rebaseWide |= t.wideUnusable & t.sources.narrow & (1 << counter)
 	}

@@ -13,7 +13,7 @@ func (c *cable) carried(last bool) *store.Far {
 	}
 	far := &store.Far{}
 	if c.peer != nil {
-		far.GUID, far.Number = uint64(c.peer.GUID), c.peer.Number
+		far.GUID, far.Number, far.LID = uint64(c.peer.GUID), c.peer.Number, c.peer.readAt()
 	}
 	for counter := range (c.everServed | c.awaited).All() {
 		saved := store.Carry{Counter: counter.String(), Hardware: c.served[counter]}
@@ -21,7 +21,7 @@ func (c *cable) carried(last bool) *store.Far {
 		case c.awaited.Has(counter) && c.leadsToSavedEnd():
 			saved = c.savedFor(counter)
 		case c.awaited.Has(counter):
-			saved.Hardware = c.savedFor(counter).Exact()
+			saved.Hardware = c.savedFor(counter).Served()
 		case c.peer != nil && !c.needsOffset.Has(counter):
 			t := &c.peer.totals
 			total := t.total(counter) + c.offset[counter]
@@ -43,15 +43,24 @@ func (c *cable) leadsToSavedEnd() bool {
 
 // resume has the far end's totals carry on from what was saved, as they do when the cable is moved.
 func (c *cable) resume(read mad.CounterSet) {
+	var foreign mad.CounterSet
+	if c.awaited&read != 0 && c.leadsToSavedEnd() {
+		foreign = c.peer.totals.foreignIn(&c.resuming, c.suspectsAt(c.peer.LID))
+	}
 	for counter := range (c.awaited & read).All() {
 		saved := c.take(counter)
 		switch {
 		case c.leadsToSavedEnd() && saved.Counter == "":
 			continue
 		case c.leadsToSavedEnd() && saved.HasForms():
-			c.served[counter] = c.peer.totals.continued(counter, saved)
+			t := &c.peer.totals
+			counted, served := t.continued(counter, saved, foreign)
+			c.served[counter], c.offset[counter] = max(counted, served), counted-t.counted(counter)
+			t.holdAt(counter, c.served[counter]-c.offset[counter])
+			c.everServed, c.needsOffset = c.everServed|1<<counter, c.needsOffset&^(1<<counter)
+			continue
 		default:
-			c.served[counter] = saved.Exact()
+			c.served[counter] = saved.Served()
 		}
 		c.needsOffset |= 1 << counter
 	}
@@ -61,7 +70,7 @@ func (c *cable) resume(read mad.CounterSet) {
 func (p *port) resumeNeighbour() {
 	before := p.totals
 	before.carries = new(*before.carries)
-	p.totals.resume(false)
+	p.totals.resume(false, p.totals.carries.suspectsAt(p.LID))
 	for _, n := range p.node.poller.nodes {
 		for _, near := range n.ports {
 			if near.watch == nil || near.watch.cable.peer != p {

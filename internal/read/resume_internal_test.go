@@ -15,7 +15,7 @@ import (
 )
 
 func (f *feeder) restartFrom(saved []store.Carry) {
-	f.totals = totals{carries: &carries{resuming: resumingFrom(saved)}}
+	f.totals = totals{carries: &carries{resuming: resumingFrom(saved, 0)}}
 }
 
 // Each form is cleared by itself, the wide one may give nonsense, and a record may be of any age.

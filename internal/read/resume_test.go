@@ -47,22 +47,24 @@ func TestAHostsTotalsCarryOnAcrossARestart(t *testing.T) {
 	}
 }
 
+// blocksAfter has a configured port count some uncorrectable blocks, and returns its total of them.
+func (r *rig) blocksAfter(p *sim.Port, blocks uint64) uint64 {
+	p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, blocks)
+	r.fetch(snapshot.Lanes)
+	total, valid := r.last.Configured(p).Optional.Total(snapshot.RSUncorrectableBlocks)
+	require.True(r, valid)
+	return total
+}
+
 func TestAHostsFECTotalsCarryOnAcrossARestart(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		p := r.fabric.Port("node02")
-		add := func(blocks uint64) uint64 {
-			p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, blocks)
-			r.fetch(snapshot.Lanes)
-			total, valid := r.last.Configured(p).Optional.Total(snapshot.RSUncorrectableBlocks)
-			require.True(r, valid)
-			return total
-		}
 		r.watch(p)
-		add(500)
+		r.blocksAfter(p, 500)
 		p.ClearFields(mad.ExtendedSpeedsRSFEC, ^uint64(0))
-		require.EqualValues(r, 540, add(40))
+		require.EqualValues(r, 540, r.blocksAfter(p, 40))
 		r.watch(p)
-		assert.EqualValues(r, 547, add(7))
+		assert.EqualValues(r, 547, r.blocksAfter(p, 7))
 	})
 }
 

@@ -25,7 +25,7 @@ func (t *totals) mark(offset *[mad.NumCounters]uint64) (mark uint64) {
 			beyond = offset[counter]
 		}
 		if c := t.carries; c != nil {
-			beyond += c.wide[counter] + uint64(c.awaited>>counter&1)
+			beyond += c.wide[counter] + c.floor[counter] + uint64(c.awaited>>counter&1)
 			if counter < mad.NumNarrowCounters {
 				beyond += c.narrow[counter]
 			}

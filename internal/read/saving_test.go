@@ -159,22 +159,17 @@ func (r *rig) rewriteLinks(change func(*store.Link)) {
 	require.NoError(r, store.SaveLinks(path, slices.Values([]*store.Link{&links[0]})))
 }
 
-func TestASavedReadingOfAnotherIdleNodeIsNoClear(t *testing.T) {
+func TestASmallFallAtTheSameLIDIsAClear(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		p := r.fabric.Port("node02")
-		p.Transfer(5e9)
+		p.Transfer(8000)
 		r.watch(p)
 		r.fetch(snapshot.PerfData)
 		r.Stop()
-		r.rewriteLinks(func(link *store.Link) {
-			for _, saved := range link.Carried.Counters {
-				if saved.Counter == mad.XmitData.String() {
-					saved.Wide.Hardware, saved.Wide.Total = saved.Wide.Hardware+1e6, saved.Wide.Total+1e6
-				}
-			}
-		})
+		p.Clear(mad.AllCounters)
+		p.Transfer(4000)
 		r.watch(p)
-		assert.InDelta(r, 5e9, r.fetched(p, mad.XmitData), 2e6)
+		assert.EqualValues(r, 12_000, r.fetched(p, mad.XmitData))
 	})
 }
 
@@ -215,24 +210,18 @@ func TestAPortThatReturnsToTheConfigCarriesOn(t *testing.T) {
 func TestFECTotalsOutlastAKill(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		p := r.fabric.Port("node02")
-		after := func(blocks uint64) uint64 {
-			p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, blocks)
-			r.fetch(snapshot.Lanes)
-			total, _ := r.last.Configured(p).Optional.Total(snapshot.RSUncorrectableBlocks)
-			return total
-		}
 		r.watch(p)
-		after(500)
+		r.blocksAfter(p, 500)
 		time.Sleep(2 * time.Second)
 		p.ClearFields(mad.ExtendedSpeedsRSFEC, ^uint64(0))
-		after(40)
+		r.blocksAfter(p, 40)
 		r.kill()
 		r.watch(p)
-		assert.EqualValues(r, 547, after(7))
+		assert.EqualValues(r, 547, r.blocksAfter(p, 7))
 		r.kill()
 		p.ClearFields(mad.ExtendedSpeedsRSFEC, ^uint64(0))
 		r.watch(p)
-		assert.EqualValues(r, 3, after(3), "the record was stale")
+		assert.EqualValues(r, 3, r.blocksAfter(p, 3), "the record was stale")
 	})
 }
 

@@ -49,7 +49,7 @@ type carries struct {
 	narrow [mad.NumNarrowCounters]uint64
 	wide   [mad.NumCounters]uint64
 	// floor holds totals that were served and then found to include another
-	// node's counts. The total stays there until the port's own have caught up.
+	// node's counts. The total has no value until the port's own have caught up.
 	floor [mad.NumCounters]uint64
 	rebasing
 	resuming
@@ -107,13 +107,24 @@ func (t *totals) wideTotal(counter mad.Counter) uint64 {
 	return total
 }
 
-// total returns a counter's total, with data in bytes.
+// counted returns what the port itself has counted, with data in bytes.
+func (t *totals) counted(counter mad.Counter) uint64 {
+	return max(t.narrowTotal(counter), t.wideTotal(counter))
+}
+
+// total is counted, but never less than has been served.
 func (t *totals) total(counter mad.Counter) uint64 {
-	total := max(t.narrowTotal(counter), t.wideTotal(counter))
-	if t.carries != nil {
-		total = max(total, t.carries.floor[counter])
+	if t.carries == nil {
+		return t.counted(counter)
 	}
-	return total
+	return max(t.counted(counter), t.carries.floor[counter])
+}
+
+// holdAt keeps a total from falling below what has been served.
+func (t *totals) holdAt(counter mad.Counter, served uint64) {
+	if served > t.total(counter) {
+		t.ownCarries().floor[counter] = served
+	}
 }
 
 func (t *totals) narrowValue(counter mad.Counter) uint64 {
@@ -173,23 +184,26 @@ func (t *totals) readSince(since instant) mad.CounterSet {
 	return read
 }
 
-// waitsAtFloor reports whether the port's own data has more to catch up than passes for idle.
-func (t *totals) waitsAtFloor() bool {
-	lags := func(counter mad.Counter) bool {
-		return t.carries.floor[counter] > max(t.narrowTotal(counter), t.wideTotal(counter))+idleData*mad.DataUnit
+// ahead returns the totals that wait at their floor for the port's own count.
+func (t *totals) ahead() (ahead mad.CounterSet) {
+	if t.carries == nil {
+		return 0
 	}
-	return t.carries != nil && (lags(mad.XmitData) || lags(mad.RcvData))
+	for counter := range snapshot.Timed.All() {
+		if t.carries.floor[counter] > t.counted(counter) {
+			ahead |= 1 << counter
+		}
+	}
+	return ahead
 }
 
 // describe fills in a snapshot of the totals. Its times count from origin.
 func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
-	counters.Known, counters.Read = t.readSince(0), t.readSince(since)
+	ahead := t.ahead() // Such a total is too high, and would read as a rate of 0.
+	counters.Known, counters.Read = t.readSince(0)&^ahead, t.readSince(since)&^ahead
 	counters.Saturated = t.saturated() & counters.Known
 	for counter := range mad.NumCounters {
 		counters.Totals[counter] = t.total(counter)
-	}
-	if t.waitsAtFloor() { // It would read as a rate of 0.
-		counters.Known, counters.Read = counters.Known&^snapshot.Timed, counters.Read&^snapshot.Timed
 	}
 	_, _, trafficAt := t.sources.trafficIn(&t.last)
 	waitAt := t.last.narrowAt
@@ -212,7 +226,7 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 	default: // The forms of new firmware need not agree with the old ones.
 		t.rebase(mad.AllCounters)
 	}
-	defer t.resume(t.hasDowned)
+	defer t.resume(t.hasDowned, foreign)
 	t.sources, t.fromFiles = from, false
 	if r.narrowAt.supersedes(t.last.narrowAt, anyFell(t.last.narrow[:], r.narrow[:])) {
 		cleared |= t.addNarrow(&r.narrow, foreign)
@@ -271,7 +285,7 @@ func (t *totals) addWide(values *[mad.NumCounters]uint64, counters, foreign mad.
 func (t *totals) carryOver(counter mad.Counter, carry *uint64, before, now uint64, rebase, foreign mad.CounterSet) mad.CounterSet {
 	switch {
 	case rebase.Has(counter):
-		*carry = t.total(counter) - now*t.unit(counter) // This may wrap, and so subtract.
+		*carry = t.counted(counter) - now*t.unit(counter) // This may wrap, and so subtract.
 	case foreign.Has(counter):
 		t.carries.floor[counter] = t.total(counter)
 	default:
@@ -303,7 +317,7 @@ func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturate
 	cleared := t.addNarrow(&narrowValues, 0) | t.addWide(&values, t.sources.wide&^saturated, 0)
 	t.wideFull |= saturated & t.sources.wide
 	t.wideUnusable |= saturated & t.sources.wide
-	t.resume(t.hasDowned)
+	t.resume(t.hasDowned, 0)
 	return cleared
 }
 
@@ -312,7 +326,7 @@ func (t *totals) addFiles(values [mad.NumCounters]uint64, have, narrow, saturate
 func (t *totals) moveTraffic(narrow mad.CounterSet, toMADs bool) (moved mad.CounterSet) {
 	wide := t.last.wide.all()
 	for counter := range (narrow & mad.TrafficCounters).All() {
-		value, total := t.hardware(counter), t.total(counter)
+		value, total := t.hardware(counter), t.counted(counter)
 		if total == 0 || value > math.MaxUint32 {
 			continue
 		}

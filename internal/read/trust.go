@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -174,22 +175,43 @@ func agree(one, other float32) bool {
 }
 
 // foreignCounters returns those whose fall, in the first reading after a change
-// of LID, shows that the reading before was another node's. That is so if the data
-// is still above what was last confirmed, and has fallen by no more than passes for
-// idle, or to more than can have come since a clear.
+// of LID, shows that the reading before was another node's. That is so unless the data
+// shows a clear: by being below what was last confirmed, or by having fallen further than
+// passes for idle and to no more than can have come since. Data that has not
+// fallen proves nothing, since the port's own may have overtaken the other node's.
 func (p *port) foreignCounters(r *reading) mad.CounterSet {
-	sentBefore, receivedBefore, before := p.totals.sources.trafficIn(&p.totals.last)
-	sent, received, at := p.totals.sources.trafficIn(r)
-	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData || sent >= sentBefore && received >= receivedBefore {
+	t := &p.totals
+	if t.sources == (sources{}) && t.carries != nil { // The reading before is in a saved record.
+		return t.carries.suspectsAt(p.LID)
+	}
+	sentBefore, receivedBefore, before := t.sources.trafficIn(&t.last)
+	sent, received, at := t.sources.trafficIn(r)
+	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData {
 		return 0
 	}
-	mayBeCleared := func(before, now uint64, elapsed instant) bool {
-		return now+idleData < before && float64(now) <= p.mostDataPerNanosecond()*float64(elapsed)
+	mostSince := math.Inf(1) // A reading from before a restart may be of any age.
+	if before.taken() {
+		mostSince = p.mostDataPerNanosecond() * float64(at.received-before.sent)
 	}
-	if elapsed := at.received - before.sent; mayBeCleared(sentBefore, sent, elapsed) || mayBeCleared(receivedBefore, received, elapsed) {
+	mayBeCleared := func(before, now uint64) bool { return now+idleData < before && float64(now) <= mostSince }
+	if mayBeCleared(sentBefore, sent) || mayBeCleared(receivedBefore, received) {
 		return 0
 	}
 	return snapshot.Timed
+}
+
+// readAt returns the LID that the last reading came from, as a [store.Carried] has it.
+func (p *port) readAt() mad.LID {
+	t := &p.totals
+	switch sent, received, _ := t.sources.trafficIn(&t.last); {
+	case t.sources == (sources{}) && t.carries != nil:
+		return t.carries.lid
+	case t.fromFiles || sent+received == p.confirmedData:
+		return store.AnyLID
+	case p.mayBeForeign:
+		return 0
+	}
+	return p.LID
 }
 
 // mostDataPerNanosecond is in data units, and has a margin.

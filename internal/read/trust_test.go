@@ -134,6 +134,57 @@ func TestAnIdleNeighboursFewCountsDoNotStay(t *testing.T) {
 	})
 }
 
+// mislead has a configured port served with the few counts of another idle node, which has taken its LID unnoticed.
+func (r *rig) mislead() (misled *sim.Port, watched []*sim.Port) {
+	watched = r.hosts(2, 20)
+	misled, other := watched[0], r.fabric.Port("node30:1")
+	misled.Transfer(100_000)
+	other.Transfer(500_000)
+	other.Add(mad.XmitPkts, 50_000)
+	r.watch(watched...)
+	time.Sleep(time.Second)
+	require.True(r, r.fabric.SwapLIDs(misled, other))
+	require.EqualValues(r, 500_000, r.fetched(misled, mad.XmitData))
+	return misled, watched
+}
+
+func TestAnotherIdleNodesCountsLeaveATotalAgain(t *testing.T) {
+	for name, steps := range map[string]struct{ found, restarted bool }{
+		"found": {true, false}, "found before a restart": {true, true}, "found by a restart": {false, true},
+	} {
+		runAs(t, name, fatTree(60), func(r *rig) {
+			p, watched := r.mislead()
+			if steps.found {
+				r.fetch(snapshot.PerfData | snapshot.Name)
+			}
+			if steps.restarted {
+				r.watch(watched...)
+			}
+			r.fetch(snapshot.PerfData)
+			_, served := r.value(p, mad.XmitData)
+			assert.False(r, served, "it is known to be too high")
+			r.must(p, mad.RcvData)
+
+			p.Transfer(1 << 30)
+			time.Sleep(time.Second)
+			for _, counter := range []mad.Counter{mad.XmitData, mad.XmitPkts} {
+				assert.Equal(r, truth(p, counter), r.fetched(p, counter), "%v", counter)
+			}
+		})
+	}
+}
+
+func TestAnotherNodesPacketsDoNotStayOnceItsDataIsOvertaken(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		p, _ := r.mislead()
+		p.Transfer(600_000)
+		r.fetch(snapshot.PerfData | snapshot.Name)
+		p.Add(mad.XmitPkts, 100_000)
+		time.Sleep(time.Second)
+		assert.Equal(r, truth(p, mad.XmitPkts), r.fetched(p, mad.XmitPkts))
+	})
+}
+
 func TestSwitchesVouchForBusyAdapters(t *testing.T) {
 	run(t, large, func(r *rig) {
 		r.collect()
@@ -194,7 +245,8 @@ func TestATrickleOfAnotherNodesTrafficIsFoundOut(t *testing.T) {
 			r.fetch(snapshot.Traffic)
 			time.Sleep(time.Second)
 		}
-		assert.LessOrEqual(r, r.must(hosts[0], mad.XmitData), uint64(1<<20))
+		_, served := r.value(hosts[0], mad.XmitData)
+		assert.False(r, served)
 	})
 }
 

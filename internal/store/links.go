@@ -74,7 +74,12 @@ type Carried struct {
 	Groups   []GroupCarry
 	// Far is nil unless a local or configured port has totals for the other end of its cable.
 	Far *Far
+	// LID is where the counters were read, or 0 if that is unknown. If the node is found at another, they may not have been its own.
+	LID mad.LID
 }
+
+// AnyLID is the LID of counters that are known to be the node's own, wherever it is found.
+const AnyLID mad.LID = 0xffff
 
 // dropStale leaves out what is of no use once the port's own counters have started again.
 func (c *Carried) dropStale() {
@@ -87,6 +92,7 @@ type Far struct {
 	GUID     uint64
 	Number   uint8
 	Counters []Carry
+	LID      mad.LID // as in a [Carried]
 }
 
 // Carry is one counter by its name, with data in bytes. Its total was Hardware plus Beyond.
@@ -95,6 +101,8 @@ type Carry struct {
 	Hardware, Beyond uint64
 	// Narrow and Wide are the counter's two forms. Each is nil if it is unknown, as in older files.
 	Narrow, Wide *carry.Count
+	// Floor is 0 unless more than the total has been served, from another node's counts.
+	Floor uint64
 }
 
 // HasForms reports whether either form is known.
@@ -110,6 +118,14 @@ func (c Carry) Exact() uint64 {
 		return 0
 	}
 	return c.Hardware + c.Beyond
+}
+
+// Served returns the most that a client is known to have been given.
+func (c Carry) Served() uint64 {
+	if c.stale() { // The floor would outlast a clear that makes the total start again.
+		return 0
+	}
+	return max(c.Exact(), c.Floor)
 }
 
 // GroupCarry is the same for each field of a group of optional counters, by the group's number.
