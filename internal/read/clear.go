@@ -118,7 +118,7 @@ func (p *port) linkOr(otherwise mad.Link) mad.Link {
 // overdue returns the counters of a port that are to be cleared.
 func (p *poller) overdue(port *port) mad.CounterSet {
 	t := &port.totals
-	if !p.clearsWhenFull(port) {
+	if !p.clearsWhenFull(port) || !t.last.narrowAt.taken() { // The last reading may be from before a restart.
 		return 0
 	}
 	overdue := t.saturated() & t.sources.narrow

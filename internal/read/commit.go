@@ -120,7 +120,7 @@ func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool
 	wasFull, waits := t.saturated(), t.hardware(mad.XmitWait)
 	cleared := t.add(r, from, port.foreignCounters(r)) &^ ours
 	port.noteWaitClear(cleared, waits)
-	if cleared != 0 {
+	if cleared != 0 && (before.taken() || lastNarrowAt.taken()) { // One that came before a restart is no news of this sweep.
 		t.noteForeignClear(cleared)
 		if port.is(watched | discovered) {
 			p.work.ClearsSeen++

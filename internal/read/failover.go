@@ -60,7 +60,7 @@ func (m *merge) inheritPort(theirs *port) {
 		if theirs.totals.carries != nil {
 			ours.totals.carries = new(*theirs.totals.carries)
 		}
-		ours.saved, ours.confirmedData = theirs.saved, theirs.confirmedData
+		ours.saved, ours.confirmedData, ours.mayBeForeign = theirs.saved, theirs.confirmedData, theirs.mayBeForeign
 	}
 	ours.totals.raiseTo(&earlier)
 	if theirsIsLater || ours.State == 0 {

@@ -96,11 +96,8 @@ func (m *merge) add(node *snapshot.Node, number uint8, guid mad.GUID, foreign bo
 	}
 	added.Node, added.Number, added.Instance, added.Foreign, added.lastSeen = node, number, instance, foreign, m.at-1
 	m.enter(added)
-	if link := m.remembered[place]; link != nil {
-		added.recall(link)
-		if link.Peer != nil {
-			added.Peer, added.PeerNumber = savedNode(link.Peer), link.Peer.Number
-		}
+	if !foreign {
+		m.recall(added)
 	}
 	return added
 }
@@ -135,6 +132,9 @@ func (m *merge) portFor(seen *fabric.Port, foreign bool) *port {
 	if old != nil && old.Foreign == foreign && (seen.GUID == 0 || old.node != nil && old.GUID == seen.GUID) {
 		return old
 	}
+	if old != nil && foreign {
+		m.setAside(old)
+	}
 	if old != nil {
 		m.drop(old)
 	}
@@ -143,7 +143,7 @@ func (m *merge) portFor(seen *fabric.Port, foreign bool) *port {
 		added.State, added.Link, added.Expected, added.Flaps, added.Changed = old.State, old.Link, old.Expected, old.Flaps, old.Changed
 		added.Peer, added.PeerNumber, added.saved = old.Peer, old.PeerNumber, old.saved
 		if old.node == nil { // It has been away since before a restart.
-			added.resumeFrom(old.carried(false))
+			added.resumeFrom(old.carried(false), old.lastReading(), seen.LID)
 		}
 	}
 	return added
@@ -212,15 +212,15 @@ func (m *merge) sight(n *node, seen *fabric.Port) {
 
 // addRemembered adds the ports that had left the fabric before the restart.
 func (m *merge) addRemembered() {
-	for place, link := range m.remembered {
-		if link.Node == nil || m.portAt(place) != nil || !m.covers(savedNode(link.Node)) {
+	for _, link := range m.remembered.Departed() {
+		if m.portAt(link.Place()) != nil || !m.covers(savedNode(link.Node)) {
 			continue
 		}
-		if port := m.add(savedNode(link.Node), place.Port, 0, false); port != nil {
+		if port := m.add(savedNode(link.Node), link.Number, 0, false); port != nil {
 			port.lastSeen = min(time.Unix(link.LastSeen, 0).Sub(m.started), m.at-1)
 		}
 	}
-	m.remembered = nil
+	m.remembered.Expire(m.topology, m.config.Expire)
 }
 
 func (m *merge) addExpected() {
@@ -252,6 +252,9 @@ func (m *merge) addForeign() {
 func (m *merge) miss(port *port) {
 	if node := m.topology.Node(port.Node.GUID); node != nil {
 		port.Node = m.node(node)
+	}
+	if !m.covers(port.Node) {
+		m.setAside(port)
 	}
 	if port.Foreign || !m.covers(port.Node) || m.at-port.lastSeen > m.config.Expire {
 		m.drop(port)

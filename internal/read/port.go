@@ -194,15 +194,15 @@ func (p *port) remember() store.Link {
 }
 
 // recall is the inverse of remember. A watched port whose link has been seen has a history of its own.
-// A neighbour may have been seen just before its collector had read its files.
-func (p *port) recall(link *store.Link) {
+// A neighbour may have been seen just before its collector had read its files. lid is as for resumeFrom.
+func (p *port) recall(link *store.Link, lid mad.LID) {
 	seen := p.Port
 	if seen.State != 0 && p.is(watched) {
 		return
 	}
 	p.State, p.Link, p.Expected, p.Flaps, p.Changed = link.State, link.Link, link.Expected, link.Flaps, link.Changed
 	p.saved = new(link.Witness)
-	p.resumeFrom(link.Carried)
+	p.resumeFrom(link.Carried, link.Last, lid)
 	if seen.State != 0 {
 		p.setLink(seen.State, seen.Physical, seen.Link)
 	}

@@ -4,6 +4,7 @@ import (
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
+	"pmdaib/mad"
 )
 
 // A collector saves its links and its topology, and after a restart sweeps from
@@ -51,7 +52,30 @@ func (c *Collector) keepSaving() {
 	})
 }
 
-// linksToSave takes the lock for one port at a time, so that a fetch never waits for the disk.
+// recall gives a new port what is remembered of its place.
+func (m *merge) recall(added *port) {
+	link, known := m.remembered.Take(added.Place())
+	if !known {
+		return
+	}
+	var lid mad.LID
+	if seen := m.topology.Port(added.Place()); seen != nil {
+		lid = seen.LID
+	}
+	added.recall(&link, lid)
+	if link.Peer != nil {
+		added.Peer, added.PeerNumber = savedNode(link.Peer), link.Peer.Number
+	}
+}
+
+// setAside remembers a port that is no longer this collector's to read, in case it returns.
+func (c *Collector) setAside(port *port) {
+	if !port.Foreign {
+		c.remembered.Put(new(c.remember(port, true)))
+	}
+}
+
+// linksToSave takes the lock for one port or node at a time, so that a fetch never waits for the disk.
 func (c *Collector) linksToSave(yield func(*store.Link) bool) {
 	var link store.Link
 	for slot, more := 0, true; more; slot++ {
@@ -59,22 +83,39 @@ func (c *Collector) linksToSave(yield func(*store.Link) bool) {
 		more = slot < len(c.slots)
 		listed := more && c.slots[slot] != nil && !c.slots[slot].Foreign
 		if listed {
-			link = c.remember(c.slots[slot])
+			link = c.remember(c.slots[slot], c.life.Err() != nil)
 		}
 		c.mu.Unlock()
 		if listed && !yield(&link) {
 			return
 		}
 	}
+	var (
+		nodes []mad.GUID
+		aside []store.Link
+	)
+	c.locked(func() { nodes = c.remembered.Nodes() })
+	for _, node := range nodes {
+		c.locked(func() { aside = c.remembered.Of(node) })
+		for i := range aside {
+			if !yield(&aside[i]) {
+				return
+			}
+		}
+	}
 }
 
-func (c *Collector) remember(port *port) store.Link {
+// remember returns a port's record. last says that no more of its totals will be served.
+func (c *Collector) remember(port *port, last bool) store.Link {
 	end := func(node *snapshot.Node, number uint8) *store.End {
 		return &store.End{GUID: uint64(node.GUID), Number: number, Name: node.Name, Role: node.Role}
 	}
 	link := port.remember()
 	link.GUID = uint64(port.Node.GUID)
-	link.Carried = port.carried(c.life.Err() != nil)
+	link.Carried = port.carried(last)
+	if last {
+		link.Last = port.lastReading()
+	}
 	if !port.Present {
 		link.Node, link.LastSeen = end(port.Node, port.Number), c.started.Add(port.lastSeen).Unix()
 	}

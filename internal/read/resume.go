@@ -58,10 +58,9 @@ func (r *resuming) take(counter mad.Counter) store.Carry {
 }
 
 // carried returns nil if every total is the hardware's own, as on most ports. last says that
-// no more will be served. A watched port's record then has every total, so as to show a later clear.
+// no more will be served. The record then has every total that lastReading lacks, so as to show a later clear.
 func (p *port) carried(last bool) *store.Carried {
-	all := last && p.is(watched)
-	carried := store.Carried{Counters: p.totals.carried(last, all), Groups: p.optional.carried(last, all)}
+	carried := store.Carried{Counters: p.totals.carried(last, last && p.is(watched)), Groups: p.optional.carried(last)}
 	if p.watch != nil {
 		carried.Far = p.watch.cable.carried(last)
 	}
@@ -190,9 +189,57 @@ func (t *totals) continueFrom(counter mad.Counter, counted, served uint64) (rais
 	return counted > own
 }
 
-// resumeFrom takes what was carried before a restart, unless the port's own totals may have been served since.
-func (p *port) resumeFrom(carried *store.Carried) {
-	if carried == nil || p.is(watched) && p.totals.readSince(0) != 0 || p.optional != nil {
+// lastReading returns what shows a later clear of a discovered port. A
+// fabric has too many of those to give each a record of every counter.
+func (p *port) lastReading() store.PackedReading {
+	t := &p.totals
+	if p.is(watched) || !t.byMAD() || t.inBytes {
+		return ""
+	}
+	sent, received, _ := t.sources.trafficIn(&t.last)
+	saved := store.Reading{LID: p.readAt(), Unconfirmed: sent + received - p.confirmedData}
+	forms := t.forms()
+	saved.Narrow.Has, saved.Wide.Has = t.sources.narrow, t.sources.wide
+	for counter := range forms.narrow.All() {
+		saved.Narrow.Values[counter] = t.narrowValue(counter)
+	}
+	for counter := range forms.wide.All() {
+		saved.Wide.Values[counter] = t.last.wide.of(counter)
+	}
+	return saved.Pack()
+}
+
+// totalsAt returns totals whose last reading is a saved one. That was never
+// taken in this run, so nothing serves it, and the first that is shows any clear as usual.
+func totalsAt(saved *store.Reading) (t totals) {
+	t.sources = sources{narrow: saved.Narrow.Has, wide: saved.Wide.Has}
+	var narrow [mad.NumNarrowCounters]uint32
+	for counter := range narrow {
+		narrow[counter] = uint32(saved.Narrow.Values[counter])
+	}
+	t.addNarrow(&narrow, 0)
+	t.last.wide = wideValuesOf(&saved.Wide.Values)
+	return t
+}
+
+// resumeFrom takes what was saved before a restart, unless the port's own totals may have been served since.
+// lid is where the port is thought to be now, and matters only with a last reading.
+func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid mad.LID) {
+	if p.is(watched) && p.totals.readSince(0) != 0 || p.optional != nil {
+		return
+	}
+	switch saved, ok := last.Unpack(); {
+	case !ok || p.is(watched):
+	case p.totals.sources == (sources{}):
+		p.totals = totalsAt(&saved)
+		sent, received, _ := p.totals.sources.trafficIn(&p.totals.last)
+		p.confirmedData, p.mayBeForeign = sent+received-saved.Unconfirmed, saved.LID != lid && saved.LID != store.AnyLID
+	default: // It has been read already, as a neighbour.
+		then := totalsAt(&saved)
+		carried = cmp.Or(carried, &store.Carried{LID: saved.LID})
+		carried.Counters = append(carried.Counters, then.carried(true, true)...)
+	}
+	if carried == nil {
 		return
 	}
 	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters, carried.LID), resumeGroups(carried.Groups)
@@ -229,13 +276,13 @@ func (t *totals) resume(hadDowned bool, suspects mad.CounterSet) {
 	}
 }
 
-func (o *optionalTotals) carried(last, all bool) (carried []store.GroupCarry) {
+func (o *optionalTotals) carried(last bool) (carried []store.GroupCarry) {
 	if o == nil {
 		return nil
 	}
 	for g, group := range o.resumed {
 		stale := o.stale.Has(snapshot.Group(g))
-		if group == nil && o.current != nil && o.current[g] != nil && (o.current[g].Carried != nil || all) {
+		if group == nil && o.current != nil && o.current[g] != nil && (o.current[g].Carried != nil || last && slices.Max(o.current[g].Values) > 0) {
 			group, stale = o.current[g], !last
 		}
 		if group != nil {

@@ -68,6 +68,103 @@ func TestAHostsFECTotalsCarryOnAcrossARestart(t *testing.T) {
 	})
 }
 
+func (r *rig) sweptTotal(p *sim.Port, counter mad.Counter) uint64 {
+	r.Helper()
+	total, valid := valueOf(r.oneOff(snapshot.PerfData).Fabric[placeOf(p)], counter)
+	require.True(r, valid, "%v of %v has no value", counter, p)
+	return total
+}
+
+func TestADiscoveredPortsTotalsOutlastAClearWhileItIsNotRead(t *testing.T) {
+	const excluded = "exclude_nodes = name:node02 name:node09 name:leaf1"
+	stop, exclude := func(r *rig) { r.Stop() }, func(r *rig) { r.reload(excluded) }
+	start, reload := func(r *rig) { r.collect() }, func(r *rig) { r.reload() }
+	for name, away := range map[string]struct{ leave, come func(*rig) }{
+		"stopped":               {stop, start},
+		"excluded":              {exclude, reload},
+		"excluded then stopped": {exclude, start},
+		"started while excluded": {stop, func(r *rig) {
+			r.collect(excluded)
+			r.kill()
+			r.collect()
+		}},
+	} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			// The second has only narrow counters, and the third is the local port's neighbour.
+			ports := []*sim.Port{r.fabric.Port("node02"), r.fabric.Port("node09"), r.fabric.Origin().Peer()}
+			count := func(bytes, symbols uint64) {
+				for _, p := range ports {
+					p.Transfer(bytes)
+					p.Add(mad.SymbolErrors, symbols)
+				}
+			}
+			count(1e9, 500)
+			r.collect()
+			away.leave(r)
+			for _, p := range ports {
+				p.Clear(mad.AllCounters)
+			}
+			count(4000, 3)
+			away.come(r)
+			for _, p := range ports {
+				assert.EqualValues(r, 503, r.sweptTotal(p, mad.SymbolErrors), "%v", p)
+				assert.EqualValues(r, 1e9+4000, r.sweptTotal(p, mad.XmitData), "%v", p)
+			}
+		})
+	}
+}
+
+// A total that fell to anything but the hardware's value would pass for new traffic.
+func TestADiscoveredPortsLastReadingServesOnlyOnce(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		p.Transfer(1e9)
+		r.collect()
+		r.collect()
+		p.Transfer(1e9)
+		time.Sleep(noticed)
+		r.kill()
+		p.Clear(mad.AllCounters)
+		p.Transfer(4000)
+		r.collect()
+		assert.EqualValues(r, 4000, r.sweptTotal(p, mad.XmitData))
+	})
+}
+
+func TestADiscoveredPortsSavedReadingOfAnotherNodeIsNoClear(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		p, other := r.fabric.Port("node20:1"), r.fabric.Port("node40:1")
+		p.Transfer(5e9)
+		other.Transfer(5e9)
+		r.collect()
+		require.True(r, r.fabric.SwapLIDs(p, other))
+		other.Transfer(400_000)
+		time.Sleep(noticed)
+		require.EqualValues(r, 5e9+400_000, r.sweptTotal(p, mad.XmitData))
+		r.collect()
+		time.Sleep(noticed)
+		p.Transfer(8 << 20)
+		time.Sleep(noticed)
+		assert.Equal(r, truth(p, mad.XmitData), r.sweptTotal(p, mad.XmitData))
+	})
+}
+
+func TestADiscoveredPortsBlocksOutlastAClearWhileNoAgentRuns(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		var counted uint64
+		for _, blocks := range []uint64{500, 3} {
+			counted += blocks
+			p.AddField(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, blocks)
+			r.collect()
+			total, _ := r.oneOff(snapshot.Lanes, p).Fabric[placeOf(p)].Optional.Total(snapshot.RSUncorrectableBlocks)
+			assert.Equal(r, counted, total)
+			r.Stop()
+			p.ClearFields(mad.ExtendedSpeedsRSFEC, ^uint64(0))
+		}
+	})
+}
+
 func TestACollectorsTotalsCarryOnAcrossARestart(t *testing.T) {
 	run(t, small, func(r *rig) {
 		p := r.fabric.Port("node02")

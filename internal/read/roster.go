@@ -16,8 +16,8 @@ type roster struct {
 	// listed is snapshot.Ports.Listed, and sweepOrder the nodes to sweep. Both are replaced, never changed.
 	listed     []int32
 	sweepOrder []*node
-	// remembered holds what was saved before the restart, until there is a topology to go with it.
-	remembered map[fabric.Place]*store.Link
+	// remembered holds the records of ports that have no slot: from before a restart, or since they were excluded.
+	remembered store.FabricLinks
 	// superseded says that another collector has carried on from these ports.
 	superseded bool
 }

@@ -327,11 +327,6 @@ func TestAHostWritesNothingWhileNoCarryChanges(t *testing.T) {
 	})
 }
 
-func (r *rig) symbolErrorsAt(p *sim.Port) uint64 {
-	total, _ := valueOf(r.oneOff(snapshot.PerfData, p).Fabric[placeOf(p)], mad.SymbolErrors)
-	return total
-}
-
 // fill has the collector clear a counter of a port that has no wide form of it.
 func (r *rig) fill(p *sim.Port) {
 	p.Add(mad.SymbolErrors, 1<<16-1)
@@ -352,7 +347,7 @@ func TestACollectorSavesAClearWithoutItsFileOfLinks(t *testing.T) {
 		for range 2 { // The second start has only the file of links.
 			r.kill()
 			r.collect()
-			assert.Equal(r, truth(p, mad.SymbolErrors), r.symbolErrorsAt(p))
+			assert.Equal(r, truth(p, mad.SymbolErrors), r.sweptTotal(p, mad.SymbolErrors))
 			assert.NoFileExists(r, filepath.Join(r.machine.Dir, recentLinks))
 		}
 	})
@@ -402,7 +397,7 @@ func TestDamagedCarriesAreKeptAndCostNothingElse(t *testing.T) {
 		r.write(recentLinks, "garbled")
 		r.write(totalsFile, "garbled")
 		r.collect()
-		assert.Equal(r, truth(p, mad.SymbolErrors), r.symbolErrorsAt(p))
+		assert.Equal(r, truth(p, mad.SymbolErrors), r.sweptTotal(p, mad.SymbolErrors))
 		assert.FileExists(r, filepath.Join(r.machine.Dir, recentLinks+".damaged"))
 		assert.FileExists(r, filepath.Join(r.machine.Dir, totalsFile+".damaged"))
 		assert.Equal(r, 2, r.Logs.FilterMessageSnippet("totals").Len())
@@ -455,7 +450,7 @@ func TestAHostThatIsAwayDuringARestartCarriesOn(t *testing.T) {
 		r.collect()
 		p.Restore()
 		time.Sleep(time.Minute)
-		assert.Equal(r, truth(p, mad.SymbolErrors), r.symbolErrorsAt(p))
+		assert.Equal(r, truth(p, mad.SymbolErrors), r.sweptTotal(p, mad.SymbolErrors))
 	})
 }
 

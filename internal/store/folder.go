@@ -15,7 +15,6 @@ import (
 	"pmdaib/internal/atomicfile"
 	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
-	"pmdaib/mad"
 )
 
 // Folder is the path of the folder that holds the state. With "", nothing is kept.
@@ -29,7 +28,7 @@ type FabricFiles struct {
 	// Topology is a recent discovery, from which sweeps can begin after a restart.
 	Topology string
 	Links    string
-	// Recent is a file of links too. It has only what some ports carry, where that is newer than in Links.
+	// Recent is a file of links as a host has. It has only what some ports carry, where that is newer than in Links.
 	Recent string
 	// Findings is the file of a [History].
 	Findings string
@@ -63,7 +62,7 @@ func SaveTopology(path string, topology *fabric.Topology) error {
 
 // SaveLinks replaces the file of links, which leaves nothing more recent.
 func (f FabricFiles) SaveLinks(links iter.Seq[*Link]) error {
-	if err := SaveLinks(f.Links, links); err != nil {
+	if err := fabricLinksFile.save(f.Links, byNode(links)); err != nil {
 		return err
 	}
 	return os.RemoveAll(f.Recent)
@@ -85,7 +84,7 @@ func replace(path string, write func(io.Writer) error) error {
 // Saved is what a collector had saved before a restart.
 type Saved struct {
 	Topology *fabric.Topology // nil if there is none
-	Links    map[fabric.Place]*Link
+	Links    FabricLinks
 }
 
 // Load reads the topology, the links and the ports' numbers side by side, since
@@ -94,23 +93,22 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 	var loading sync.WaitGroup
 	loading.Go(func() { numbers.cache() })
 	loading.Go(func() {
-		links, err := LoadLinks(f.Links)
+		links, err := load(f.Links, readFabricLinks)
 		if err != nil {
 			log.Error("the history of the links is lost", zap.Error(err))
-		}
-		saved.Links = make(map[fabric.Place]*Link, len(links))
-		for i := range links {
-			saved.Links[fabric.Place{Node: mad.GUID(links[i].GUID), Port: links[i].Number}] = &links[i]
 		}
 		recent, err := LoadLinks(f.Recent)
 		if err != nil {
 			log.Error("totals lose the latest clears of their counters", zap.Error(err))
 		}
 		for _, newer := range recent {
-			if link := saved.Links[fabric.Place{Node: mad.GUID(newer.GUID), Port: newer.Number}]; link != nil {
-				link.Carried = newer.Carried
+			link, known := links.Take(newer.Place())
+			if known {
+				link.Carried, link.Last = newer.Carried, "" // It has been read since.
+				links.Put(&link)
 			}
 		}
+		saved.Links = links
 	})
 	loading.Go(func() {
 		topology, err := fabric.Load(f.Topology)

@@ -31,6 +31,8 @@ type Link struct {
 	Witness  Witness
 	// Carried is nil if there is nothing.
 	Carried *Carried
+	// Last is empty unless the port is a discovered one, and no later reading of it will be served.
+	Last PackedReading
 	// Boot tells one start of the machine from another, for what a local port carries.
 	Boot string
 	// Cleared is nil unless this run has cleared an error counter of a local or configured port.
@@ -41,6 +43,9 @@ type Link struct {
 	Node, Peer *End
 	LastSeen   int64
 }
+
+// Place is that of a discovered port.
+func (l *Link) Place() fabric.Place { return fabric.Place{Node: mad.GUID(l.GUID), Port: l.Number} }
 
 // Seat is where a local port's device sits in the machine.
 type Seat struct {

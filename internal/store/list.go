@@ -55,56 +55,69 @@ func each[T any](items []T) iter.Seq[*T] {
 	}
 }
 
+func (l list[T]) load(path string) ([]T, error) { return load(path, l.read) }
+
 // load reads a file that need not exist. One that cannot be
 // understood is kept with .damaged after its name, since a save would destroy it.
-func (l list[T]) load(path string) ([]T, error) {
+func load[Content any](path string, read func(io.Reader) (Content, error)) (none Content, _ error) {
 	file, err := os.Open(path)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
+		return none, nil
 	}
 	if err != nil {
-		return nil, err
+		return none, err
 	}
 	defer file.Close()
-	items, err := l.read(file)
+	content, err := read(file)
 	if err != nil {
 		kept, keepErr := keepDamaged(path)
-		return nil, errors.Join(fmt.Errorf("%s is damaged, and is kept as %s: %w", path, kept, err), keepErr)
+		return none, errors.Join(fmt.Errorf("%s is damaged, and is kept as %s: %w", path, kept, err), keepErr)
+	}
+	return content, nil
+}
+
+func (l list[T]) read(file io.Reader) (items []T, err error) {
+	err = l.scan(file, func(item *T) {
+		if len(items) == cap(items) {
+			items = slices.Grow(items, len(items)) // append would copy a long list five times over.
+		}
+		items = append(items, *item)
+	})
+	if err != nil {
+		return nil, err
 	}
 	return items, nil
 }
 
-func (l list[T]) read(file io.Reader) (items []T, err error) {
+// scan hands over each item as it is read. None is to be believed if it then fails.
+func (l list[T]) scan(file io.Reader, take func(*T)) error {
 	in := bufio.NewReader(file)
 	if header, _ := in.ReadSlice('\n'); string(header) != l.header {
-		return nil, fmt.Errorf("it does not start with %q", l.header)
+		return fmt.Errorf("it does not start with %q", l.header)
 	}
 	packed, err := gzip.NewReader(in)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	// One byte more shows whether the end is the file's own, with its checksum, or the limit's.
 	limited := &io.LimitedReader{R: packed, N: l.mostBytes + 1}
 	decoder := gob.NewDecoder(limited)
-	for len(items) <= l.most {
+	for range l.most + 1 {
 		var item T
 		switch err := decoder.Decode(&item); {
 		case limited.N == 0:
-			return nil, fabric.ErrTooLarge
+			return fabric.ErrTooLarge
 		case errors.Is(err, io.EOF):
 			// gob also gives EOF for some damage within an item, so the checksum has yet to be reached.
 			_, err = io.Copy(io.Discard, limited)
 			if err == nil && limited.N == 0 {
 				err = fabric.ErrTooLarge
 			}
-			return items, err
+			return err
 		case err != nil:
-			return nil, err
+			return err
 		}
-		if len(items) == cap(items) {
-			items = slices.Grow(items, len(items)) // append would copy a long list five times over.
-		}
-		items = append(items, item)
+		take(&item)
 	}
-	return nil, fabric.ErrTooLarge
+	return fabric.ErrTooLarge
 }

@@ -15,7 +15,6 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/carry"
-	"pmdaib/internal/fabric"
 	"pmdaib/internal/testutil/testenv"
 )
 
@@ -61,7 +60,7 @@ func TestTheReleasedSampleOfARunningAgentOpensWhole(t *testing.T) {
 	saved := FabricFiles{Links: path, Recent: path + ".recent"}.Load(NewNumbers("", zap.NewNop()), zap.NewNop())
 	want := releasedLinks[1]
 	want.Carried = &Carried{Counters: []Carry{releasedExact}}
-	assert.Equal(t, map[fabric.Place]*Link{{Node: 0x2c9030000a100, Port: 7}: &want}, saved.Links)
+	assert.Equal(t, []Link{want}, allOf(&saved.Links))
 }
 
 func resumed(book *carry.Book, name string, hardware uint64) uint64 {
