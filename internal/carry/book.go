@@ -69,26 +69,15 @@ func (b *Book) Carry(name string, local bool, asked time.Time, counts []Count) {
 	case e.notedAt.After(asked): // The book's reading may be the later one, and this would pass for a clear.
 		return
 	default:
-		e.raise(counts)
+		if len(e.Counts) == len(counts) {
+			follow(e.Counts, counts, false)
+		}
 		if !e.live() || !slices.EqualFunc(e.Counts, counts, func(a, b Count) bool { return a.Beyond(false) == b.Beyond(false) }) {
 			b.Changed.Send()
 		}
 	}
 	e.notedAt = time.Now()
 	e.Series = Series{name, append(e.Counts[:0], counts...), local, e.notedAt.Unix()}
-}
-
-func (s *Series) raise(later []Count) {
-	if len(s.Counts) != len(later) {
-		return
-	}
-	cleared := false
-	for i, saved := range s.Counts {
-		cleared = cleared || later[i].Hardware < saved.Hardware
-	}
-	for i, saved := range s.Counts {
-		later[i].Total = max(later[i].Total, later[i].Hardware+saved.Beyond(cleared))
-	}
 }
 
 func carries(counts []Count) bool {

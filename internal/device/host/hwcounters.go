@@ -64,9 +64,9 @@ func isLevel(file string) bool {
 
 // hwTotal carries the count of a file across its wraps, reloads of its driver and restarts of the agent.
 type hwTotal struct {
-	last, carried uint64
-	book          *carry.Book
-	name          string // in the book
+	tally carry.Tally
+	book  *carry.Book
+	name  string // in the book
 	// fetchedAt is when a client last had it, if it may wrap.
 	fetchedAt time.Time
 }
@@ -85,18 +85,14 @@ func (t *hwTotal) parser(mayWrap bool) func([]byte) (uint64, bool) {
 	readBefore := false
 	return func(text []byte) (uint64, bool) {
 		count, ok := parseNumber[uint64](text)
-		switch {
-		case !ok:
+		if !ok {
 			return 0, false
-		case count >= t.last:
-		case mayWrap && readBefore && t.last <= math.MaxUint32 && t.last-count > math.MaxInt32:
-			t.carried += math.MaxUint32 + 1
-		default:
-			t.carried += t.last
 		}
-		counts := []carry.Count{{Hardware: count, Total: t.carried + count}}
-		t.book.Carry(t.name, true, time.Now(), counts)
-		t.last, t.carried, readBefore = count, counts[0].Beyond(false), true
-		return t.carried + count, true
+		if last := t.tally.Last(); mayWrap && readBefore && last <= math.MaxUint32 && count < last && last-count > math.MaxInt32 {
+			t.tally.Wrap(math.MaxUint32 + 1)
+		}
+		t.tally.Add(carry.Reading{Book: t.book, Name: t.name, Local: true, Asked: time.Now()}, &count)
+		readBefore = true
+		return count, true
 	}
 }

@@ -23,7 +23,7 @@ type wrappingCounter struct {
 }
 
 func (t *hwTotal) followed(now time.Time) bool {
-	return now.Sub(t.fetchedAt) < wrapMemory && t.last <= math.MaxUint32
+	return now.Sub(t.fetchedAt) < wrapMemory && t.tally.Last() <= math.MaxUint32
 }
 
 // watchForWraps has a value note each use by a client. What it returns reads the same total, and is no such use.
