@@ -33,7 +33,7 @@ type counts struct {
 	// judged holds what an earlier run had seen of the ports that this one has yet to read.
 	judged map[tallyKey]uint64
 	// unread holds when ports last went without readings, and so may have missed a turn for their FEC blocks.
-	unread   map[fabric.Place]span
+	unread   map[fabric.Place]finding.Rise
 	full     fullCounters
 	restarts restarts
 	runs     runs
@@ -44,7 +44,7 @@ type counts struct {
 type retrainErrors struct {
 	slot    int32
 	symptom finding.Symptom
-	errors  span
+	errors  finding.Rise
 }
 
 type tallyKey struct {
@@ -61,7 +61,7 @@ var watchedCounters = func() (all mad.CounterSet) {
 
 func newCounts(judged []finding.Judged) counts {
 	c := counts{tallies: map[tallyKey]*tally{}, judged: map[tallyKey]uint64{}, passed: map[finding.Kind][]int32{}}
-	c.unread, c.restarts.wasDown = map[fabric.Place]span{}, map[mad.GUID]time.Time{}
+	c.unread, c.restarts.wasDown = map[fabric.Place]finding.Rise{}, map[mad.GUID]time.Time{}
 	for _, port := range judged {
 		for symptom, row := range finding.Symptoms {
 			if count := port.Counts[row.Name]; count > 0 {
@@ -162,7 +162,7 @@ func (c *counts) follow(l *look) {
 	sweep := l.newestSweep()
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
-	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap span) bool { return gap.to.Before(l.turnBefore(sweep.Start)) })
+	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap finding.Rise) bool { return gap.To.Before(l.turnBefore(sweep.Start)) })
 	maps.DeleteFunc(c.runs, func(_ fabric.Place, run finding.Run) bool {
 		return sweep.Start.Sub(run.Losses.To) >= finding.SteadySpell
 	})
@@ -216,10 +216,10 @@ func (c *counts) weighRetraining(l *look, sweep *snapshot.Sweep) {
 // noteUnread lengthens a port's gap, or starts one if the sweep before did read it.
 func (c *counts) noteUnread(place fabric.Place, sweep *snapshot.Sweep) {
 	gap := c.unread[place]
-	if c.sweep == nil || gap.to.Before(c.sweep.Start) {
-		gap.from = sweep.Start
+	if c.sweep == nil || gap.To.Before(c.sweep.Start) {
+		gap.From = sweep.Start
 	}
-	c.unread[place] = span{from: gap.from, to: sweep.Start}
+	c.unread[place] = finding.Rise{From: gap.From, To: sweep.Start}
 }
 
 // passes takes in one symptom of one port, and reports whether it has just been above its threshold.
@@ -228,8 +228,9 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 	earlier, wasKnown := before.total(symptom)
 	key, from := tallyKey{now.port.Place(), symptom}, before.at
 	if symptom == finding.UncorrectableBlocks && before.port != nil && before.Groups&snapshot.LaneGroups == 0 { // They are being read in turns.
-		wasKnown, from = wasKnown || now.optional.CountsFromZero(), l.turnBefore(cmp.Or(c.unread[key.place].from, now.at))
+		wasKnown, from = wasKnown || now.optional.CountsFromZero(), l.turnBefore(cmp.Or(c.unread[key.place].From, now.at))
 	}
+	rise := finding.Rise{From: from, To: now.at, Count: total - min(earlier, total)}
 	switch {
 	case !known || total == 0:
 		return false
@@ -241,23 +242,23 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		delete(c.tallies, key)
 		delete(c.runs, key.place)
 		return false
-	case total <= earlier:
+	case rise.Count == 0:
 		return false
 	case symptom == finding.Flaps:
-		c.runs.follow(key.place, finding.Rise{From: from, To: now.at, Count: total - earlier})
-		return c.add(l, key, span{from, now.at, total - earlier}) || c.neverSettles(now.port)
+		c.runs.follow(key.place, rise)
+		return c.add(l, key, rise) || c.neverSettles(now.port)
 	case now.retrainedSince(before):
 		if finding.Symptoms[symptom].Kind == finding.LinkErrors {
-			c.retraining = append(c.retraining, retrainErrors{now.slot, symptom, span{from, now.at, total - earlier}})
+			c.retraining = append(c.retraining, retrainErrors{now.slot, symptom, rise})
 		}
 		return false
 	case symptom == finding.Recoveries && total == earlier+1 && now.port.Link != before.port.Link: // That is how a link changes its rate.
 		return false
 	}
-	return c.add(l, key, span{from, now.at, total - earlier})
+	return c.add(l, key, rise)
 }
 
-func (c *counts) add(l *look, key tallyKey, next span) bool {
+func (c *counts) add(l *look, key tallyKey, next finding.Rise) bool {
 	if c.tallies[key] == nil {
 		c.tallies[key] = &tally{}
 	}
@@ -275,7 +276,7 @@ func (c *counts) passesAsOld(l *look, key tallyKey, total uint64, now *reading) 
 	if !c.isMany(key.symptom, unseen) || now.port.Down() || key.symptom == finding.DiscardedPackets && now.Totals[mad.LinkDowned] > 0 {
 		return false
 	}
-	c.tallies[key] = &tally{excess: span{count: unseen}, overAt: l.Now, old: true}
+	c.tallies[key] = &tally{excess: finding.Rise{Count: unseen}, overAt: l.Now, old: true}
 	return true
 }
 

@@ -53,11 +53,11 @@ func (l *look) describeCounts(kind finding.Kind, p *snapshot.Port) finding.Findi
 			if about.Kind != kind || t == nil || t.overAt.IsZero() {
 				continue
 			}
-			when := fmt.Sprintf("in %s; the limit is %v", finding.Span(t.excess.to.Sub(t.excess.from)), l.Config.Thresholds[symptom])
+			when := fmt.Sprintf("in %s; the limit is %v", finding.Span(t.excess.Span()), l.Config.Thresholds[symptom])
 			if t.old {
 				when = "were on the counter when it was first read"
 			}
-			f.Evidence = append(f.Evidence, figure(about.Name, t.excess.count, "%s %s at %v %s", commas(t.excess.count), about.Noun, end, when))
+			f.Evidence = append(f.Evidence, figure(about.Name, t.excess.Count, "%s %s at %v %s", commas(t.excess.Count), about.Noun, end, when))
 			allOld = allOld && t.old
 			if t.critical {
 				f.Severity = row.excessive

@@ -19,14 +19,14 @@ func TestASteadyRatePassesOnlyAboveItsThreshold(t *testing.T) {
 		passes := func(inPeriod float64) (passed bool) {
 			var (
 				counts tally
-				last   span
+				last   finding.Rise
 				total  uint64
 			)
 			for elapsed := time.Duration(0); elapsed < 3*max(threshold.Period, interval); {
 				elapsed += interval/2 + time.Duration(random.Int64N(int64(interval)))
 				now, counted := time.Time{}.Add(elapsed), uint64(inPeriod*float64(elapsed)/float64(threshold.Period))
-				last, total = span{last.to, now, counted - total}, counted
-				passed = last.count > 0 && counts.add(last, threshold, now) || passed
+				last, total = finding.Rise{From: last.To, To: now, Count: counted - total}, counted
+				passed = last.Count > 0 && counts.add(last, threshold, now) || passed
 				require.LessOrEqual(t, len(counts.spans), 2*spansInPeriod+2)
 			}
 			return passed
