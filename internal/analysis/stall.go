@@ -28,6 +28,9 @@ type Activity struct {
 	// Stall is the time with data to send and no credit. It is set if HasStall is.
 	Stall                float64
 	HasTraffic, HasStall bool
+	// LeastStall and MostStall are what Stall would be with the shortest and with the
+	// longest tick that there can be. They are set only if the tick is unknown.
+	LeastStall, MostStall float64
 	// Overrun says that the port waited too much to be measured: its 32-bit
 	// XmitWait filled, or it counted more than its tick allows.
 	Overrun bool
@@ -54,31 +57,15 @@ func (s *sample) activity() (a Activity) {
 	if s.hasDelta.Has(mad.XmitWait) {
 		a.Stall, a.HasStall = StallShare(s.deltas[mad.XmitWait], s.waitInterval, s.tick, s.steadyLink)
 		a.Overrun = !a.HasStall && s.tick.Known()
+		if bytes := s.steadyLink.BytesPerSecond() * s.waitInterval.Seconds(); bytes > 0 && !s.tick.Known() {
+			perTickByte := float64(s.deltas[mad.XmitWait]) / bytes
+			a.LeastStall = min(perTickByte*mad.ShortestTickBytes, 1)
+			a.MostStall = min(perTickByte*float64(mad.LongestTick.Bytes(s.steadyLink)), 1)
+		}
 		return a
 	}
 	// A counter that has crept up to its limit has risen by little.
 	a.Overrun = s.waitRise > mad.PortCounters.Fields[mad.XmitWait].Max()/2 && s.waitWasFull
 	a.Stuck = s.saturated.Has(mad.XmitWait) && s.waitRise == 0
 	return a
-}
-
-// MayHideStall counts the ports whose tick is unknown, and that have waited so often
-// between the last two sweeps that they may have been stalled for more than max_stall.
-func MayHideStall(f *snapshot.Fabric) (ports int) {
-	if len(f.Sweeps) < 2 {
-		return 0
-	}
-	before, after := f.Sweeps[len(f.Sweeps)-2], f.LastSweep()
-	var s sample
-	for _, slot := range after.Ports.Listed {
-		if after.Status(slot).Tick.Known() {
-			continue
-		}
-		image{before, after}.sample(slot, &s)
-		allowed := f.Config.MaxStall * mad.LongestTick.PerSecond(s.steadyLink) * s.waitInterval.Seconds()
-		if allowed > 0 && float64(s.deltas[mad.XmitWait]) > allowed {
-			ports++
-		}
-	}
-	return ports
 }

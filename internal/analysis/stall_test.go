@@ -35,16 +35,19 @@ func TestStallShare(t *testing.T) {
 }
 
 // A fifth of 10 s at 25 GB/s is 48.8 million of the longest ticks, which are 1,024 bytes.
-func TestAnUnknownTickHidesAStallOnlyIfTheLongestWouldMakeOne(t *testing.T) {
+func TestAnUnknownTickLeavesAStallBetweenTwoBounds(t *testing.T) {
 	f := patest.Small()
 	f.Port(1, 2).Counts = patest.Counts{mad.XmitWait: 1e9}
 	port := f.Port(1, 7)
-	port.Tick = mad.Tick{}
-	f.Sweep(1)
-	assert.Zero(t, analysis.MayHideStall(f.Snapshot()))
-	for waits, want := range map[uint64]int{48e6: 0, 49e6: 1} {
-		port.Counts = patest.Counts{mad.XmitWait: waits}
-		f.Sweep(1)
-		assert.Equal(t, want, analysis.MayHideStall(f.Snapshot()), waits)
+	port.Tick, port.Counts = mad.Tick{}, patest.Counts{mad.XmitWait: 48_828_125}
+	f.Sweep(2)
+	sweeps := f.Snapshot().Sweeps
+	before, after := sweeps[len(sweeps)-2], sweeps[len(sweeps)-1]
+	var least, most float64
+	for _, slot := range after.Ports.Listed {
+		activity := analysis.ActivityOf(before, after, slot)
+		least, most = least+activity.LeastStall, most+activity.MostStall
 	}
+	assert.InDelta(t, 0.2/1024, least, 1e-9)
+	assert.InDelta(t, 0.2, most, 1e-9)
 }

@@ -325,6 +325,14 @@ func TestCongestionThatCannotBeTracedSaysSo(t *testing.T) {
 		s.measure("novel", 0.2, 0.8)
 		time.Sleep(lasting)
 		assert.Contains(s, strings.Join(s.ask(health.Question{}).Notes, " "), "Congestion may be missed at 1 port")
+		s.expect()
+
+		const simulatedTickBytes = 128
+		s.measure("novel", 0.2, 0.25*simulatedTickBytes)
+		time.Sleep(lasting)
+		require.Len(s, s.open(), 1, "no tick is so short that this is no congestion")
+		assert.Contains(s, describe(s.open()), "novel port 1 is stalled at least 25% of the time")
+		assert.NotContains(s, strings.Join(s.ask(health.Question{}).Notes, " "), "Congestion")
 	})
 	congested(t, "a credit loop", func(s *site) {
 		for _, name := range []string{"node2", "leaf1:5", "spine1:2", "leaf2:6", "spine2:1"} {

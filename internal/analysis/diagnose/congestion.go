@@ -21,6 +21,8 @@ type congestion struct {
 	// stuck counts the ports whose XmitWait stays full, and firstStuck is one of them.
 	stuck      int
 	firstStuck *snapshot.Port
+	// mayBeStalled becomes [Board.MayBeStalled].
+	mayBeStalled int
 }
 
 type streak struct {
@@ -48,12 +50,14 @@ func (c *congestion) follow(l *look, before, after *snapshot.Sweep) {
 	var stalled []int32
 	fullest := 0.0
 	for _, slot := range after.Ports.Listed {
-		s := senderIn(before, after, slot)
+		s := senderIn(before, after, slot, l.Config.MaxStall)
 		fullest = max(fullest, s.Sending)
 		switch {
 		case s.Peer == nil:
 		case s.stall() > l.Config.MaxStall:
 			stalled = append(stalled, slot)
+		case s.MostStall > l.Config.MaxStall:
+			c.mayBeStalled++
 		case s.Stuck:
 			c.stuck++
 			c.firstStuck = cmp.Or(c.firstStuck, s.Port)
@@ -61,7 +65,7 @@ func (c *congestion) follow(l *look, before, after *snapshot.Sweep) {
 	}
 	if len(stalled) > 0 {
 		t := &tracer{l, map[string]*root{}, fullest}
-		c.sight(t, t.trace(newWaitGraph(before, after, l.topology).enter(stalled)), &last)
+		c.sight(t, t.trace(newWaitGraph(before, after, l.topology, l.Config.MaxStall).enter(stalled)), &last)
 	}
 }
 

@@ -142,6 +142,9 @@ func (t *tracer) stallFigure(whose string, s *sender) finding.Figure {
 	if s.Overrun {
 		return figure(whose+"_overrun", 1, "%v waits more than its counter can measure", end)
 	}
+	if !s.HasStall && s.Stall > 0 {
+		return figure(whose+"_least_stall_percent", percent(s.Stall), "%v is stalled at least %g%% of the time; its tick is unknown", end, percent(s.Stall))
+	}
 	return figure(whose+"_stall_percent", percent(s.Stall), "%v is stalled %g%% of the time", end, percent(s.Stall))
 }
 

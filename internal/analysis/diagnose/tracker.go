@@ -70,6 +70,9 @@ type Board struct {
 	Opened map[finding.Kind]uint64
 	// Watching says that the fabric has been swept and can be reached. Without that, silence proves nothing.
 	Watching bool
+	// MayBeStalled counts the ports of which the last sweep cannot tell whether they were
+	// stalled for more than max_stall, since that depends on their unknown tick.
+	MayBeStalled int
 }
 
 // Verdict is [finding.Judge] of some findings, or Unknown if the board could lack a worse one.
@@ -164,8 +167,12 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 		}
 	}
 	brief := l.briefFindings(begun, ceased)
-	if len(outcome.Changed)+len(outcome.Reworded) > 0 || l.watching != t.board.Watching || len(t.open) != len(t.board.Open) || len(brief) != len(t.board.Brief) {
-		t.board = &Board{Open: slices.SortedFunc(maps.Values(t.open), finding.WorstFirst), Brief: brief, Opened: opened, Watching: l.watching}
+	sameFindings := len(outcome.Changed)+len(outcome.Reworded) == 0 && len(t.open) == len(t.board.Open) && len(brief) == len(t.board.Brief)
+	if !sameFindings || l.watching != t.board.Watching || t.congestion.mayBeStalled != t.board.MayBeStalled {
+		t.board = &Board{
+			Open: slices.SortedFunc(maps.Values(t.open), finding.WorstFirst), Brief: brief, Opened: opened,
+			Watching: l.watching, MayBeStalled: t.congestion.mayBeStalled,
+		}
 	}
 	outcome.Board, outcome.Due = t.board, l.due
 	return outcome

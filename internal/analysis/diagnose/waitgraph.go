@@ -32,8 +32,14 @@ type sender struct {
 	root *root
 }
 
-func senderIn(before, after *snapshot.Sweep, slot int32) sender {
-	return sender{Port: after.Ports.At(slot), Activity: analysis.ActivityOf(before, after, slot)}
+// senderIn takes the least stall of a port with an unknown tick for its stall, if even that is above
+// maxStall. A smaller one may be a thousandth of the truth, and would have a blocked link pass for a full one.
+func senderIn(before, after *snapshot.Sweep, slot int32, maxStall float64) sender {
+	s := sender{Port: after.Ports.At(slot), Activity: analysis.ActivityOf(before, after, slot)}
+	if s.LeastStall > maxStall {
+		s.Stall = s.LeastStall
+	}
+	return s
 }
 
 // stall takes a port that waited too much to be measured to have waited whenever it did not send.
@@ -86,13 +92,14 @@ type junction struct {
 // waitGraph is the part of a sweep that lies around its stalled ports.
 type waitGraph struct {
 	before, after *snapshot.Sweep
+	maxStall      float64
 	junctions     map[mad.GUID]*junction // of the switches that are read
 	heights       map[mad.GUID]int
 	senders       map[int32]*sender
 }
 
-func newWaitGraph(before, after *snapshot.Sweep, topology *fabric.Topology) *waitGraph {
-	g := &waitGraph{before, after, map[mad.GUID]*junction{}, heightsIn(topology), map[int32]*sender{}}
+func newWaitGraph(before, after *snapshot.Sweep, topology *fabric.Topology, maxStall float64) *waitGraph {
+	g := &waitGraph{before, after, maxStall, map[mad.GUID]*junction{}, heightsIn(topology), map[int32]*sender{}}
 	for _, slot := range after.Ports.Listed {
 		if p := after.Ports.At(slot); p.IsSwitch() && p.Peer != nil && p.Link.Known() {
 			if g.junctions[p.Node.GUID] == nil {
@@ -123,7 +130,7 @@ func heightsIn(topology *fabric.Topology) map[mad.GUID]int {
 func (g *waitGraph) sender(slot int32) *sender {
 	s := g.senders[slot]
 	if s == nil {
-		s = new(senderIn(g.before, g.after, slot))
+		s = new(senderIn(g.before, g.after, slot, g.maxStall))
 		g.senders[slot] = s
 		if s.Port != nil && s.Peer != nil {
 			rise := g.heights[s.Peer.GUID] - g.heights[s.Node.GUID]

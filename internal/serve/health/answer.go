@@ -197,9 +197,9 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 	if note := diagnose.Unwatched(f); note != "" && board.Watching {
 		answer.Notes = append(answer.Notes, note)
 	}
-	if ports := analysis.MayHideStall(f); ports > 0 && board.Watching {
+	if board.MayBeStalled > 0 && board.Watching {
 		answer.Notes = append(answer.Notes, fmt.Sprintf("Congestion may be missed at %s with much XmitWait and an unknown tick. "+
-			"See `pmdaib query -o focusPorts -c congestion`.", plural.Of(ports, "port")))
+			"See `pmdaib query -o focusPorts -c congestion`.", plural.Of(board.MayBeStalled, "port")))
 	}
 	return answer, wanted, nil
 }
