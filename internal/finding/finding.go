@@ -48,6 +48,8 @@ type Finding struct {
 	Links [][]End `json:"links,omitempty"`
 	// HeldUp holds those that a congestion has had behind it at any time, the latest first.
 	HeldUp []HeldUp `json:"held_up,omitempty"`
+	// Joined tells of the ports that last made a list news. It is nil unless [Finding.ListsPorts].
+	Joined *Joining `json:"joined,omitempty"`
 	// Fabric is the collector's own port, as DEV:PORT.
 	Fabric string `json:"fabric,omitempty"`
 	// Changes holds the opening and up to [MaxChanges] later changes of severity or muting.
@@ -89,6 +91,9 @@ type End struct {
 	Vendor string `json:"vendor,omitempty"`
 	Part   string `json:"part,omitempty"`
 	Serial string `json:"serial,omitempty"`
+	// Since and Muted are set only in a list, where each port is a fault of its own.
+	Since time.Time `json:"since,omitzero"`
+	Muted bool      `json:"muted,omitempty"`
 }
 
 // EndOf returns the end for a port of a topology.

@@ -7,6 +7,7 @@ import (
 	"math"
 	"slices"
 	"strings"
+	"time"
 
 	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/finding"
@@ -31,7 +32,14 @@ type listedFinding struct {
 }
 
 func listingOf(f *finding.Finding, fabric string) listedFinding {
-	return listedFinding{Finding: f, fabric: fabric, word: strings.ReplaceAll(safetext.Mail(fabric+"/"+f.ID), " ", "_"), link: linkName(f.Ends)}
+	word, link := fabric+"/"+f.ID, linkName(f.Ends)
+	if f.Joined != nil {
+		// Prometheus raises an alert for each new set of labels, and pmie and pmproxy read a name only once
+		// for each instance. So a list becomes another instance when a port joins, and at no other time.
+		word = fmt.Sprint(word, "@", f.Joined.At.UnixMilli())
+		link = fmt.Sprint(linkName(f.Joined.Ends), ", listed at ", f.Joined.At.UTC().Format(time.RFC3339))
+	}
+	return listedFinding{Finding: f, fabric: fabric, word: strings.ReplaceAll(safetext.Mail(word), " ", "_"), link: link}
 }
 
 func (l *listedFinding) name() string {
@@ -132,9 +140,8 @@ func summarise(rest []*finding.Finding) []*finding.Finding {
 
 // linkName names the first few ends, since rival subnet managers can be many.
 func linkName(ends []finding.End) string {
-	const mostNamed = 4
 	var names []string
-	for _, end := range ends[:min(len(ends), mostNamed)] {
+	for _, end := range ends[:min(len(ends), finding.MostNamed)] {
 		names = append(names, end.String())
 	}
 	return safetext.Label(strings.Join(names, " - "))

@@ -209,7 +209,7 @@ func (w *pageWriter) labelFindings(findings []listedFinding, labels instanceLabe
 
 // linkOfFinding gives a finding about a cable, or about one of its ends, the label of that cable's ports.
 func (w *pageWriter) linkOfFinding(listed listedFinding) string {
-	if len(listed.Ends) == 0 || len(listed.Ends) > 2 {
+	if len(listed.Ends) == 0 || len(listed.Ends) > 2 || listed.ListsPorts() {
 		return listed.link
 	}
 	for _, swept := range w.fabrics() {

@@ -110,10 +110,12 @@ groups:
 
       # The agent lists a finding here for the rest of its first 5 minutes. The
       # record above shows whether it was open at any evaluation, and so has had its alert.
+      # A list has a new link label, and needs a new alert, whenever a port joins it.
       - alert: InfiniBandBriefFault
         expr: >-
           max by (id, kind, link) (infiniband_finding_brief_severity)
-          unless on (id) max_over_time(infiniband:finding_severity:unmuted[7m])
+          unless on (id) max_over_time(infiniband:finding_severity:unmuted{id!~".*/several.*"}[7m])
+          unless on (id, link) max_over_time(infiniband:finding_severity:unmuted[7m])
         labels: *severity
         annotations:
           summary: "Came and went: {{ with $labels.link }}{{ $labels.kind }} at {{ . }}{{ else }}{{ $labels.id }}{{ end }}"

@@ -165,16 +165,21 @@ func TestASwitchThatWasNeverSeenIsOneFinding(t *testing.T) {
 	})
 }
 
+// addManyFormerLinks adds 1,050 free ports that have been up.
+func (s *site) addManyFormerLinks() {
+	const switches, free = 5, 210
+	for i := range switches {
+		wide := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("wide", i), Type: mad.NodeSwitch, Ports: free + 1})
+		wide.Port(free + 1).Connect(s.fabric.Node("spine1").Port(4 + i))
+		for port := range free {
+			wide.Port(port+1).Add(mad.LinkDowned, 1)
+		}
+	}
+}
+
 func TestARecabledFabricIsOneFindingOfBoundedSize(t *testing.T) {
 	run(t, "with more ports than it can list", sim.Small, func(s *site) {
-		const switches, free = 5, 210
-		for i := range switches {
-			wide := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("wide", i), Type: mad.NodeSwitch, Ports: free + 1})
-			wide.Port(free + 1).Connect(s.fabric.Node("spine1").Port(4 + i))
-			for port := range free {
-				wide.Port(port+1).Add(mad.LinkDowned, 1)
-			}
-		}
+		s.addManyFormerLinks()
 		s.collect()
 		f := s.expect(finding.ListID(finding.LinkDown))[0]
 		assert.Len(s, f.Ends, finding.MaxBehind)

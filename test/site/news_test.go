@@ -51,6 +51,44 @@ func TestOneOutageDoesNotHideTheNext(t *testing.T) {
 	assert.Empty(t, p.named("host.link_bounced", ""), "the samples met each of these outages")
 }
 
+func TestAPortThatJoinsAListIsAnnouncedAndOneThatLeavesIsNot(t *testing.T) {
+	t.Parallel()
+	const rule = "fabric.link_down"
+	f := healthyFabric()
+	hosts := []string{"node09", "node10", "node11"}
+	for _, host := range hosts {
+		f.Node(host).SetSilence(sim.Silent)
+	}
+	s := startCollector(t, f, "")
+	s.awaitOpen("node_silent", len(hosts))
+	f.Port("leaf3:1").Pull()
+	f.Port("leaf3:2").Pull()
+	s.awaitOpen("node_silent", 1)
+	p, servers := s.startPmie(), s.startPrometheuses()
+	awaitAlerts := func(count int) {
+		for _, server := range servers {
+			s.await(fmt.Sprint(count, " alerts through ", server.name), func() bool { return len(server.fired(rule)) == count })
+		}
+	}
+	p.awaitNamed(rule, "/link_down/several/watched", 1)
+	awaitAlerts(1)
+
+	f.Port("leaf3:3").Pull()
+	p.awaitNamed(rule, " leaf3 port 3, listed at ", 1)
+	awaitAlerts(2)
+
+	for i, host := range hosts[:2] {
+		f.Node(host).SetSilence(sim.Answers)
+		f.Node("leaf3").Port(i + 1).Restore()
+	}
+	s.await("a list of one", func() bool {
+		return strings.Contains(s.run("pminfo", "-f", "infiniband.finding.text"), "The link at leaf3 port 3 is down")
+	})
+	p.awaitSamples(4)
+	assert.Len(t, p.named(rule, ""), 2)
+	awaitAlerts(2)
+}
+
 // bounce pulls a cable, and restores it once that has made a finding.
 func (s *site) bounce(p *sim.Port) {
 	s.t.Helper()

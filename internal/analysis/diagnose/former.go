@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -44,19 +45,22 @@ func (l *look) sightFormerLinks() {
 			older = append(older, end)
 		}
 	}
-	// A loss that the collector has watched is news, and would raise no alert by joining the older ones.
+	// A loss that the collector has watched has a known time, and must not be taken for a leftover of recabling.
 	l.sightFormerList(l.listID(finding.LinkDown), older, downed)
 	l.sightFormerList(l.listID(finding.LinkDown)+"/watched", watched, downed)
 }
 
 func (l *look) sightFormerList(id string, ends []finding.End, downed map[fabric.Place]uint64) {
-	switch {
-	case len(ends) == 1:
-		l.sight(finding.LinkDown, finding.IDOf(finding.LinkDown, ends[0].Place()), 0, func() finding.Finding {
+	describe := func(ends []finding.End) finding.Finding {
+		if len(ends) == 1 {
 			return l.describeFormerLink(ends[0], downed[ends[0].Place()])
-		})
-	case len(ends) > 1:
-		l.sight(finding.LinkDown, id, 0, func() finding.Finding { return l.describeFormerLinks(ends) })
+		}
+		return l.describeFormerLinks(ends)
+	}
+	if len(ends) == 1 && l.tracker.open[id] == nil {
+		l.sight(finding.LinkDown, finding.IDOf(finding.LinkDown, ends[0].Place()), 0, func() finding.Finding { return describe(ends) })
+	} else {
+		l.sightList(finding.LinkDown, id, ends, 0, describe)
 	}
 }
 
@@ -68,8 +72,13 @@ func (l *look) lastingFormerLinks() map[fabric.Place]finding.End {
 		if f.Kind != finding.LinkDown || !isOfFormerLinks(f) {
 			continue
 		}
-		for _, end := range f.Ends {
+		ends := slices.Values(f.Ends)
+		if f.ListsPorts() {
+			ends = maps.Values(l.membersOf(f.ID))
+		}
+		for end := range ends {
 			if l.mayStillBeFormer(end) {
+				end.Since, end.Muted = time.Time{}, false // These belong to the list, which it may be leaving.
 				lasting[end.Place()] = end
 			}
 		}
@@ -91,7 +100,7 @@ func (l *look) mayStillBeFormer(end finding.End) bool {
 // describeFormerLink is given 0 if the counter no longer shows the loss.
 func (l *look) describeFormerLink(end finding.End, downed uint64) finding.Finding {
 	f := finding.Finding{
-		Severity: finding.Warning, Ends: []finding.End{end}, Text: fmt.Sprintf("The link %v is down, and has been up.", link{end}),
+		Severity: finding.Warning, Ends: []finding.End{end}, Text: formerText(end, 1),
 		Advice: reseatAdvice + " If the port is meant to be free, " + l.wayToFree("its"),
 	}
 	if downed > 0 {
@@ -103,8 +112,7 @@ func (l *look) describeFormerLink(end finding.End, downed uint64) finding.Findin
 
 func (l *look) describeFormerLinks(ends []finding.End) finding.Finding {
 	f := finding.Finding{
-		Severity: finding.Warning, Ends: slices.Clone(ends[:min(len(ends), finding.MaxBehind)]),
-		Text:     fmt.Sprintf("The links at %s ports are down, and have been up; the first is %v.", commas(len(ends)), ends[0]),
+		Severity: finding.Warning, Text: formerText(ends[0], len(ends)),
 		Evidence: []finding.Figure{figure(formerEvidence, len(ends), "what they led to was never seen, so they may have one cause or several")},
 		Advice:   "See where their cables lead, and check that those devices have power. If the ports are meant to be free, " + l.wayToFree("their"),
 	}
@@ -113,6 +121,13 @@ func (l *look) describeFormerLinks(ends []finding.End) finding.Finding {
 		f.Advice = "Look first for a switch that has no power. " + f.Advice
 	}
 	return f
+}
+
+func formerText(first finding.End, count int) string {
+	if count == 1 {
+		return fmt.Sprintf("The link %v is down, and has been up.", link{first})
+	}
+	return fmt.Sprintf("The links at %s ports are down, and have been up; the first is %v.", commas(count), first)
 }
 
 func (l *look) wayToFree(whose string) string {

@@ -1,6 +1,7 @@
 package diagnose
 
 import (
+	"cmp"
 	"fmt"
 	"iter"
 	"strconv"
@@ -71,15 +72,9 @@ func (l *look) sight(kind finding.Kind, id string, patience time.Duration, descr
 	if _, waits := l.stillWaiting[id]; waits || l.sighted[id] != nil {
 		return
 	}
-	since, waited := l.tracker.waiting[id]
-	if !waited {
-		since = l.Now
-	}
 	switch {
 	case l.tracker.open[id] != nil:
-	case l.Now.Sub(since) < patience && !l.tracker.OneLook:
-		l.stillWaiting[id] = since
-		l.lookAgainAt(since.Add(patience))
+	case !l.hasLasted(id, patience):
 		return
 	case l.room[kind] <= 0:
 		l.overflow[id] = kind
@@ -87,7 +82,20 @@ func (l *look) sight(kind finding.Kind, id string, patience time.Duration, descr
 	default:
 		l.room[kind]--
 	}
-	l.add(kind, id, since, describe())
+	l.add(kind, id, l.firstSighted(id), describe())
+}
+
+func (l *look) firstSighted(id string) time.Time { return cmp.Or(l.tracker.waiting[id], l.Now) }
+
+// hasLasted reports whether a fault has been sighted for long enough. If not, its wait goes on to the next look.
+func (l *look) hasLasted(id string, patience time.Duration) bool {
+	since := l.firstSighted(id)
+	if l.Now.Sub(since) >= patience || l.tracker.OneLook {
+		return true
+	}
+	l.stillWaiting[id] = since
+	l.lookAgainAt(since.Add(patience))
+	return false
 }
 
 func (l *look) add(kind finding.Kind, id string, since time.Time, f finding.Finding) {

@@ -93,24 +93,32 @@ func sightSilentNodes(l *look) {
 // for a hung host, unless they lie as the links to one switch would.
 func (l *look) sightUnseen(ports []finding.End) {
 	var listed []finding.End
-	mark := l.markOfSwitch(ports)
+	id, mark := l.listID(finding.NodeSilent), l.markOfSwitch(ports)
+	members := l.membersOf(id)
 	for _, port := range ports {
-		if mark.neighbours[port.GUID] {
+		if _, isMember := members[port.Place()]; isMember || mark.neighbours[port.GUID] {
 			listed = append(listed, port)
 		} else {
 			l.sightSilentNode(finding.End{}, port, keyVerdict)
 		}
 	}
-	if len(listed) == 0 {
-		return
-	}
-	l.sight(finding.NodeSilent, l.listID(finding.NodeSilent), l.outlastLosses(keyVerdict), func() finding.Finding {
-		return finding.Finding{
-			Severity: finding.Warning, Ends: listed[:min(len(listed), finding.MaxBehind)], Evidence: []finding.Figure{l.describeMark(mark)},
-			Text:   fmt.Sprintf("Nothing answers behind %s ports, although their links are up; the first is %v.", commas(len(listed)), listed[0]),
+	l.sightList(finding.NodeSilent, id, listed, l.outlastLosses(keyVerdict), func(listed []finding.End) finding.Finding {
+		f := finding.Finding{
+			Severity: finding.Warning, Text: unseenText(listed),
 			Advice: "See where their cables lead. One switch may have hung, or several hosts: check their consoles. A node that wants a key which the config lacks looks the same.",
 		}
+		if mark.twin != nil {
+			f.Evidence = []finding.Figure{l.describeMark(mark)}
+		}
+		return f
 	})
+}
+
+func unseenText(ports []finding.End) string {
+	if len(ports) == 1 {
+		return fmt.Sprintf("Nothing answers behind %v, although its link is up.", ports[0])
+	}
+	return fmt.Sprintf("Nothing answers behind %s ports, although their links are up; the first is %v.", commas(len(ports)), ports[0])
 }
 
 // sightUnswept is for a node that no sweep can ask, since its LID is unknown.
@@ -139,7 +147,7 @@ func (l *look) sightSilentNode(silent, neighbour finding.End, patience time.Dura
 		}
 		switch {
 		case silent.GUID == 0:
-			f.Ends, f.Text = f.Ends[1:], fmt.Sprintf("Nothing answers behind %v, although its link is up.", neighbour)
+			f.Ends, f.Text = f.Ends[1:], unseenText(f.Ends[1:])
 		case silent.Role == fabric.Switch:
 			f.Severity, f.Ends = finding.Critical, []finding.End{silent.Node()}
 			f.Text = fmt.Sprintf("Switch %v does not answer, although its links are up.", silent.Node())

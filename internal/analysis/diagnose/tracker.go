@@ -50,7 +50,9 @@ type Tracker struct {
 
 	open map[string]*finding.Finding
 	// waiting holds when each fault was first sighted that must last before it is a finding.
-	waiting    map[string]time.Time
+	waiting map[string]time.Time
+	// lists holds the members of each open list, which may be more than its finding has room for.
+	lists      map[string]members
 	counts     counts
 	silences   silences
 	cables     cables
@@ -86,7 +88,7 @@ func (b *Board) Verdict(findings []*finding.Finding) finding.Verdict {
 
 // New returns a tracker that carries on from what was stored. Both may be nil.
 func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
-	t := &Tracker{open: map[string]*finding.Finding{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
+	t := &Tracker{open: map[string]*finding.Finding{}, lists: map[string]members{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
 	for _, f := range open {
 		t.open[f.ID] = f
 	}
@@ -115,8 +117,8 @@ type Input struct {
 // Outcome is what one look has led to.
 type Outcome struct {
 	Board *Board
-	// Changed holds the findings that opened, ended, or changed in severity or
-	// muting. Reworded holds those of which only the evidence has changed.
+	// Changed holds the findings that opened, ended, gained a port, or changed in severity
+	// or muting. Reworded holds those of which only the evidence has changed.
 	Changed, Reworded []*finding.Finding
 	// Due is when to look again, even if there is no new snapshot.
 	Due time.Time
@@ -162,6 +164,7 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			outcome.Changed = append(outcome.Changed, closed)
 			ceased = append(ceased, old)
 			delete(t.open, id)
+			delete(t.lists, id)
 		} else {
 			t.renew(l, old, &outcome)
 		}
@@ -204,6 +207,8 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 		if len(next.Changes) > 1+finding.MaxChanges {
 			next.Changes = slices.Delete(next.Changes, 1, 2)
 		}
+		outcome.Changed = append(outcome.Changed, &next)
+	case old.Joined != next.Joined:
 		outcome.Changed = append(outcome.Changed, &next)
 	case !sameWords(old, &next):
 		outcome.Reworded = append(outcome.Reworded, &next)

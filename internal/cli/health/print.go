@@ -120,7 +120,7 @@ func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report,
 			field("at", "%d more, which --all shows", len(f.Ends)-i)
 			break
 		}
-		field("at", "%v (%v)", end, end.Place())
+		field("at", "%v (%v)%s", end, end.Place(), standingInList(end))
 	}
 	for _, figure := range f.Evidence {
 		field("evidence", "%s", figure.Text)
@@ -133,6 +133,16 @@ func writeFinding(out *bufio.Writer, f *finding.Finding, report *finding.Report,
 		field("cut off", "%s", names(f.Behind))
 	}
 	field("advice", "%s", f.Advice)
+}
+
+func standingInList(end finding.End) (text string) {
+	if !end.Since.IsZero() {
+		text = fmt.Sprint(", since ", rows.Time(end.Since))
+	}
+	if end.Muted {
+		text += ", muted"
+	}
+	return text
 }
 
 func names(nodes []finding.End) string {

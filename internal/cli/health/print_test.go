@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/finding"
 )
 
@@ -26,6 +27,14 @@ func TestAStormIsSummarisedAndForeignTextStaysText(t *testing.T) {
 		assert.Equal(t, !all, strings.Contains(out.String(), "9980 more of kind link_down are left out"))
 		assert.Contains(t, out.String(), "\nMUTED discards: a HEALTHY?[2J\n")
 	}
+}
+
+func TestEachPortOfAListHasItsOwnTime(t *testing.T) {
+	joined := time.Unix(1_800_000_000, 0)
+	list := &finding.Finding{ID: finding.ListID(finding.LinkDown), Kind: finding.LinkDown, Severity: finding.Warning, Ends: []finding.End{{Port: 1, Since: joined, Muted: true}}}
+	var out strings.Builder
+	require.NoError(t, WriteText(&out, &finding.Report{Findings: []*finding.Finding{list}}, false))
+	assert.Contains(t, out.String(), fmt.Sprintf(":1), since %v, muted\n", rows.Time(joined)))
 }
 
 func TestALongListOfPortsIsCutShort(t *testing.T) {

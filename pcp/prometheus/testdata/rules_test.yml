@@ -236,6 +236,20 @@ tests:
           - exp_labels: {severity: critical, id: "blind/unreachable", kind: blind}
             exp_annotations: {summary: "Came and went: blind/unreachable"}
 
+  # A list is news again if a port has joined it since it was last seen open.
+  - interval: 1m
+    input_series:
+      - {series: 'infiniband_finding_severity{hostname="a",id="link_down/several",kind="link_down",link="earlier"}', values: 1 1 stale}
+      - {series: 'infiniband_finding_brief_severity{hostname="a",id="link_down/several",kind="link_down",link="later"}', values: _ _ 1x3 stale}
+      - {series: 'infiniband_finding_severity{hostname="a",id="node_silent/several",kind="node_silent",link="seen"}', values: 1 1 stale}
+      - {series: 'infiniband_finding_brief_severity{hostname="a",id="node_silent/several",kind="node_silent",link="seen"}', values: _ _ 1x3 stale}
+    alert_rule_test:
+      - alertname: InfiniBandBriefFault
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: warning, id: "link_down/several", kind: link_down, link: "later"}
+            exp_annotations: {summary: "Came and went: link_down at later"}
+
   # Each kind raises its own alert and no other.
   - interval: 1m
     input_series:

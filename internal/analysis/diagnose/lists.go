@@ -1,0 +1,86 @@
+package diagnose
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"pmdaib/internal/fabric"
+	"pmdaib/internal/finding"
+)
+
+// A list is a finding whose ends are ports with unknown far ends. Each is a fault of its own, so one that
+// joins makes the list news again. One that leaves changes nothing for the rest: they stay, down to the last.
+
+// members holds the ports of a list by their places.
+type members map[fabric.Place]finding.End
+
+// membersOf returns those of an open list, or nil.
+func (l *look) membersOf(id string) members {
+	list := l.tracker.open[id]
+	if list == nil {
+		return nil
+	}
+	if l.tracker.lists[id] == nil { // It is from before a restart.
+		l.tracker.lists[id] = members{}
+		for _, end := range list.Ends {
+			end.Since = cmp.Or(end.Since, list.Since) // Earlier releases stored no time for each.
+			l.tracker.lists[id][end.Place()] = end
+		}
+	}
+	return l.tracker.lists[id]
+}
+
+// sightList records a list. The list must last for patience, and so must each port that joins it later.
+// describe is given all of the members, the newest first, and leaves the ends to this.
+func (l *look) sightList(kind finding.Kind, id string, ports []finding.End, patience time.Duration, describe func([]finding.End) finding.Finding) {
+	before := l.membersOf(id)
+	var listed, news []finding.End
+	for _, port := range ports {
+		ownID := finding.IDOf(kind, port.Place())
+		was, known := before[port.Place()]
+		if own := l.tracker.open[ownID]; !known && own != nil { // It has been a finding by itself.
+			was, known = finding.End{Since: own.Since, Muted: own.Muted}, true
+		}
+		port.Since = was.Since
+		if !known {
+			port.Since = l.firstSighted(ownID)
+			if !l.hasLasted(ownID, patience) && before != nil {
+				continue
+			}
+		}
+		port.Muted = l.Muted != nil && l.Muted(&finding.Finding{ID: id, Kind: kind, Ends: []finding.End{port}})
+		listed = append(listed, port)
+		if !port.Muted && (!known || was.Muted) {
+			news = append(news, port)
+		}
+	}
+	if len(listed) == 0 {
+		return
+	}
+	slices.SortStableFunc(listed, func(a, b finding.End) int { return b.Since.Compare(a.Since) })
+	l.sight(kind, id, patience, func() finding.Finding {
+		f := describe(listed)
+		f.Ends, f.Joined = slices.Clone(listed[:min(len(listed), finding.MaxBehind)]), l.lastJoining(id, listed, news)
+		l.tracker.lists[id] = members{}
+		for _, port := range listed {
+			l.tracker.lists[id][port.Place()] = port
+			delete(l.stillWaiting, finding.IDOf(kind, port.Place()))
+		}
+		return f
+	})
+}
+
+// lastJoining keeps what an open list has, unless some ports are news.
+func (l *look) lastJoining(id string, listed, news []finding.End) *finding.Joining {
+	switch old := l.tracker.open[id]; {
+	case len(news) > 0:
+		return finding.NewJoining(l.Now, news)
+	case old == nil:
+		return finding.NewJoining(l.Now, listed)
+	case old.Joined == nil: // An earlier release has stored it.
+		return finding.NewJoining(old.Since, listed)
+	default:
+		return old.Joined
+	}
+}

@@ -1,0 +1,101 @@
+package findings
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"pmdaib/internal/finding"
+	"pmdaib/internal/serve/health"
+	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/testenv"
+	"pmdaib/mad"
+)
+
+// expectNoNews requires one list to be all that is open, with so many ports and no news since it was seen before.
+func (s *site) expectNoNews(before *finding.Finding, ports int) *finding.Finding {
+	s.Helper()
+	list := s.expect(before.ID)[0]
+	require.Len(s, list.Ends, ports)
+	assert.Equal(s, before.BecameNews().UTC(), list.BecameNews().UTC())
+	return list
+}
+
+// expectJoined requires one list to be all that is open, and to be news for the sake of one port.
+func (s *site) expectJoined(before *finding.Finding, port string) *finding.Finding {
+	s.Helper()
+	list := s.expect(before.ID)[0]
+	require.True(s, list.BecameNews().After(before.BecameNews()), "it is no news")
+	assert.Equal(s, []string{port}, namesOf(list.Joined.Ends))
+	assert.Equal(s, port, list.Ends[0].String())
+	assert.True(s, list.Ends[0].Since.After(list.Since))
+	assert.WithinDuration(s, list.Since, list.Ends[len(list.Ends)-1].Since, 0)
+	return list
+}
+
+func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "of ports that were down before", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.pull("leaf1:3")
+		s.collect()
+		list := s.expect(finding.ListID(finding.LinkDown))[0]
+		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
+		s.collect("rediscover = 30s")
+		list = s.expectJoined(list, "leaf3 port 5")
+		s.collect("rediscover = 30s")
+		s.expectNoNews(list, 3)
+		for i, port := range []string{"leaf1:2", "leaf1:3"} {
+			s.fabric.Port(port).Restore()
+			time.Sleep(time.Minute)
+			s.expectNoNews(list, 2-i)
+		}
+		assert.Equal(s, "The link at leaf3 port 5 is down, and has been up.", s.open()[0].Text)
+	})
+	run(t, "but a muted port only once its mute has ended", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.pull("leaf1:3")
+		s.collect()
+		list := s.expect(finding.ListID(finding.LinkDown))[0]
+		_, err := health.Mute([]*health.Watcher{s.collectors[0].Watcher}, health.MuteRequest{Targets: []string{"leaf3"}, For: time.Minute, Reason: "work"})
+		require.NoError(s, err)
+		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
+		s.collect()
+		assert.True(s, s.expectNoNews(list, 3).Ends[0].Muted)
+		time.Sleep(time.Minute)
+		s.expectJoined(list, "leaf3 port 5")
+	})
+	run(t, "with more ports than it can list", sim.Small, func(s *site) {
+		s.addManyFormerLinks()
+		s.collect("rediscover = 30s")
+		list := s.expect(finding.ListID(finding.LinkDown))[0]
+		s.fabric.AddNode(sim.NodeSpec{Name: "late"}).Port(1).Connect(s.fabric.Port("wide0:1"))
+		time.Sleep(time.Minute)
+		assert.Contains(s, s.expectNoNews(list, finding.MaxBehind).Text, "1,049 ports")
+	})
+	run(t, "of silent ports", sim.Small, func(s *site) {
+		hang := func(name, at string) *sim.Node {
+			host := s.fabric.AddNode(sim.NodeSpec{Name: name})
+			host.SetSilence(sim.Silent)
+			host.Port(1).Connect(s.fabric.Port(at))
+			return host
+		}
+		first, second := hang("first", "spine1:4"), hang("second", "spine2:4")
+		s.collect("rediscover = 30s")
+		time.Sleep(sweep)
+		list := s.expect(finding.ListID(finding.NodeSilent))[0]
+		hang("third", "spine2:5")
+		time.Sleep(time.Minute)
+		list = s.expectJoined(list, "spine2 port 5")
+		s.collect("rediscover = 30s")
+		time.Sleep(sweep)
+		s.expectNoNews(list, 3)
+		for i, host := range []*sim.Node{first, second} {
+			host.SetSilence(sim.Answers)
+			time.Sleep(2 * time.Minute)
+			s.expectNoNews(list, 2-i)
+		}
+	})
+}
