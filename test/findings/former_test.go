@@ -4,17 +4,21 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/analysis/diagnose"
+	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/read"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/testutil/readtest"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -213,6 +217,36 @@ func TestALossThatItsCollectorSawIsNoFormerLinkToTheFirst(t *testing.T) {
 		time.Sleep(promptly)
 		s.expect(ids...)
 	})
+}
+
+func TestALinkThatNoBaselineHasIsOneFindingAmongCollectors(t *testing.T) {
+	testenv.Slow(t)
+	for name, ownerSawIt := range map[string]bool{"if its own collector saw it": true, "if only the first did": false} {
+		run(t, name, sim.Small, func(s *site) {
+			s.share(s.fabric.Origin(), s.fabric.Port("node05:1"), s.fabric.Port("node09:1"))
+			restart := func(share int) {
+				s.start(s.collectors[share-1], fmt.Sprintf("share = %d/3", share))
+				time.Sleep(promptly)
+			}
+			const owner = 3
+			nodes := s.fabric.Nodes()
+			owned := slices.IndexFunc(nodes, func(n *sim.Node) bool { return n.IsSwitch() && config.Share{Index: owner, Count: 3}.Owns(n.GUID) })
+			port := nodes[owned].Port(6)
+			s.collectors[owner-1].stop()
+			s.fabric.AddNode(sim.NodeSpec{Name: "late"}).Port(1).Connect(port)
+			restart(1)
+			if ownerSawIt {
+				restart(owner)
+			}
+			port.Pull()
+			time.Sleep(promptly)
+			restart(1)
+			restart(owner)
+			joined := diagnose.WithoutKnownLinks(s.open())
+			require.Len(s, joined, 1, describe(s.open()))
+			assert.Equal(s, ownerSawIt, joined[0].Severity == finding.Critical)
+		})
+	}
 }
 
 func TestAHungNodeThatIsSwitchedOffIsALinkDown(t *testing.T) {

@@ -17,8 +17,10 @@ import (
 // formerEvidence names the evidence that marks such a finding.
 const formerEvidence = "far_ends_unknown"
 
+func countsFormerLinks(figure finding.Figure) bool { return figure.Name == formerEvidence }
+
 func isOfFormerLinks(f *finding.Finding) bool {
-	return slices.ContainsFunc(f.Evidence, func(figure finding.Figure) bool { return figure.Name == formerEvidence })
+	return slices.ContainsFunc(f.Evidence, countsFormerLinks)
 }
 
 func (l *look) sightFormerLinks() {
