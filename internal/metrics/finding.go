@@ -51,6 +51,7 @@ func findingDomains() []instanceDomain {
 	return []instanceDomain{
 		domainOfFindings(findingInDom, (*View).findings,
 			"Open findings\nEach is named FABRIC/ID, followed by its ends or else its text. An ID starts with the finding's kind. "+
+				"A list of ports is named FABRIC/ID@TIME, followed by those that joined it last, and so is a new instance whenever one joins. "+
 				"At most 1000 are listed for a fabric, the worst and the newest. FABRIC/KIND/unlisted stands for the rest of each kind."),
 		briefDomain(),
 		{

@@ -27,7 +27,7 @@ type told map[findingKey]telling
 
 func newsMetric(item uint32, k kind) metric {
 	m := findingMetric("news", item, k, "The severity if this client has yet to be told of the finding, and else 0\n"+
-		"Each context of each client is told once, and again if the finding grows worse or outlasts a mute. A muted finding reads 0. "+
+		"Each context of each client is told once, and again if the finding grows worse, outlasts a mute or gains a port in its list. A muted finding reads 0. "+
 		"One fetch tells of at most 30, the worst first, and the next fetches tell of the rest. This lets a pmie rule do without a hold-off.",
 		func(f *fetch, l listedFinding) value { return number(f.news[l.instance]) })
 	m.arm = func(f *fetch) {
