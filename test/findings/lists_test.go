@@ -86,6 +86,11 @@ func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
 		s.collect("rediscover = 30s")
 		time.Sleep(sweep)
 		list := s.expect(finding.ListID(finding.NodeSilent))[0]
+		booting := hang("booting", "spine2:6")
+		s.collect("rediscover = 30s")
+		s.expectNoNews(list, 2) // A port must be silent for as long to join as to be a finding by itself.
+		booting.SetSilence(sim.Answers)
+		s.collect("rediscover = 30s")
 		hang("third", "spine2:5")
 		time.Sleep(time.Minute)
 		list = s.expectJoined(list, "spine2 port 5")
