@@ -169,7 +169,7 @@ func (c *counts) follow(l *look) {
 	var now, before reading
 	for slot := range slotsRead(sweep) {
 		now.take(sweep, l.Optional, slot)
-		if now.Read == 0 {
+		if now.Read == 0 && now.Known != 0 { // Before its first reading, a port has no turn to miss.
 			c.noteUnread(now.port.Place(), sweep)
 		}
 		if now.isClean() {
