@@ -14,7 +14,7 @@ import (
 // Sweeps pass free ports by, so a cable that died before the collector started
 // would look like a spare port. Only its LinkDowned counter tells the two apart.
 // That is read once for each switch, after the first sweep and one query at a time.
-// With a share, the first collector reads all switches, so that one finding can name all such ports.
+// With a share, that is left to the switch's own collector, which alone knows whether it has seen the link.
 
 // firstSweepPoll is how often the end of the first sweep is looked for.
 const firstSweepPoll = 250 * time.Millisecond
@@ -90,21 +90,20 @@ func (c *Collector) readFreePorts(topology *fabric.Topology) (again time.Time) {
 func isFree(port *fabric.Port) bool { return port.Peer == nil && !port.LinkUp() }
 
 func (c *Collector) readsFreePortsOf(seen *fabric.Node) bool {
-	return c.config.Share.Index <= 1 && !c.excludes(new(c.describeNode(seen)))
+	return c.covers(new(c.describeNode(seen)))
 }
 
 // canAsk leaves a switch that is out of reach until the discovery that follows its return.
 func (c *Collector) canAsk(port0 *fabric.Port) bool {
 	n := c.nodes[port0.GUID]
-	return c.life.Err() == nil && c.reachable() && port0.LID.Assigned() && (n == nil || n.state != silent)
+	return c.life.Err() == nil && c.reachable() && port0.LID.Assigned() && n != nil && n.state != silent
 }
 
 // askFreePorts returns the counters that are not 0, once the switch's LID has given its GUID.
 func (c *Collector) askFreePorts(seen *fabric.Node) (map[fabric.Place]uint64, error) {
 	var ports []*fabric.Port
 	for i := 1; i < len(seen.Ports); i++ {
-		port := &seen.Ports[i]
-		if known := c.portAt(port.Place()); isFree(port) && (known == nil || known.Foreign && known.Peer == nil) {
+		if port := &seen.Ports[i]; isFree(port) && c.portAt(port.Place()) == nil {
 			ports = append(ports, port)
 		}
 	}
@@ -112,7 +111,7 @@ func (c *Collector) askFreePorts(seen *fabric.Node) (map[fabric.Place]uint64, er
 	if len(ports) == 0 {
 		return downed, nil
 	}
-	v := new(visit).begin(c.nodeOrStandIn(seen), nil, nil)
+	v := new(visit).begin(c.nodes[seen.Ports[0].GUID], nil, nil)
 	v.aim(seen.Ports[0].LID)
 	v.wanted = snapshot.PerfData
 	if err := v.readCapabilities(); err != nil {
@@ -131,18 +130,6 @@ func (c *Collector) askFreePorts(seen *fabric.Node) (map[fabric.Place]uint64, er
 		return nil, err
 	}
 	return downed, nil
-}
-
-// nodeOrStandIn makes do for a switch that is another collector's.
-func (c *Collector) nodeOrStandIn(seen *fabric.Node) *node {
-	if n := c.nodes[seen.Ports[0].GUID]; n != nil {
-		return n
-	}
-	n := &node{poller: c.poller, guid: seen.Ports[0].GUID}
-	if c.topology.Source == fabric.FromSA { // Nothing shows that it takes SMPs.
-		n.keyed.Fail(lastKeyTrial, lastKeyTrial)
-	}
-	return n
 }
 
 // askLinkDowned takes the greater of the counter's two forms, as a total does, since a clear may have spared either.

@@ -64,8 +64,6 @@ func (f *Fabric) MayBeFormerLink(port *fabric.Port, listed *Port) bool {
 		return true
 	case f.Spares[port.Place()]:
 		return false
-	case listed == nil && !f.Config.Share.Owns(port.Node.GUID) && f.Baseline != nil && f.Baseline.Port(port.Place()) != nil && f.Baseline.Port(port.Place()).LinkUp():
-		return false // Its own collector knows more.
 	}
 	// An acceptance gives up only on the ports that could be seen at the time.
 	return f.Accepted == nil || !f.Accepted.WasDownAtFirst(port.Place())

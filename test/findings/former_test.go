@@ -11,7 +11,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/config"
 	"pmdaib/internal/finding"
 	"pmdaib/internal/read"
@@ -143,7 +142,11 @@ func TestASwitchThatWasNeverSeenIsOneFinding(t *testing.T) {
 		s.fabric.Node("spine2").PowerOff()
 		s.share(s.fabric.Origin(), s.fabric.Port("node05:1"), s.fabric.Port("node09:1"))
 		atLeaves := []string{"leaf1 port 8", "leaf2 port 8", "leaf3 port 8"}
-		assert.Equal(s, atLeaves, namesOf(s.expect(finding.ListID(finding.LinkDown))[0].Ends))
+		var named []string
+		for _, f := range s.open() {
+			named = append(named, namesOf(f.Ends)...)
+		}
+		assert.ElementsMatch(s, atLeaves, named, "each port is named once")
 	})
 	run(t, "if it is silent", sim.Small, func(s *site) {
 		s.fabric.Node("leaf3").SetSilence(sim.Silent)
@@ -219,32 +222,30 @@ func TestALossThatItsCollectorSawIsNoFormerLinkToTheFirst(t *testing.T) {
 	})
 }
 
-func TestALinkThatNoBaselineHasIsOneFindingAmongCollectors(t *testing.T) {
+func TestADeadLinkIsOneFindingWhicheverCollectorHasSeenIt(t *testing.T) {
 	testenv.Slow(t)
-	for name, ownerSawIt := range map[string]bool{"if its own collector saw it": true, "if only the first did": false} {
+	const first, owner = 1, 3
+	for name, witness := range map[string]int{"only its own": owner, "only another": first} {
 		run(t, name, sim.Small, func(s *site) {
-			s.share(s.fabric.Origin(), s.fabric.Port("node05:1"), s.fabric.Port("node09:1"))
-			restart := func(share int) {
+			for _, at := range []*sim.Port{s.fabric.Origin(), s.fabric.Port("node05:1"), s.fabric.Port("node09:1")} {
+				s.collectors = append(s.collectors, &collector{machine: readtest.NewMachine(s, at)})
+			}
+			start := func(share int) {
 				s.start(s.collectors[share-1], fmt.Sprintf("share = %d/3", share))
 				time.Sleep(promptly)
 			}
-			const owner = 3
 			nodes := s.fabric.Nodes()
 			owned := slices.IndexFunc(nodes, func(n *sim.Node) bool { return n.IsSwitch() && config.Share{Index: owner, Count: 3}.Owns(n.GUID) })
 			port := nodes[owned].Port(6)
-			s.collectors[owner-1].stop()
-			s.fabric.AddNode(sim.NodeSpec{Name: "late"}).Port(1).Connect(port)
-			restart(1)
-			if ownerSawIt {
-				restart(owner)
-			}
+			s.fabric.AddNode(sim.NodeSpec{Name: "doomed"}).Port(1).Connect(port)
+			start(witness)
 			port.Pull()
 			time.Sleep(promptly)
-			restart(1)
-			restart(owner)
-			joined := diagnose.WithoutKnownLinks(s.open())
-			require.Len(s, joined, 1, describe(s.open()))
-			assert.Equal(s, ownerSawIt, joined[0].Severity == finding.Critical)
+			for share := range 3 {
+				start(share + 1)
+			}
+			require.Len(s, s.open(), 1, describe(s.open()))
+			assert.Equal(s, witness == owner, s.open()[0].Severity == finding.Critical)
 		})
 	}
 }

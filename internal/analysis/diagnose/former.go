@@ -17,10 +17,8 @@ import (
 // formerEvidence names the evidence that marks such a finding.
 const formerEvidence = "far_ends_unknown"
 
-func countsFormerLinks(figure finding.Figure) bool { return figure.Name == formerEvidence }
-
 func isOfFormerLinks(f *finding.Finding) bool {
-	return slices.ContainsFunc(f.Evidence, countsFormerLinks)
+	return slices.ContainsFunc(f.Evidence, func(figure finding.Figure) bool { return figure.Name == formerEvidence })
 }
 
 func (l *look) sightFormerLinks() {
@@ -91,7 +89,7 @@ func (l *look) lastingFormerLinks() map[fabric.Place]finding.End {
 func (l *look) mayStillBeFormer(end finding.End) bool {
 	port, listed := l.topology.Port(end.Place()), l.portAt(end.Place())
 	switch {
-	case l.Config.Share.Index > 1 && !l.Config.Share.Owns(end.GUID), l.Config.ExcludeNodes.Match(end.Role, end.Name, end.GUID):
+	case !l.Config.Share.Owns(end.GUID), l.Config.ExcludeNodes.Match(end.Role, end.Name, end.GUID):
 		return false
 	case port == nil: // Its switch is out of sight, and its loss may have been accepted.
 		return l.hasBeenUp(end.Node()) || l.Baseline != nil && l.Baseline.Node(end.GUID) != nil && l.topology.Node(end.GUID) == nil

@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"pmdaib/internal/analysis/diagnose"
 	"pmdaib/internal/cli/collector"
 	"pmdaib/internal/cli/rows"
 	"pmdaib/internal/config"
@@ -113,7 +112,7 @@ func combine(answers []*served.Answer, question Question) (*finding.Report, erro
 	if len(answers) > 1 {
 		slices.Sort(report.Notes)
 		report.Notes = slices.Compact(report.Notes)
-		report.Findings = diagnose.WithoutKnownLinks(joinEnds(report.Findings))
+		report.Findings = joinEnds(report.Findings)
 		slices.SortFunc(report.Findings, finding.WorstFirst)
 	}
 	report.Scope = fmt.Sprintf("%s and %s", plural.Of(links, "link"), plural.Of(nodes, "node"))
