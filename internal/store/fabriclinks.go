@@ -15,6 +15,9 @@ import (
 // fabricLinksFile is a collector's links, a node at a time. Version 1 of it is a linksFile.
 var fabricLinksFile = list[nodeLinks]{header: "pmdaib links 2\n", most: fabric.MaxPorts, mostBytes: 1 << 30}
 
+// mostLinksOfNode is as many as there are port numbers.
+const mostLinksOfNode = 256
+
 // nodeLinks is some links of one node. It is stored, so no field may be renamed.
 type nodeLinks struct {
 	GUID uint64
@@ -26,6 +29,14 @@ type nodeLinks struct {
 }
 
 func (n *nodeLinks) empty() bool { return len(n.Packed) == 0 && len(n.Whole) == 0 }
+
+func (n *nodeLinks) count() int {
+	count := len(n.Whole)
+	for rest := n.Packed; len(rest) > 0; count++ {
+		_, _, rest = cutLink(rest)
+	}
+	return count
+}
 
 func (n *nodeLinks) add(link *Link) {
 	if link.packs() {
@@ -169,9 +180,21 @@ func byNode(links iter.Seq[*Link]) iter.Seq[*nodeLinks] {
 func readFabricLinks(file io.Reader) (links FabricLinks, err error) {
 	in := bufio.NewReader(file)
 	if header, _ := in.Peek(len(linksFile.header)); string(header) == linksFile.header {
-		err = linksFile.scan(in, links.Put)
-	} else {
-		err = fabricLinksFile.scan(in, links.addNode)
+		err = linksFile.scan(in, func(link *Link) error {
+			links.Put(link)
+			return nil
+		})
+		return links, err
 	}
+	room := fabric.MaxPorts
+	err = fabricLinksFile.scan(in, func(n *nodeLinks) error {
+		count := n.count()
+		if count > min(room, mostLinksOfNode) {
+			return fabric.ErrTooLarge
+		}
+		room -= count
+		links.addNode(n)
+		return nil
+	})
 	return links, err
 }

@@ -104,6 +104,25 @@ func TestNoCutOrFlippedBitPassesForAnotherFabricsLinks(t *testing.T) {
 	}
 }
 
+// Two bytes pack a link that takes a hundred times as many once it is unpacked.
+func TestAFileWithMoreLinksThanAnyFabricIsKeptAsDamaged(t *testing.T) {
+	for name, nodes := range map[string][]nodeLinks{
+		"packed in one node": {{GUID: 1, Packed: make([]byte, 2*257)}},
+		"whole in one node":  {{GUID: 1, Whole: make([]Link, 257)}},
+		"in all":             slices.Repeat([]nodeLinks{{Packed: make([]byte, 2*256)}}, fabric.MaxPorts/256+1),
+	} {
+		t.Run(name, func(t *testing.T) {
+			for i := range nodes {
+				nodes[i].GUID = uint64(i)
+			}
+			files := filesIn(t)
+			require.NoError(t, fabricLinksFile.save(files.Links, each(nodes)))
+			assert.Zero(t, len(files.loadLinks().Nodes()))
+			assert.FileExists(t, files.Links+".damaged")
+		})
+	}
+}
+
 func TestLinksAreKeptForAsLongAsTheirNodeMayReturn(t *testing.T) {
 	topology, err := fabric.Load(testenv.Data("fabrics/mixed.topo"))
 	require.NoError(t, err)

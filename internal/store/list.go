@@ -77,11 +77,12 @@ func load[Content any](path string, read func(io.Reader) (Content, error)) (none
 }
 
 func (l list[T]) read(file io.Reader) (items []T, err error) {
-	err = l.scan(file, func(item *T) {
+	err = l.scan(file, func(item *T) error {
 		if len(items) == cap(items) {
 			items = slices.Grow(items, len(items)) // append would copy a long list five times over.
 		}
 		items = append(items, *item)
+		return nil
 	})
 	if err != nil {
 		return nil, err
@@ -90,7 +91,7 @@ func (l list[T]) read(file io.Reader) (items []T, err error) {
 }
 
 // scan hands over each item as it is read. None is to be believed if it then fails.
-func (l list[T]) scan(file io.Reader, take func(*T)) error {
+func (l list[T]) scan(file io.Reader, take func(*T) error) error {
 	in := bufio.NewReader(file)
 	if header, _ := in.ReadSlice('\n'); string(header) != l.header {
 		return fmt.Errorf("it does not start with %q", l.header)
@@ -117,7 +118,9 @@ func (l list[T]) scan(file io.Reader, take func(*T)) error {
 		case err != nil:
 			return err
 		}
-		take(&item)
+		if err := take(&item); err != nil {
+			return err
+		}
 	}
 	return fabric.ErrTooLarge
 }
