@@ -145,3 +145,45 @@ func TestTheFirstFetchAfterTheLocalCableIsMovedReadsTheNewPort(t *testing.T) {
 		assert.EqualValues(r, 6, r.last.Configured(local).Far.Number)
 	})
 }
+
+func TestAnotherIdleSwitchsCountsLeaveTheFarEndsTotal(t *testing.T) {
+	for name, steps := range map[string]struct{ found, restarted bool }{
+		"found": {true, false}, "found before a restart": {true, true}, "found by a restart": {false, true},
+	} {
+		runAs(t, name, fatTree(60), func(r *rig) {
+			watched := r.hosts(2, 20) // A fetch of only a few ports asks each node for its GUID.
+			host, otherLeaf := watched[0], r.fabric.Port("node50:1").Peer().Node
+			far, other := host.Peer(), otherLeaf.Port(int(host.Peer().Number))
+			far.Add(mad.XmitPkts, 1000)
+			other.Add(mad.XmitPkts, 5000)
+			other.Transfer(4000)
+			packets := func() (uint64, bool) {
+				time.Sleep(time.Second)
+				r.fetch(snapshot.Traffic | snapshot.PeerTraffic)
+				return r.peerValue(host, mad.XmitPkts)
+			}
+			r.watch(watched...)
+			packets()
+			packets()
+			require.True(r, r.fabric.SwapLIDs(far.Node.Port(0), other.Node.Port(0)))
+			total, _ := packets()
+			require.Equal(r, truth(other, mad.XmitPkts), total)
+			if steps.found {
+				other.Add(mad.XmitPkts, 1e12) // The agent asks for the GUID after such a jump.
+				packets()
+				time.Sleep(noticed)
+				packets()
+			}
+			if steps.restarted {
+				r.watch(watched...)
+			}
+			_, served := packets()
+			assert.False(r, served, "it is known to be too high")
+
+			far.Add(mad.XmitPkts, 10_000)
+			total, served = packets()
+			assert.True(r, served)
+			assert.Equal(r, truth(far, mad.XmitPkts), total)
+		})
+	}
+}

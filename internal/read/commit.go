@@ -106,6 +106,7 @@ func (v *visit) commitUplink() {
 func (p *poller) addReading(port *port, r *reading, from sources, confirmed bool, ours mad.CounterSet) {
 	t := &port.totals
 	defer p.saveIfMoved(port, t.mark(nil))
+	port.meetSources(from)
 	lastNarrow, lastNarrowAt, hadRead := t.last.narrow, t.last.narrowAt, t.last.narrowAt.taken() && t.hasDowned
 	downed, physical, packets := t.total(mad.LinkDowned), port.physicalErrors(), t.total(mad.RcvPkts)
 	// A node may have read its counters at any time between the query and the reply.

@@ -60,9 +60,12 @@ func (m *merge) inheritPort(theirs *port) {
 		if theirs.totals.carries != nil {
 			ours.totals.carries = new(*theirs.totals.carries)
 		}
-		ours.saved, ours.confirmedData, ours.mayBeForeign = theirs.saved, theirs.confirmedData, theirs.mayBeForeign
+		ours.saved, ours.confirmedData = theirs.saved, theirs.confirmedData
+		ours.mayBeForeign = theirs.mayBeForeign || theirs.LID != m.lidOf(ours) // They may not have found a change of LID.
 	}
-	ours.totals.raiseTo(&earlier)
+	for counter := range mad.NumCounters {
+		ours.totals.continueFrom(counter, earlier.counted(counter), earlier.total(counter))
+	}
 	if theirsIsLater || ours.State == 0 {
 		ours.State, ours.Link, ours.downShownBy = theirs.State, theirs.Link, theirs.downShownBy
 	}
@@ -71,12 +74,5 @@ func (m *merge) inheritPort(theirs *port) {
 	}
 	if ours.is(watched) { // Its record is in the host's file, which a failover does not otherwise renew.
 		m.saveCarries(ours)
-	}
-}
-
-// raiseTo adds what other totals of the same port have counted beyond these.
-func (t *totals) raiseTo(other *totals) {
-	for counter := range mad.NumCounters {
-		t.continueFrom(counter, other.counted(counter), other.total(counter))
 	}
 }

@@ -167,3 +167,36 @@ func TestTotalsOutlastARestartWhicheverLineSweeps(t *testing.T) {
 		}
 	})
 }
+
+func TestAnotherIdleNodesCountsLeaveATotalAfterAFailover(t *testing.T) {
+	for name, found := range map[string]bool{"found before": true, "found by the failover": false} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			p, other := r.fabric.Port("node02"), r.fabric.Port("node04")
+			other.Node.SetModel(p.Node.Model())
+			p.Transfer(5e9)
+			other.Transfer(5e9)
+			r.collectTwice("node06:1")
+			require.True(r, r.fabric.SwapLIDs(p, other))
+			other.Transfer(400_000)
+			time.Sleep(noticed)
+			require.EqualValues(r, 5e9+400_000, r.sweptTotal(p, mad.XmitData))
+			if found {
+				r.oneOff(snapshot.Name, p)
+				time.Sleep(noticed)
+			}
+			r.fabric.Origin().Pull()
+			swept := func() (counters snapshot.Counters) {
+				time.Sleep(time.Minute)
+				seen := r.through(1)
+				i := slices.IndexFunc(seen.Ports.Listed, func(slot int32) bool { return seen.Ports.At(slot).Place() == placeOf(p) })
+				seen.LastSweep().Counters(seen.Ports.Listed[i], &counters)
+				return counters
+			}
+			require.Equal(r, mad.SetOf(mad.RcvData), swept().Read&mad.DataCounters, "what it has sent is known to be too high")
+			p.Transfer(8 << 20)
+			counters := swept()
+			require.True(r, counters.Read.Has(mad.XmitData))
+			require.Equal(r, truth(p, mad.XmitData), counters.Totals[mad.XmitData])
+		})
+	}
+}

@@ -58,14 +58,18 @@ func (m *merge) recall(added *port) {
 	if !known {
 		return
 	}
-	var lid mad.LID
-	if seen := m.topology.Port(added.Place()); seen != nil {
-		lid = seen.LID
-	}
-	added.recall(&link, lid)
+	added.recall(&link, m.lidOf(added))
 	if link.Peer != nil {
 		added.Peer, added.PeerNumber = savedNode(link.Peer), link.Peer.Number
 	}
+}
+
+// lidOf returns a port's LID in the new topology, or 0 if that lacks it.
+func (m *merge) lidOf(port *port) mad.LID {
+	if seen := m.topology.Port(port.Place()); seen != nil {
+		return seen.LID
+	}
+	return 0
 }
 
 // setAside remembers a port that is no longer this collector's to read, in case it returns.

@@ -222,6 +222,14 @@ func totalsAt(saved *store.Reading) (t totals) {
 	return t
 }
 
+// meetSources turns a saved last reading into records if the node has since got firmware with
+// other forms of its counters. A rebase would hide all that it has counted meanwhile, until the next restart.
+func (p *port) meetSources(from sources) {
+	if t := &p.totals; t.byMAD() && t.sources != from && !t.last.narrowAt.taken() && !t.last.wideAt.taken() {
+		*t = totals{carries: &carries{resuming: resumingFrom(t.carried(true, true), p.readAt())}}
+	}
+}
+
 // resumeFrom takes what was saved before a restart, unless the port's own totals may have been served since.
 // lid is where the port is thought to be now, and matters only with a last reading.
 func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid mad.LID) {
@@ -268,11 +276,9 @@ func (t *totals) resume(hadDowned bool, suspects mad.CounterSet) {
 			continue
 		}
 		raised := t.continueFrom(counter, counted, served)
-		if !raised {
-			continue
+		if raised { // A wide form that comes to its senses holds what has just been added.
+			c.rebaseWide |= t.wideUnusable & t.sources.narrow & (1 << counter)
 		}
-		// A wide form that comes to its senses holds what has just been added.
-		c.rebaseWide |= t.wideUnusable & t.sources.narrow & (1 << counter)
 	}
 }
 

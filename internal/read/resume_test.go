@@ -179,3 +179,48 @@ func TestACollectorsTotalsCarryOnAcrossARestart(t *testing.T) {
 		assert.InEpsilon(r, p.Traffic(), (float64(total())-float64(before))/time.Since(start).Seconds(), 0.02)
 	})
 }
+
+func TestNewFirmwareWhileNoAgentRunsLosesNoCounts(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node09") // It has only narrow counters.
+		p.Transfer(1e9)
+		p.Add(mad.SymbolErrors, 500)
+		p.Add(mad.RcvErrors, 5)
+		r.collect()
+		r.Stop()
+		p.Node.SetModel(sim.ModelNew)
+		p.Clear(mad.AllCounters)
+		p.Transfer(5e12)
+		p.Add(mad.SymbolErrors, 3)
+		p.Add(mad.RcvErrors, 300)
+		for range 2 { // What the first start hid would be a jump at the second.
+			r.collect()
+			assert.EqualValues(r, 5e12, r.sweptTotal(p, mad.XmitData))
+			assert.EqualValues(r, 503, r.sweptTotal(p, mad.SymbolErrors))
+			assert.EqualValues(r, 300, r.sweptTotal(p, mad.RcvErrors))
+		}
+	})
+}
+
+// perfquery -R leaves the 64-bit data counters alone, so they do not show its clear.
+func TestAClearOfXmitWaitIsNoOtherNodesCountWhenLIDsChangeToo(t *testing.T) {
+	for name, port := range map[string]struct {
+		traffic float64
+		waits   uint64
+	}{"idle": {100, 1e9}, "busy": {1e9, 1000}} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			p := r.fabric.Port("node02")
+			p.Node.SetModel(sim.ModelWideTraffic)
+			p.SetTraffic(port.traffic)
+			p.Add(mad.XmitWait, port.waits)
+			r.collect()
+			time.Sleep(noticed)
+			r.Stop()
+			p.ClearFields(mad.PortCounters, 1<<mad.XmitWait)
+			require.True(r, r.fabric.SwapLIDs(p, r.fabric.Port("node03")))
+			r.collect()
+			time.Sleep(noticed)
+			assert.Equal(r, truth(p, mad.XmitWait), r.sweptTotal(p, mad.XmitWait))
+		})
+	}
+}

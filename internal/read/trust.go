@@ -189,6 +189,9 @@ func (p *port) foreignCounters(r *reading) mad.CounterSet {
 	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData {
 		return 0
 	}
+	if sent >= sentBefore && received >= receivedBefore {
+		return snapshot.Timed &^ t.clearedApart(r, sentBefore+receivedBefore-p.confirmedData > idleData)
+	}
 	mostSince := math.Inf(1) // A reading from before a restart may be of any age.
 	if before.taken() {
 		mostSince = p.mostDataPerNanosecond() * float64(at.received-before.sent)
@@ -198,6 +201,19 @@ func (p *port) foreignCounters(r *reading) mad.CounterSet {
 		return 0
 	}
 	return snapshot.Timed
+}
+
+// clearedApart returns the counters whose fall is a clear although the data shows none, as after perfquery -R or a long
+// stop. Taken for another node's, they might never have a value again. vouched says that the last reading was too busy to go unchecked.
+func (t *totals) clearedApart(r *reading, vouched bool) (cleared mad.CounterSet) {
+	for counter := range snapshot.Timed.All() {
+		wideFell := r.wideAt.taken() && r.wide.of(counter) < insane && r.wide.of(counter)+idleData < t.last.wide.of(counter)
+		narrowFell := r.narrowAt.taken() && counter < mad.NumNarrowCounters && uint64(r.narrow[counter])+idleData < t.narrowValue(counter)
+		if wideFell || narrowFell || vouched && counter == mad.XmitWait {
+			cleared |= 1 << counter
+		}
+	}
+	return cleared
 }
 
 // readAt returns the LID that the last reading came from, as a [store.Carried] has it.
