@@ -31,12 +31,15 @@ func resumingFrom(saved []store.Carry, lid mad.LID) resuming {
 	return r
 }
 
-// suspectsAt returns the counters whose saved readings may be another node's, given the LID that the port has now.
+// readElsewhere reports whether counters that were saved with one LID may be another node's, given the LID that the port has now.
+func readElsewhere(saved, now mad.LID) bool { return saved != now && saved != store.AnyLID }
+
+// suspectsAt returns the counters whose saved readings may be another node's.
 func (r *resuming) suspectsAt(lid mad.LID) mad.CounterSet {
-	if r.lid == lid || r.lid == store.AnyLID {
-		return 0
+	if readElsewhere(r.lid, lid) {
+		return snapshot.Timed
 	}
-	return snapshot.Timed
+	return 0
 }
 
 // savedFor returns the zero value if nothing was carried.
@@ -241,7 +244,7 @@ func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid 
 	case p.totals.sources == (sources{}):
 		p.totals = totalsAt(&saved)
 		sent, received, _ := p.totals.sources.trafficIn(&p.totals.last)
-		p.confirmedData, p.mayBeForeign = sent+received-saved.Unconfirmed, saved.LID != lid && saved.LID != store.AnyLID
+		p.confirmedData, p.mayBeForeign = sent+received-saved.Unconfirmed, readElsewhere(saved.LID, lid)
 	default: // It has been read already, as a neighbour.
 		then := totalsAt(&saved)
 		carried = cmp.Or(carried, &store.Carried{LID: saved.LID})

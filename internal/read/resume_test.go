@@ -224,3 +224,46 @@ func TestAClearOfXmitWaitIsNoOtherNodesCountWhenLIDsChangeToo(t *testing.T) {
 		})
 	}
 }
+
+func TestAKillJustAfterAStartLeavesNoUseForTheStopsRecords(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		plain, carrying := r.fabric.Port("node02"), r.fabric.Port("node03")
+		clearAndSend := func(p *sim.Port, bytes uint64) {
+			p.Clear(mad.AllCounters)
+			p.Transfer(bytes)
+		}
+		plain.Transfer(1e9)
+		carrying.Transfer(1e9)
+		r.collect()
+		clearAndSend(carrying, 1e6)
+		time.Sleep(noticed)
+		r.Stop()
+		plain.Transfer(1e9)
+		carrying.Transfer(1e9)
+		r.start(r.machine.FabricLine(0))
+		require.EqualValues(r, 2e9, r.sweptTotal(plain, mad.XmitData))
+		r.machine.Kill(r.Stop)
+		clearAndSend(plain, 4000)
+		clearAndSend(carrying, 4000)
+		r.collect()
+		assert.EqualValues(r, 4000, r.sweptTotal(plain, mad.XmitData))
+		assert.EqualValues(r, 4000, r.sweptTotal(carrying, mad.XmitData))
+	})
+}
+
+func TestAStopBeforeTheFirstSweepKeepsTheLastReadings(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		p.Transfer(1e9)
+		r.collect()
+		r.start(r.machine.FabricLine(0))
+		for r.snapshot().Ports.Len() == 0 {
+			time.Sleep(roundTrip)
+		}
+		require.Nil(r, r.snapshot().LastSweep())
+		r.Stop()
+		p.Clear(mad.AllCounters)
+		r.collect()
+		assert.EqualValues(r, 1e9, r.sweptTotal(p, mad.XmitData))
+	})
+}

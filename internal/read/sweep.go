@@ -127,6 +127,9 @@ func (c *Collector) sweep() {
 		}
 		c.record(start, false)
 	}
+	if len(s.complete) == 0 { // Totals are about to be served.
+		c.unlocked(c.files.MarkOutdated)
+	}
 	s.running = false
 	c.discovery.wake.Send()
 	if c.topology == nil {

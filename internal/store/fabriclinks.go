@@ -157,6 +157,21 @@ func (f *FabricLinks) Expire(topology *fabric.Topology, limit time.Duration) {
 	*f = kept
 }
 
+// outdate makes the links of an orderly stop into what a kill leaves.
+func (f *FabricLinks) outdate() {
+	for _, n := range f.nodes {
+		links := n.all()
+		n.Packed, n.Whole = nil, nil
+		for _, link := range links {
+			link.Last = ""
+			if link.Carried != nil {
+				link.Carried.makeStale()
+			}
+			n.add(&link)
+		}
+	}
+}
+
 // byNode gathers each run of one node's links. It uses the same room for all.
 func byNode(links iter.Seq[*Link]) iter.Seq[*nodeLinks] {
 	return func(yield func(*nodeLinks) bool) {

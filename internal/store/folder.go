@@ -30,6 +30,8 @@ type FabricFiles struct {
 	Links    string
 	// Recent is a file of links as a host has. It has only what some ports carry, where that is newer than in Links.
 	Recent string
+	// Outdated is empty. It exists while clients may have been given greater totals than those of the stop that wrote Links.
+	Outdated string
 	// Findings is the file of a [History].
 	Findings string
 }
@@ -41,7 +43,8 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 	}
 	return FabricFiles{
 		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
-		Topology: path("topology", ""), Links: path("links", ""), Recent: path("links", ".recent"), Findings: path("findings", ""),
+		Topology: path("topology", ""), Links: path("links", ""), Recent: path("links", ".recent"),
+		Outdated: path("links", ".outdated"), Findings: path("findings", ""),
 	}
 }
 
@@ -65,7 +68,15 @@ func (f FabricFiles) SaveLinks(links iter.Seq[*Link]) error {
 	if err := fabricLinksFile.save(f.Links, byNode(links)); err != nil {
 		return err
 	}
-	return os.RemoveAll(f.Recent)
+	return errors.Join(os.RemoveAll(f.Recent), os.RemoveAll(f.Outdated))
+}
+
+// MarkOutdated stands in for the next SaveLinks, which waits for the disk and may find it full.
+// It fails only if the mark is there already, or if that save will fail too and be reported.
+func (f FabricFiles) MarkOutdated() {
+	if file, err := os.OpenFile(f.Outdated, os.O_CREATE|os.O_EXCL, 0o644); err == nil {
+		_ = file.Close()
+	}
 }
 
 // SaveRecent replaces the file of recent carries.
@@ -97,6 +108,9 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 		if err != nil {
 			log.Error("the history of the links is lost", zap.Error(err))
 		}
+		if _, err := os.Stat(f.Outdated); err == nil {
+			links.outdate()
+		}
 		recent, err := LoadLinks(f.Recent)
 		if err != nil {
 			log.Error("totals lose the latest clears of their counters", zap.Error(err))
@@ -124,5 +138,5 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 
 // Discard removes the files that Load reads, which need not exist.
 func (f FabricFiles) Discard() error {
-	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Recent), os.RemoveAll(f.Links))
+	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Recent), os.RemoveAll(f.Links), os.RemoveAll(f.Outdated))
 }

@@ -19,7 +19,8 @@ func TestEachCollectorHasFilesOfItsOwnUnderTheReleasedNames(t *testing.T) {
 	assert.Equal(t, FabricFiles{
 		FirstBaseline: "state/infiniband.baseline.mlx5_0.2.first", AcceptedBaseline: "state/infiniband.baseline.mlx5_0.2.accepted",
 		Topology: "state/infiniband.topology.mlx5_0.2", Links: "state/infiniband.links.mlx5_0.2",
-		Recent: "state/infiniband.links.mlx5_0.2.recent", Findings: "state/infiniband.findings.mlx5_0.2",
+		Recent:   "state/infiniband.links.mlx5_0.2.recent",
+		Outdated: "state/infiniband.links.mlx5_0.2.outdated", Findings: "state/infiniband.findings.mlx5_0.2",
 	}, Folder("state").Fabric(config.Via{Device: "mlx5_0", Port: 2}))
 }
 

@@ -86,6 +86,22 @@ type Carried struct {
 // AnyLID is the LID of counters that are known to be the node's own, wherever it is found.
 const AnyLID mad.LID = 0xffff
 
+// makeStale marks all but the standard error counters, which are saved as they rise.
+func (c *Carried) makeStale() {
+	for counter := range (mad.AllCounters &^ mad.ErrorCounters).All() {
+		for _, saved := range c.Counters {
+			for _, form := range [...]*carry.Count{saved.Narrow, saved.Wide} {
+				if form != nil && saved.Counter == counter.String() {
+					form.Stale = true
+				}
+			}
+		}
+	}
+	for i := range c.Groups {
+		c.Groups[i].Stale = true
+	}
+}
+
 // dropStale leaves out what is of no use once the port's own counters have started again.
 func (c *Carried) dropStale() {
 	c.Counters = slices.DeleteFunc(c.Counters, Carry.stale)
