@@ -185,12 +185,9 @@ func TestAnotherIdleNodesCountsLeaveATotalAfterAFailover(t *testing.T) {
 				time.Sleep(noticed)
 			}
 			r.fabric.Origin().Pull()
-			swept := func() (counters snapshot.Counters) {
+			swept := func() snapshot.Counters {
 				time.Sleep(time.Minute)
-				seen := r.through(1)
-				i := slices.IndexFunc(seen.Ports.Listed, func(slot int32) bool { return seen.Ports.At(slot).Place() == placeOf(p) })
-				seen.LastSweep().Counters(seen.Ports.Listed[i], &counters)
-				return counters
+				return countersIn(r.through(1).LastSweep(), p)
 			}
 			require.Equal(r, mad.SetOf(mad.RcvData), swept().Read&mad.DataCounters, "what it has sent is known to be too high")
 			p.Transfer(8 << 20)

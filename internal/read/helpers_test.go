@@ -154,6 +154,15 @@ func portsOf(f *snapshot.Fabric) map[fabric.Place]*snapshot.Port {
 	return ports
 }
 
+func countersIn(sweep *snapshot.Sweep, p *sim.Port) (counters snapshot.Counters) {
+	for _, slot := range sweep.Ports.Listed {
+		if sweep.Ports.At(slot).Place() == placeOf(p) {
+			sweep.Counters(slot, &counters)
+		}
+	}
+	return counters
+}
+
 func (r *rig) ports() map[fabric.Place]*snapshot.Port { return portsOf(r.snapshot()) }
 
 func (r *rig) port(name string) *snapshot.Port {

@@ -267,3 +267,18 @@ func TestAStopBeforeTheFirstSweepKeepsTheLastReadings(t *testing.T) {
 		assert.EqualValues(r, 1e9, r.sweptTotal(p, mad.XmitData))
 	})
 }
+
+func TestAClearWhileNoAgentRunsIsNeitherNewsNorDoneAgain(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node09")
+		p.Add(mad.SymbolErrors, 1<<16)
+		r.collect("clear = none")
+		r.Stop()
+		p.Clear(mad.AllCounters)
+		r.collect()
+		first := countersIn(r.snapshot().Sweeps[0], p)
+		assert.EqualValues(r, 1<<16-1, first.Totals[mad.SymbolErrors])
+		assert.False(r, first.Cleared)
+		assert.Zero(r, r.fabric.Stats().Sets)
+	})
+}

@@ -174,6 +174,36 @@ func TestAnotherIdleNodesCountsLeaveATotalAgain(t *testing.T) {
 	}
 }
 
+func TestATotalThatIsTooHighHasNoValueAfterAKillEither(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		carrying := r.hosts(2, 20)[0] // A port that has a record already gets a new one only when that is due.
+		carrying.Add(mad.SymbolErrors, 5)
+		r.watch(carrying)
+		r.fetch(snapshot.PerfData)
+		carrying.Clear(mad.AllCounters)
+		p, watched := r.mislead()
+		time.Sleep(2 * time.Second)
+		r.fetch(snapshot.PerfData | snapshot.Name)
+		r.kill()
+		r.watch(watched...)
+		r.fetch(snapshot.PerfData)
+		_, served := r.value(p, mad.XmitData)
+		assert.False(r, served)
+	})
+}
+
+func TestAnotherNodesXmitWaitDoesNotStayIfTheDataIsReadFirst(t *testing.T) {
+	run(t, fatTree(60), func(r *rig) {
+		r.fabric.SetModel(sim.ModelWideTraffic)
+		r.fabric.Port("node30:1").Add(mad.XmitWait, 700)
+		p, _ := r.mislead()
+		r.fetch(snapshot.Traffic | snapshot.Name)
+		r.fetch(snapshot.PerfData)
+		p.Add(mad.XmitWait, 1000)
+		assert.EqualValues(r, 1000, r.fetched(p, mad.XmitWait))
+	})
+}
+
 func TestAnotherNodesPacketsDoNotStayOnceItsDataIsOvertaken(t *testing.T) {
 	run(t, fatTree(60), func(r *rig) {
 		p, _ := r.mislead()
