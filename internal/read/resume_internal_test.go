@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"pmdaib/internal/config"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
 	"pmdaib/mad"
@@ -73,4 +74,13 @@ func TestManyRecentCarriesAreSavedRarely(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.True(t, c.recentIsDue())
 	})
+}
+
+func TestAReadingFromBeforeARestartCallsForNoClear(t *testing.T) {
+	full := mad.SetOf(mad.SymbolErrors)
+	p := &poller{core: &core{clear: config.ClearAll}}
+	port := &port{roles: watched, totals: totals{sources: sources{narrow: full}, narrowFull: full}}
+	assert.Zero(t, p.overdue(port))
+	port.totals.last.narrowAt = window{1, 2}
+	assert.Equal(t, full, p.overdue(port))
 }
