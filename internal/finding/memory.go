@@ -18,6 +18,8 @@ type Memory struct {
 	Managers []mad.GUID `json:"managers,omitempty"`
 	// Judged holds the counts that are large enough to be taken for old errors.
 	Judged []Judged `json:"judged,omitempty"`
+	// Unlisted holds, by the ID of an open list, the ports for which its finding has no room.
+	Unlisted map[string][]End `json:"unlisted,omitempty"`
 }
 
 // Judged is what had been counted at one port, by the name of the symptom.

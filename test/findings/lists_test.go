@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -74,6 +75,27 @@ func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
 		s.fabric.AddNode(sim.NodeSpec{Name: "late"}).Port(1).Connect(s.fabric.Port("wide0:1"))
 		time.Sleep(time.Minute)
 		assert.Contains(s, s.expectNoNews(list, finding.MaxBehind).Text, "1,049 ports")
+		s.collect("rediscover = 30s")
+		time.Sleep(sweep)
+		list = s.expectNoNews(list, finding.MaxBehind)
+		assert.Contains(s, list.Text, "1,049 ports")
+		assert.WithinDuration(s, list.Since, list.Ends[0].Since, 0)
+	})
+	run(t, "and is muted only if the ports that it has no room for are too", sim.Small, func(s *site) {
+		s.addManyFormerLinks()
+		s.collect()
+		watchers := []*health.Watcher{s.collectors[0].Watcher}
+		targets := []string{"wide[0-3]"}
+		for port := range 209 {
+			targets = append(targets, fmt.Sprint("wide4:", port+1))
+		}
+		for _, muted := range []bool{false, true} {
+			_, err := health.Mute(watchers, health.MuteRequest{Targets: targets, For: time.Hour, Reason: "work"})
+			require.NoError(s, err)
+			time.Sleep(sweep)
+			assert.Equal(s, muted, s.expect(finding.ListID(finding.LinkDown))[0].Muted)
+			targets = []string{"wide4:210"}
+		}
 	})
 	run(t, "of silent ports", sim.Small, func(s *site) {
 		hang := func(name, at string) *sim.Node {

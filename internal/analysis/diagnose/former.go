@@ -72,11 +72,7 @@ func (l *look) lastingFormerLinks() map[fabric.Place]finding.End {
 		if f.Kind != finding.LinkDown || !isOfFormerLinks(f) {
 			continue
 		}
-		ends := slices.Values(f.Ends)
-		if f.ListsPorts() {
-			ends = maps.Values(l.membersOf(f.ID))
-		}
-		for end := range ends {
+		for _, end := range l.tracker.allEnds(f) {
 			if l.mayStillBeFormer(end) {
 				end.Since, end.Muted = time.Time{}, false // These belong to the list, which it may be leaving.
 				lasting[end.Place()] = end

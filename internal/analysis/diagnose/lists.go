@@ -12,23 +12,30 @@ import (
 // A list is a finding whose ends are ports with unknown far ends. Each is a fault of its own, so one that
 // joins makes the list news again. One that leaves changes nothing for the rest: they stay, down to the last.
 
-// members holds the ports of a list by their places.
-type members map[fabric.Place]finding.End
+// allEnds adds to the ends of a list those for which it has no room.
+func (t *Tracker) allEnds(f *finding.Finding) []finding.End {
+	return append(slices.Clip(f.Ends), t.unlisted[f.ID]...)
+}
 
-// membersOf returns those of an open list, or nil.
-func (l *look) membersOf(id string) members {
+// membersOf returns the ports of an open list by their places, or nil.
+func (l *look) membersOf(id string) map[fabric.Place]finding.End {
 	list := l.tracker.open[id]
 	if list == nil {
 		return nil
 	}
-	if l.tracker.lists[id] == nil { // It is from before a restart.
-		l.tracker.lists[id] = members{}
-		for _, end := range list.Ends {
-			end.Since = cmp.Or(end.Since, list.Since) // Earlier releases stored no time for each.
-			l.tracker.lists[id][end.Place()] = end
-		}
+	members := map[fabric.Place]finding.End{}
+	for _, end := range l.tracker.allEnds(list) {
+		end.Since = cmp.Or(end.Since, list.Since) // Earlier releases stored no time for each.
+		members[end.Place()] = end
 	}
-	return l.tracker.lists[id]
+	return members
+}
+
+// isMuted judges a list by all of its ports, and not only by those that it shows.
+func (l *look) isMuted(f *finding.Finding) bool {
+	whole := *f
+	whole.Ends = l.tracker.allEnds(f)
+	return l.Muted != nil && l.Muted(&whole)
 }
 
 // sightList records a list. The list must last for patience, and so must each port that joins it later.
@@ -61,10 +68,10 @@ func (l *look) sightList(kind finding.Kind, id string, ports []finding.End, pati
 	slices.SortStableFunc(listed, func(a, b finding.End) int { return b.Since.Compare(a.Since) })
 	l.sight(kind, id, patience, func() finding.Finding {
 		f := describe(listed)
-		f.Ends, f.Joined = slices.Clone(listed[:min(len(listed), finding.MaxBehind)]), l.lastJoining(id, listed, news)
-		l.tracker.lists[id] = members{}
+		shown := min(len(listed), finding.MaxBehind)
+		f.Ends, f.Joined = slices.Clone(listed[:shown]), l.lastJoining(id, listed, news)
+		l.tracker.unlisted[id] = listed[shown:]
 		for _, port := range listed {
-			l.tracker.lists[id][port.Place()] = port
 			delete(l.stillWaiting, finding.IDOf(kind, port.Place()))
 		}
 		return f

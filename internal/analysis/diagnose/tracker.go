@@ -51,8 +51,8 @@ type Tracker struct {
 	open map[string]*finding.Finding
 	// waiting holds when each fault was first sighted that must last before it is a finding.
 	waiting map[string]time.Time
-	// lists holds the members of each open list, which may be more than its finding has room for.
-	lists      map[string]members
+	// unlisted is that of [finding.Memory]. Its slices are replaced, never changed.
+	unlisted   map[string][]finding.End
 	counts     counts
 	silences   silences
 	cables     cables
@@ -88,12 +88,15 @@ func (b *Board) Verdict(findings []*finding.Finding) finding.Verdict {
 
 // New returns a tracker that carries on from what was stored. Both may be nil.
 func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
-	t := &Tracker{open: map[string]*finding.Finding{}, lists: map[string]members{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
-	for _, f := range open {
-		t.open[f.ID] = f
-	}
+	t := &Tracker{open: map[string]*finding.Finding{}, unlisted: map[string][]finding.End{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
 	if memory == nil {
 		memory = &finding.Memory{}
+	}
+	for _, f := range open {
+		t.open[f.ID] = f
+		if f.ListsPorts() {
+			t.unlisted[f.ID] = memory.Unlisted[f.ID]
+		}
 	}
 	t.counts, t.managers = newCounts(memory.Judged), managers{master: memory.Master, known: memory.Managers}
 	t.counts.runs = resumeRuns(open, memory.At)
@@ -102,7 +105,9 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 
 // Memory returns what is to outlast a restart.
 func (t *Tracker) Memory(now time.Time) *finding.Memory {
-	return &finding.Memory{At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known), Judged: t.counts.judgedSoFar()}
+	unlisted := maps.Clone(t.unlisted)
+	maps.DeleteFunc(unlisted, func(_ string, ports []finding.End) bool { return len(ports) == 0 })
+	return &finding.Memory{At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known), Judged: t.counts.judgedSoFar(), Unlisted: unlisted}
 }
 
 // Input is what one look takes in besides the snapshot.
@@ -164,7 +169,7 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			outcome.Changed = append(outcome.Changed, closed)
 			ceased = append(ceased, old)
 			delete(t.open, id)
-			delete(t.lists, id)
+			delete(t.unlisted, id)
 		} else {
 			t.renew(l, old, &outcome)
 		}
@@ -184,7 +189,7 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 // renew makes a finding the open one of its ID, unless it says nothing new.
 func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 	next, old := *latest, t.open[latest.ID]
-	next.Muted = l.Muted != nil && l.Muted(latest)
+	next.Muted = l.isMuted(latest)
 	if !next.Seen.IsZero() {
 		l.lookAgainAt(next.Seen.Add(l.hold()))
 	}

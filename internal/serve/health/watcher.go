@@ -174,7 +174,7 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	if f.Config.Diagnostics > 0 {
 		w.cables.follow(outcome.Changed, now)
 	}
-	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || slices.ContainsFunc(outcome.Changed, countsErrors) {
+	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || slices.ContainsFunc(outcome.Changed, restsOnMemory) {
 		w.remember(now)
 	}
 	if due := w.mutes.firstEnd(outcome.Due); !due.Equal(w.due) {
@@ -186,9 +186,9 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	return f, outcome.Board, w.due
 }
 
-// countsErrors picks the findings that are stored with the counts behind them, or after a kill those would be found again.
-func countsErrors(f *finding.Finding) bool {
-	return f.Open() && (f.Kind == finding.LinkErrors || f.Kind == finding.LinkFlapping || f.Kind == finding.Discards)
+// restsOnMemory picks the findings that are stored with the counts or unlisted ports behind them, or after a kill those would be found again.
+func restsOnMemory(f *finding.Finding) bool {
+	return f.Open() && (f.Kind == finding.LinkErrors || f.Kind == finding.LinkFlapping || f.Kind == finding.Discards || f.ListsPorts())
 }
 
 func (w *Watcher) remember(now time.Time) {
