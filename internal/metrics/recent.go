@@ -23,6 +23,8 @@ type reading struct {
 	// overrun and waitClears are those of a local or configured port's sample.
 	overrun    time.Duration
 	waitClears uint32
+	// rises is kept only by [burstOf].
+	rises []finding.Rise
 	// answer is what the client was given then, for a request that names the metric twice.
 	answer value
 }
@@ -31,7 +33,7 @@ type reading struct {
 // port in the client's last fetch. pmie cannot: it drops the rates of all ports
 // when one gains or loses a value, and has one hold-off for them all.
 func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapshot.Needs, help string,
-	get func(*portView) value, compare func(v *portView, before, now reading) value,
+	get func(*portView) value, compare func(v *portView, before, now *reading) value,
 ) metric {
 	return metric{
 		name: ports.prefix + "recent." + leaf, id: metricID{recentCluster, item}, kind: k, inDom: ports.ports, help: help, arm: ports.arm(need),
@@ -48,7 +50,7 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 					if v.sample != nil {
 						now.overrun, now.waitClears = v.sample.Overrun, v.sample.WaitClears
 					}
-					now.answer = compare(v, before, now)
+					now.answer = compare(v, &before, &now)
 					memory.readings[key] = now
 				}
 				f.add(v.Instance, memory.readings[key].answer)
@@ -57,14 +59,14 @@ func recentMetric(ports portKind, leaf string, item uint32, k kind, need snapsho
 	}
 }
 
-func perSecond(_ *portView, before, now reading) value {
+func perSecond(_ *portView, before, now *reading) value {
 	if before.at.IsZero() || now.total < before.total {
 		return noValue
 	}
 	return fraction(float64(now.total-before.total) / now.at.Sub(before.at).Seconds())
 }
 
-func hasRisen(_ *portView, before, now reading) value { return flag(now.total > before.total) }
+func hasRisen(_ *portView, before, now *reading) value { return flag(now.total > before.total) }
 
 func recentMetrics() []metric {
 	rate := func(ports portKind, leaf string, item uint32, need snapshot.Needs, what string, get func(*portView) value) metric {
@@ -83,7 +85,7 @@ func recentMetrics() []metric {
 	return []metric{
 		state("failed", 0, snapshot.PortInfo, hasFailed),
 		withFiles(state("degraded", 1, snapshot.PortInfo|snapshot.PeerInfo, degraded), (*host.Port).WantPlanes),
-		rate(hostPorts, "flaps", 2, snapshot.NeedsFor(mad.SetOf(mad.LinkDowned)).And(needs(snapshot.PortInfo)), "Losses of the link", flaps),
+		rate(hostPorts, "flaps", 2, flapsNeeds(), "Losses of the link", flaps),
 		counted(hostPorts, "symbol_errors", 3, mad.SetOf(mad.SymbolErrors), "Symbol errors"),
 		counted(hostPorts, "receive_errors", 4, mad.SetOf(mad.RcvErrors), "Damaged packets"),
 		counted(hostPorts, "discards", 5, mad.SetOf(mad.XmitDiscards), "Discarded packets"),

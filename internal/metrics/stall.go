@@ -37,7 +37,7 @@ func hostStallMetrics() []metric {
 		recentMetric(hostPorts, "stall", 8, instant(speed.DoubleType, nil), need,
 			"Percentage of the time since this client's last fetch that the port had data and could not send\n"+
 				stallHelp+" There is none either if PortXmitWait filled, or somebody else cleared it, or at a client's first fetch.",
-			waits, func(v *portView, before, now reading) value {
+			waits, func(v *portView, before, now *reading) value {
 				return mostStalledSince(v, before, now).when(now.overrun == before.overrun)
 			}),
 		recentMetric(hostPorts, "stall_bound", 9, instant(speed.DoubleType, nil), need,
@@ -71,7 +71,7 @@ func tickOn(v *portView, tick mad.Tick) value {
 	return fraction(1 / perSecond).when(perSecond > 0)
 }
 
-func mostStalledSince(v *portView, before, now reading) value {
+func mostStalledSince(v *portView, before, now *reading) value {
 	// Changed is in whole seconds.
 	if before.at.IsZero() || now.total < before.total || now.overrun < before.overrun || v.Changed >= before.at.Unix() {
 		return noValue

@@ -52,8 +52,7 @@ type pmie struct {
 // several contexts. What is meant for the system log is printed instead.
 func (s *site) startPmie(commands ...string) pmie {
 	s.t.Helper()
-	eachSecond := []string{"modify global delta 1sec", "modify infiniband.host.link_flapping delta 1sec", "modify infiniband.host.link_recoveries delta 1sec"}
-	config := s.pmieconf(append(eachSecond, commands...)...)
+	config := s.pmieconf(append([]string{"modify global delta 1sec"}, commands...)...)
 	printing := strings.NewReplacer(" syslog ", " print ", "delta = 10 sec;", "delta = 0.3 sec;").Replace(config)
 	return pmie{s, s.background("pmie", "-v", "-b", "-c", s.write("printing.pmie", printing)), ruleNames(config)}
 }

@@ -54,12 +54,12 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 	below, above := f.Port("leaf1:2"), f.Port("leaf1:3")
 	s := startCollector(t, f, configuredPorts(f, "leaf1:2", "leaf1:3", "leaf2:2", "leaf2:3"))
 	// A sample must hold many counts for a twentieth to show, so all but congestion get 2,000 a second.
-	p := s.startPmie("modify global holdoff 0", "modify infiniband.host.link_flapping threshold 2000",
+	p := s.startPmie("modify global holdoff 0",
 		"modify infiniband.host.symbol_errors threshold 120000", "modify infiniband.host.receive_errors threshold 120000",
 		"modify infiniband.host.discards threshold 120000", "modify infiniband.host.fec_uncorrectable threshold 120000",
-		"modify infiniband.host.link_recoveries threshold 2000", "modify infiniband.host.integrity_errors threshold 120000")
+		"modify infiniband.host.integrity_errors threshold 120000")
 	for port, share := range map[*sim.Port]float64{below: 0.95, above: 1.05} {
-		for _, counter := range []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards, mad.LinkDowned, mad.LinkErrorRecovery} {
+		for _, counter := range []mad.Counter{mad.SymbolErrors, mad.RcvErrors, mad.XmitDiscards} {
 			port.SetRate(counter, share*2000)
 		}
 		// These two add up.
@@ -67,11 +67,10 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 		port.SetRate(mad.ExcessiveBufferOverruns, share*1000)
 		port.SetFieldRate(mad.ExtendedSpeedsRSFEC, mad.RSUncorrectableBlocks, share*2000)
 	}
-	// A link that keeps going down has no stall share.
 	f.Port("leaf2:2").SetStall(0.19)
 	f.Port("leaf2:3").SetStall(0.21)
 	want := map[string]string{"host.congestion": "leaf2:3"}
-	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "link_flapping", "link_recoveries", "integrity_errors"} {
+	for _, rule := range []string{"symbol_errors", "receive_errors", "discards", "fec_uncorrectable", "integrity_errors"} {
 		want["host."+rule] = "leaf1:3"
 	}
 	// A busy machine can put any one sample out by more than that.
@@ -92,7 +91,7 @@ func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
 		commands = append(commands, "modify infiniband."+rule+" threshold 5000000")
 	}
 	// Each rule has its test twice: for the ports whose names may be mailed, and for all.
-	assert.Equal(t, 2*len(commands), strings.Count(startSite(t, healthyFabric(), "").pmieconf(commands...), "> 5000000 "))
+	assert.Equal(t, 2*len(commands), strings.Count(startSite(t, healthyFabric(), "").pmieconf(commands...), " 5000000 "))
 }
 
 func TestRulesForRatesFireWhileAnotherHostKeepsRebooting(t *testing.T) {
@@ -117,5 +116,28 @@ func TestRulesForRatesFireWhileAnotherHostKeepsRebooting(t *testing.T) {
 		fired := slices.DeleteFunc(slices.Clone(values[len(values)-samples:]), func(value string) bool { return value != "true" })
 		// On a busy machine a reading can come too late for its fetch.
 		assert.GreaterOrEqual(t, len(fired), samples-1, "%s: %v", rule, values)
+	}
+}
+
+func TestRulesForBurstsAddUpWhatSeveralSamplesHaveFound(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	below, above := f.Port("leaf1:2"), f.Port("leaf1:3")
+	p := startSite(t, f, configuredPorts(f, "leaf1:2", "leaf1:3")).startPmie()
+	rules := []string{"host.link_flapping", "host.link_recoveries"}
+	p.awaitFalse(rules...)
+	for _, ports := range [][]*sim.Port{{below, above}, {above}, {below, above}} {
+		for _, port := range ports {
+			port.Add(mad.LinkDowned, 1)
+			port.Add(mad.LinkErrorRecovery, 1)
+		}
+		p.awaitSamples(1)
+	}
+	for _, rule := range rules {
+		p.awaitNamed(rule, "leaf1:3", 1)
+	}
+	p.awaitSamples(1)
+	for _, rule := range rules {
+		assert.Equal(t, []string{"leaf1:3"}, p.named(rule, ""), rule)
 	}
 }
