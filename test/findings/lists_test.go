@@ -46,6 +46,7 @@ func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
 		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
 		s.collect("rediscover = 30s")
 		list = s.expectJoined(list, "leaf3 port 5")
+		assert.Equal(s, 1, s.collectors[0].findingsLog.FilterMessage("warning finding").Len())
 		s.collect("rediscover = 30s")
 		s.expectNoNews(list, 3)
 		for i, port := range []string{"leaf1:2", "leaf1:3"} {
@@ -54,6 +55,16 @@ func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
 			s.expectNoNews(list, 2-i)
 		}
 		assert.Equal(s, "The link at leaf3 port 5 is down, and has been up.", s.open()[0].Text)
+	})
+	run(t, "but not for the port that was a finding by itself", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.collect()
+		alone := s.open()[0]
+		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
+		s.collect()
+		list := s.expect(finding.ListID(finding.LinkDown))[0]
+		assert.Equal(s, []string{"leaf3 port 5"}, namesOf(list.Joined.Ends))
+		assert.WithinDuration(s, alone.Since, list.Ends[1].Since, 0)
 	})
 	run(t, "but a muted port only once its mute has ended", sim.Small, func(s *site) {
 		s.pull("leaf1:2")

@@ -137,3 +137,15 @@ func TestLossesThatTheSwitchDidNotCountAreNotHeldAgainstALaterReseating(t *testi
 	flap(f.Origin())
 	n.after(time.Minute).expect(finding.Verdict(finding.Critical), finding.LinkFlapping).says("leaf1 port 1 counted 3 losses")
 }
+
+func TestALossThatTheSwitchDidNotCountIsExcusedLateInARunToo(t *testing.T) {
+	n, f := onFabric(t)
+	n.healthy()
+	for range 3 {
+		flap(f.Origin())
+		n.after(6 * time.Minute).healthy()
+	}
+	f.Origin().Add(mad.LinkDowned, 1)
+	f.Origin().Add(mad.SymbolErrors, 5000)
+	n.after(6 * time.Minute).healthy()
+}
