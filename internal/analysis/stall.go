@@ -21,6 +21,18 @@ func StallShare(waits uint64, elapsed time.Duration, tick mad.Tick, link mad.Lin
 	return min(float64(waits)/most, 1), true
 }
 
+// LeastStallShare is what StallShare would be with the shortest tick that there can be. It is 0 for an unknown link.
+func LeastStallShare(waits uint64, elapsed time.Duration, link mad.Link) float64 {
+	return shareOfLink(float64(waits)*mad.ShortestTickBytes, elapsed, link)
+}
+
+func shareOfLink(bytes float64, elapsed time.Duration, link mad.Link) float64 {
+	if most := link.BytesPerSecond() * elapsed.Seconds(); most > 0 {
+		return min(bytes/most, 1)
+	}
+	return 0
+}
+
 // Activity is how a port spent the time between two sweeps, in shares from 0 to 1.
 type Activity struct {
 	// Sending and Receiving are of the link's capacity. They are set if HasTraffic is.
@@ -57,10 +69,9 @@ func (s *sample) activity() (a Activity) {
 	if s.hasDelta.Has(mad.XmitWait) {
 		a.Stall, a.HasStall = StallShare(s.deltas[mad.XmitWait], s.waitInterval, s.tick, s.steadyLink)
 		a.Overrun = !a.HasStall && s.tick.Known()
-		if bytes := s.steadyLink.BytesPerSecond() * s.waitInterval.Seconds(); bytes > 0 && !s.tick.Known() {
-			perTickByte := float64(s.deltas[mad.XmitWait]) / bytes
-			a.LeastStall = min(perTickByte*mad.ShortestTickBytes, 1)
-			a.MostStall = min(perTickByte*float64(mad.LongestTick.Bytes(s.steadyLink)), 1)
+		if waits := s.deltas[mad.XmitWait]; !s.tick.Known() {
+			a.LeastStall = LeastStallShare(waits, s.waitInterval, s.steadyLink)
+			a.MostStall = shareOfLink(float64(waits)*float64(mad.LongestTick.Bytes(s.steadyLink)), s.waitInterval, s.steadyLink)
 		}
 		return a
 	}

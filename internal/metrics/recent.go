@@ -91,7 +91,6 @@ func recentMetrics() []metric {
 		counted(hostPorts, "discards", 5, mad.SetOf(mad.XmitDiscards), "Discarded packets"),
 		counted(hostPorts, "wait", 6, mad.SetOf(mad.XmitWait), "Ticks of PortXmitWait"),
 		rate(hostPorts, "uncorrectable_blocks", 7, needs(snapshot.Lanes), "Uncorrectable FEC blocks", uncorrectableBlocks),
-		counted(hostPorts, "link_recoveries", 14, finding.Symptoms[finding.Recoveries].Counters, "Link error recoveries"),
 		counted(hostPorts, "integrity_errors", 15, finding.Symptoms[finding.IntegrityErrors].Counters, "Link integrity errors and buffer overruns"),
 		counted(fabricPorts, "wait", 20, mad.SetOf(mad.XmitWait), "Ticks of PortXmitWait"),
 	}

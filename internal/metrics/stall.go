@@ -42,8 +42,12 @@ func hostStallMetrics() []metric {
 			}),
 		recentMetric(hostPorts, "stall_bound", 9, instant(speed.DoubleType, nil), need,
 			"The most that recent.stall can be\n"+
-				"The two are equal unless a 32-bit PortXmitWait filled between two readings. All the time between those then counts as stalled. This is for alerts.",
+				"The two are equal unless a 32-bit PortXmitWait filled between two readings. All the time between those then counts as stalled.",
 			waits, mostStalledSince),
+		recentMetric(hostPorts, "congestion", 18, instant(speed.DoubleType, nil), need,
+			"The percentage of stalled time that an alert should go by\n"+
+				"It is recent.stall_bound. Where the device's tick is unknown, or too long for the count, it is the least that the stall can be.",
+			waits, stallForAlerts),
 	}
 }
 
@@ -71,18 +75,32 @@ func tickOn(v *portView, tick mad.Tick) value {
 	return fraction(1 / perSecond).when(perSecond > 0)
 }
 
+// waitsCompare reports whether the rise between two readings of XmitWait is of one link, and shows its waiting.
+func waitsCompare(v *portView, before, now *reading) bool {
+	switch {
+	case before.at.IsZero() || now.total < before.total || now.overrun < before.overrun:
+		return false
+	case v.Changed >= before.at.Unix(): // Changed is in whole seconds.
+		return false
+	case now.waitClears != before.waitClears: // The waiting between a reading and the clear is lost.
+		return false
+	default: // A counter that stays full shows nothing.
+		return !v.Saturated.Has(mad.XmitWait) || now.total != before.total
+	}
+}
+
 func mostStalledSince(v *portView, before, now *reading) value {
-	// Changed is in whole seconds.
-	if before.at.IsZero() || now.total < before.total || now.overrun < before.overrun || v.Changed >= before.at.Unix() {
-		return noValue
-	}
-	if now.waitClears != before.waitClears { // The waiting between a reading and the clear is lost.
-		return noValue
-	}
-	if v.Saturated.Has(mad.XmitWait) && now.total == before.total { // A counter that stays full shows nothing.
+	if !waitsCompare(v, before, now) {
 		return noValue
 	}
 	elapsed := now.at.Sub(before.at)
 	share, known := analysis.StallShare(now.total-before.total, elapsed, v.Tick, v.link())
 	return fraction(100 * min(1, share+(now.overrun-before.overrun).Seconds()/elapsed.Seconds())).when(known)
+}
+
+func stallForAlerts(v *portView, before, now *reading) value {
+	if most := mostStalledSince(v, before, now); most.ok || !waitsCompare(v, before, now) {
+		return most
+	}
+	return fraction(100 * analysis.LeastStallShare(now.total-before.total, now.at.Sub(before.at), v.link())).when(v.link().Known())
 }

@@ -197,10 +197,13 @@ groups:
         annotations:
           summary: "Uncorrectable FEC blocks at {{ or $labels.instname $labels.name }} on {{ or $labels.hostname $labels.instance }}"
 
+      # No tick is shorter than the time of one byte, so capacity gives a lower bound where the tick is unknown.
       - alert: InfiniBandCongestion
         expr: >-
           rate(infiniband_port_out_wait_total[5m]) * infiniband_port_out_tick_seconds > 0.2
           or rate(infiniband_port_out_wait[5m]) * infiniband_port_out_tick > 0.2
+          or rate(infiniband_port_out_wait_total[5m]) / (infiniband_port_capacity_bytes_per_second > 0) > 0.2
+          or rate(infiniband_port_out_wait[5m]) / (infiniband_port_capacity > 0) > 0.2
           or rate(infiniband_port_out_wait_overrun_seconds_total[5m]) > 0.2
           or rate(infiniband_port_out_wait_overrun[5m]) > 0.2
         for: 10m

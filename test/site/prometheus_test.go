@@ -25,7 +25,7 @@ import (
 // proxiedSeries returns the names in the rules, less those that they use only for the agent's own page.
 func (s *site) proxiedSeries() []string {
 	names := regexp.MustCompile(`infiniband_\w+`).FindAllString(read(s.t, s.Path("etc/prometheus/infiniband-rules.yml")), -1)
-	return slices.DeleteFunc(names, regexp.MustCompile(`_(total|seconds|differences|config_problems)$`).MatchString)
+	return slices.DeleteFunc(names, regexp.MustCompile(`_(total|seconds|per_second|differences|config_problems)$`).MatchString)
 }
 
 func get(t testing.TB, url string) string {

@@ -81,6 +81,17 @@ func TestRulesForRatesTellJustBelowTheirThresholdsFromJustAbove(t *testing.T) {
 	}
 }
 
+func TestAPortWithNoUsableTickIsJudgedByTheLeastThatItsStallCanBe(t *testing.T) {
+	t.Parallel()
+	f := healthyFabric()
+	p := startCollector(t, f, configuredPorts(f, "leaf3:1", "leaf3:2")).startPmie()
+	const bytesPerSecond = 4e9 // Both counts are more than the switch's own tick allows.
+	f.Port("leaf3:1").SetRate(mad.XmitWait, 0.1*bytesPerSecond)
+	f.Port("leaf3:2").SetRate(mad.XmitWait, 0.3*bytesPerSecond)
+	p.awaitNamed("host.congestion", "leaf3:2", 2)
+	assert.Empty(t, p.named("host.congestion", "leaf3:1"))
+}
+
 func TestALargeThresholdReachesPmieAsItWasTyped(t *testing.T) {
 	t.Parallel()
 	var commands []string

@@ -128,6 +128,12 @@ tests:
       - {series: 'infiniband_port_out_tick{hostname="h",instname="mlx5_1:1"}', values: 0.0000000016x20}
       - {series: 'infiniband_port_out_wait_overrun{hostname="h",instname="mlx5_2:1"}', values: 0+13x20}
       - {series: 'infiniband_port_out_wait_overrun{hostname="h",instname="mlx5_3:1"}', values: 0+11x20}
+      - {series: 'infiniband_port_out_wait{hostname="h",instname="mlx5_4:1"}', values: 0+310000000000x20}
+      - {series: 'infiniband_port_capacity{hostname="h",instname="mlx5_4:1"}', values: 25000000000x20}
+      - {series: 'infiniband_port_out_wait{hostname="h",instname="mlx5_5:1"}', values: 0+290000000000x20}
+      - {series: 'infiniband_port_capacity{hostname="h",instname="mlx5_5:1"}', values: 25000000000x20}
+      - {series: 'infiniband_port_out_wait_total{hostname="h",instname="mlx5_6:1"}', values: 0+310000000000x20}
+      - {series: 'infiniband_port_capacity_bytes_per_second{hostname="h",instname="mlx5_6:1"}', values: 25000000000x20}
     alert_rule_test:
       - alertname: InfiniBandCongestion
         eval_time: 15m
@@ -136,6 +142,10 @@ tests:
             exp_annotations: {summary: "Congestion at mlx5_0:1 on h"}
           - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_2:1"}
             exp_annotations: {summary: "Congestion at mlx5_2:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_4:1"}
+            exp_annotations: {summary: "Congestion at mlx5_4:1 on h"}
+          - exp_labels: {severity: warning, hostname: "h", instname: "mlx5_6:1"}
+            exp_annotations: {summary: "Congestion at mlx5_6:1 on h"}
 
   - interval: 1m
     input_series:
