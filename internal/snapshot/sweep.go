@@ -96,8 +96,8 @@ func (s *Sweep) Fill(read func(slot int32, counters *Counters)) {
 			block = make([]byte, 0, min(blockSize, len(packed)*(len(s.pages)-i)))
 			s.bytes += cap(block)
 		}
-		p.data = append(block, packed...)
-		block = p.data[len(packed):]
+		block = append(block, packed...)
+		p.data, block = block, block[len(block):]
 	}
 }
 
