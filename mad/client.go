@@ -33,8 +33,8 @@ type Options struct {
 	// FindPKey returns the index of a P_Key that a redirection names.
 	FindPKey func(pkey uint16) (index uint16, found bool)
 	// Manager returns the SM's address, or LID 0 if there is none. It is asked
-	// for each SA request that names no LID. Like FindPKey, it must be quick
-	// and must not use the client.
+	// as each SA request that names no LID is sent. Like FindPKey, it must be
+	// quick and must not use the client.
 	Manager func() (lid LID, sl uint8)
 	// Noticed, if set, has the client answer the SA's Reports, and is given
 	// their notices. It too must be quick and must not use the client.

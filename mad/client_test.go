@@ -395,3 +395,26 @@ func TestUrgentSMPDoesNotWaitForDeadNodes(t *testing.T) {
 		assert.Equal(t, roundTripTime, time.Since(start))
 	})
 }
+
+func TestQueuedSARequestsFollowTheManagerWhenItMoves(t *testing.T) {
+	const gone, successor = 9, 10
+	moved := false
+	manager := func() (LID, uint8) {
+		if moved {
+			return successor, 0
+		}
+		return gone, 0
+	}
+	script := func(s sent) {
+		moved = true
+		if s.LID == successor {
+			echo(s)
+		}
+	}
+	scripted(t, Options{Manager: manager}, script, func(t *testing.T, client *Client, _ *wire) {
+		start := time.Now()
+		outcomes := doAll(t, client, repeat(100, func(int) Request { return NodeByLID(2) }))
+		assert.Len(t, slices.DeleteFunc(outcomes, func(err error) bool { return err == nil }), saInFlight)
+		assert.Less(t, time.Since(start), 3*DefaultTimeout)
+	})
+}

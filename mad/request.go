@@ -83,11 +83,14 @@ func (r *Request) check() error {
 	if len(r.Route) > MaxHops || len(r.Data) > Size-r.Class.DataOffset() || r.Class.IsSMP() && len(r.Data) > SMPDataSize {
 		return ErrTooLong
 	}
-	if r.Class != ClassDirectedSMP && !r.LID.Assigned() {
+	if r.Class != ClassDirectedSMP && !r.LID.Assigned() && !r.isForManager() {
 		return ErrNoLID
 	}
 	return nil
 }
+
+// isForManager reports whether the request leaves it to the client to find the subnet manager.
+func (r *Request) isForManager() bool { return r.Class == ClassSA && r.LID == 0 }
 
 // encode writes the request as a whole MAD.
 func (r *Request) encode(mad *[Size]byte, tid uint32, key Key) {

@@ -124,17 +124,9 @@ func (c *Client) admit(batch *Batch, added *addition) {
 		call = newCall()
 	}
 	call.Request, call.batch, call.done = added.request, batch, added.done
-	if call.Class == ClassSA && call.LID == 0 {
-		if c.options.Manager != nil {
-			call.LID, call.SL = c.options.Manager()
-		}
-		if !call.LID.Assigned() {
-			c.refuse(call, ErrNoSM)
-			return
-		}
-	}
 	if err := call.check(); err != nil {
-		c.refuse(call, err)
+		call.refusal = err
+		c.refused.push(call)
 		return
 	}
 
@@ -159,11 +151,6 @@ func (c *Client) admit(batch *Batch, added *addition) {
 	}
 	call.node.waiting.push(call)
 	call.node.promote()
-}
-
-func (c *Client) refuse(call *call, err error) {
-	call.refusal = err
-	c.refused.push(call)
 }
 
 // recount brings a started call's places in line with its tries, and recycles
@@ -252,6 +239,15 @@ func (c *Client) start(call *call, now time.Time) {
 	c.started = append(c.started, call)
 	if call.batch.abandoned || c.broken != nil {
 		c.finishWithError(call, c.broken)
+		return
+	}
+	// The subnet manager may have moved while the call waited, and a whole queue would then time out in turn.
+	if call.isForManager() && c.options.Manager != nil {
+		call.LID, call.SL = c.options.Manager()
+		call.to.LID, call.to.SL = call.LID, call.SL
+	}
+	if call.Class == ClassSA && !call.LID.Assigned() {
+		c.finishWithError(call, ErrNoSM)
 		return
 	}
 	call.deadline = now.Add(c.timeoutOf(call))
