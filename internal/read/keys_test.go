@@ -228,6 +228,26 @@ func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
 	})
 }
 
+func TestKeyedHostsAreHeldToWhatTheirSwitchesCount(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		for _, node := range r.fabric.Nodes() {
+			node.SetMKey(0x1234, true)
+		}
+		one, other := r.fabric.Port("node02"), r.fabric.Port("node03")
+		r.collect()
+		total := func() uint64 { return sent(r.oneOff(snapshot.Traffic))[placeOf(one)] }
+		one.Transfer(1 << 30)
+		require.Equal(r, truth(one, mad.XmitData), total())
+
+		// The other's total is one that this port could have reached, and nothing falls to give the trade away.
+		time.Sleep(time.Second)
+		other.Transfer(1 << 32)
+		r.fabric.SwapLIDs(one, other)
+		one.Node.SetSilence(sim.Silent)
+		assert.LessOrEqual(r, total(), truth(one, mad.XmitData))
+	})
+}
+
 func TestANodeThatMissedOneSMPIsNotAvoidedForLong(t *testing.T) {
 	run(t, small, func(r *rig) {
 		r.collect("rediscover = 3s")

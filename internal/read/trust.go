@@ -38,6 +38,8 @@ const (
 	// keyedConfirmation is how long the SA's word on a keyed node vouches for
 	// ordinary readings, so that it is not asked about each one.
 	keyedConfirmation = time.Minute
+	// keyedTolerance is the disagreement that ends that word early. It is wide, so that bursts of traffic do not load the SA.
+	keyedTolerance = 0.25
 )
 
 // fastestLink bounds the traffic of a link whose rate is unknown.
@@ -58,14 +60,18 @@ func (v *visit) inDoubt() bool {
 	switch n, risk := v.node, v.risk(); {
 	case risk == surprising || n.lid != v.lid:
 		return true
-	case v.confirmedAt > v.doubtedAt || v.trustsSA():
+	case v.confirmedAt > v.doubtedAt:
 		return false
+	case v.trustsSA():
+		gap, compared := v.gapToFarEnds()
+		return risk == ordinary && compared && gap > keyedTolerance
 	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
 		return true
 	case v.repeatsConfirmedReading():
 		return false
 	default:
-		return risk == ordinary && (v.isSwitch() || v.round == nil || !v.farEndsAgree())
+		gap, compared := v.gapToFarEnds()
+		return risk == ordinary && (!compared || gap > cableTolerance)
 	}
 }
 
@@ -151,27 +157,30 @@ func (p *port) ratesTo(r *reading) (sending, receiving float32, ok bool) {
 	return float32(sent-sentBefore) / seconds, float32(received-receivedBefore) / seconds, true
 }
 
-// farEndsAgree reports whether each port has sent what its switch port
-// received in the same round, and the other way round. The switch has had its
-// own GUID confirmed for that.
-func (v *visit) farEndsAgree() bool {
+// gapToFarEnds returns by what share, at most, an adapter's traffic differs from what its switch ports
+// counted in the same round. compared is false if they have no such reading. The switch vouches for its own.
+func (v *visit) gapToFarEnds() (gap float64, compared bool) {
+	if v.isSwitch() || v.round == nil {
+		return 0, false
+	}
 	for i := range v.items {
 		it := &v.items[i]
 		far := it.port.far
 		if far == nil || far.node == nil || !far.node.isSwitch() || !far.totals.readSince(v.instantOf(v.round.flow.began)).Has(mad.XmitData) {
-			return false
+			return 0, false
 		}
 		sending, receiving, ok := it.port.ratesTo(&it.reading)
-		if !ok || !agree(sending, far.receiving) || !agree(receiving, far.sending) {
-			return false
+		if !ok {
+			return 0, false
 		}
+		gap = max(gap, gapBetween(sending, far.receiving), gapBetween(receiving, far.sending))
 	}
-	return true
+	return gap, true
 }
 
-func agree(one, other float32) bool {
+func gapBetween(one, other float32) float64 {
 	const managementTraffic = 1000 // data units a second
-	return math.Abs(float64(one-other)) <= cableTolerance*float64(max(one, other))+managementTraffic
+	return max(0, math.Abs(float64(one-other))-managementTraffic) / float64(max(one, other, 1))
 }
 
 // foreignCounters returns those whose fall, in the first reading after a change
