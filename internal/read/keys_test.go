@@ -228,6 +228,19 @@ func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
 	})
 }
 
+func TestAKeyedNodeWith32BitTrafficIsIdentifiedAtEachReading(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		one, other := r.fabric.Port("node09"), r.fabric.Port("node10")
+		one.Node.SetMKey(0x1234, true)
+		other.Transfer(1 << 30)
+		r.watch(one)
+		time.Sleep(5 * time.Second)
+		r.fabric.SwapLIDs(one, other)
+		r.fetch(snapshot.Traffic)
+		assert.Zero(r, r.must(one, mad.XmitData))
+	})
+}
+
 func TestKeyedHostsAreHeldToWhatTheirSwitchesCount(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		for _, node := range r.fabric.Nodes() {

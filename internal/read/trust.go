@@ -82,8 +82,9 @@ func (v *visit) repeatsConfirmedReading() bool {
 	return v.round != nil && v.round.repeats != 0 && v.node.confirmedAt >= v.round.repeats
 }
 
+// trustsSA makes an exception of 32-bit traffic counters, of which any node's value would pass for ordinary.
 func (v *visit) trustsSA() bool {
-	return v.noSMPs && v.node.confirmed() && v.now()-v.node.confirmedAt < keyedConfirmation
+	return v.noSMPs && !v.sources().narrowTraffic() && v.node.confirmed() && v.now()-v.node.confirmedAt < keyedConfirmation
 }
 
 // readsIdentity reports whether the visit has read anything that no counter could vouch for.
