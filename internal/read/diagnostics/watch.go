@@ -19,6 +19,9 @@ import (
 const (
 	// visitsAtOnce leaves three quarters of the places for queries to the sweeps, however slow the modules are.
 	visitsAtOnce = mad.QueriesInFlight / 4
+	// visitsTogether is the most that begin at one moment. A visit has one MAD in flight, so
+	// alone it wakes the process for each reply, which costs far more than the reply itself.
+	visitsTogether = visitsAtOnce / 2
 	// firstPassGap hurries the first pass over a small fabric, so that there is something to see.
 	firstPassGap = 20 * time.Millisecond
 	// lookEvery is how often the links are looked at, and changesPerLook how many ports that have changed are then read.
@@ -103,17 +106,21 @@ func (w *watch) pass(first bool) bool {
 	}
 	w.forgetAllBut(steps)
 	gap := w.interval / time.Duration(len(steps))
+	// A group stands for a hundredth of the pass at most, so the visits to one switch stay far apart.
+	together := min(1+len(steps)/100, visitsTogether)
 	if first {
 		gap, w.seen = min(gap, firstPassGap), from.Ports
 	}
 	due := time.Now()
-	for _, step := range steps {
+	for group := range slices.Chunk(steps, together) {
 		if w.ctx.Err() != nil || !readable(w.fabric.Snapshot()) {
 			return false
 		}
-		w.start(step, first)
+		for _, step := range group {
+			w.start(step, first)
+		}
 		// Time that was lost to slow devices is not made up for in a burst.
-		due = due.Add(gap)
+		due = due.Add(gap * time.Duration(len(group)))
 		if late := time.Now().Add(-lookEvery); due.Before(late) {
 			due = late
 		}

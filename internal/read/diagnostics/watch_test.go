@@ -2,6 +2,7 @@ package diagnostics_test
 
 import (
 	"fmt"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -57,6 +58,20 @@ func TestVisitsAreSpreadOverTheInterval(t *testing.T) {
 		assert.Greater(t, times[len(times)-1].Sub(times[0]), 4*time.Minute)
 		assert.Greater(t, now.port("leaf1:20").At.Sub(now.port("leaf1:1").At).Abs(), time.Minute, "a switch is read a part at a time")
 		assert.Len(t, now.device("leaf1").Fans, sim.Fans)
+	})
+}
+
+func TestVisitsToALargerFabricShareTheirWakeUps(t *testing.T) {
+	onSmall(t, func(t *testing.T, _ *sim.Fabric) {
+		f, err := sim.FatTree(200)
+		require.NoError(t, err)
+		c := collect(t, f, "diagnostics = 10m", "sweep = 10m")
+		c.after(time.Minute)
+		readAt := map[int64]int{}
+		for _, device := range c.after(10 * time.Minute).Diagnostics {
+			readAt[device.At.Unix()]++
+		}
+		assert.Equal(t, 3, slices.Max(slices.Collect(maps.Values(readAt))), "about a hundredth of the visits")
 	})
 }
 
