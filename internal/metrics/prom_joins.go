@@ -31,7 +31,7 @@ func (w *pageWriter) writeNodes(f *family) {
 		for _, slot := range w.listed(swept) {
 			if node := swept.Ports.At(slot).Node; !written[node.GUID] {
 				written[node.GUID] = true
-				w.writeInfo(f, w.nodeLabels(node).with("node_name", node.Name, "fabric", swept.name))
+				w.writeInfo(f, w.nodeLabels(node), "node_name", node.Name, "fabric", swept.name)
 			}
 		}
 	}
@@ -43,7 +43,7 @@ func (w *pageWriter) writeLinks(f *family) {
 		namer := w.linkNamer(swept)
 		for _, slot := range w.listed(swept) {
 			p := swept.Ports.At(slot)
-			w.writeInfo(f, labels[p.Instance].with("link", namer.name(p)))
+			w.writeInfo(f, labels[p.Instance], "link", namer.name(p))
 		}
 	}
 }

@@ -18,10 +18,8 @@ type labelSet string
 
 var labelEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
-// with adds names and values in turn. To Prometheus an empty label is none.
-func (l labelSet) with(pairs ...string) labelSet {
-	var room [256]byte
-	text := append(room[:0], l...)
+// appendLabels adds names and values in turn. To Prometheus an empty label is none.
+func appendLabels(text []byte, pairs []string) []byte {
 	for i := 0; i < len(pairs); i += 2 {
 		if pairs[i+1] == "" {
 			continue
@@ -32,7 +30,12 @@ func (l labelSet) with(pairs ...string) labelSet {
 		text = append(append(text, pairs[i]...), '=', '"')
 		text = append(append(text, labelEscaper.Replace(safetext.Terminal(pairs[i+1]))...), '"')
 	}
-	return labelSet(text)
+	return text
+}
+
+func (l labelSet) with(pairs ...string) labelSet {
+	var room [256]byte
+	return labelSet(appendLabels(append(room[:0], l...), pairs))
 }
 
 func labelsOf(pairs ...string) labelSet { return labelSet("").with(pairs...) }

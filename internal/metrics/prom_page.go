@@ -82,6 +82,8 @@ type pageWriter struct {
 	out  io.Writer // nil to keep the text
 	text []byte
 	err  error
+	// braced is room for the labels of one series.
+	braced []byte
 
 	// These concern the family being written.
 	extent extent
@@ -142,8 +144,8 @@ func (w *pageWriter) writeFamily(f *family, extent extent) {
 	f.write(w, f)
 }
 
-// begin writes a series up to its value. A family without any is left out whole.
-func (w *pageWriter) begin(f *family, labels labelSet) {
+// begin writes a series up to its value, with the labels of a set and of further pairs. A family without any is left out whole.
+func (w *pageWriter) begin(f *family, labels labelSet, pairs ...string) {
 	if w.out != nil && len(w.text) >= flushAt {
 		w.flush()
 	}
@@ -155,14 +157,15 @@ func (w *pageWriter) begin(f *family, labels labelSet) {
 		w.begun, w.text = true, append(w.text, "# HELP "+f.name+" "+f.help+".\n# TYPE "+f.name+" "+kind+"\n"...)
 	}
 	w.text = append(w.text, f.name...)
-	if labels != "" {
-		w.text = append(append(append(w.text, '{'), labels...), '}')
+	w.braced = appendLabels(append(w.braced[:0], labels...), pairs)
+	if len(w.braced) > 0 {
+		w.text = append(append(append(w.text, '{'), w.braced...), '}')
 	}
 	w.text = append(w.text, ' ')
 }
 
-func (w *pageWriter) writeInfo(f *family, labels labelSet) {
-	w.begin(f, labels)
+func (w *pageWriter) writeInfo(f *family, labels labelSet, pairs ...string) {
+	w.begin(f, labels, pairs...)
 	w.text = append(w.text, '1', '\n')
 }
 
@@ -207,23 +210,28 @@ func (f *family) appendNumber(text []byte, v value) []byte {
 
 // writeTexts makes a label of each row.
 func (w *pageWriter) writeTexts(f *family) {
-	texts := instanceLabels{}
-	for _, row := range f.rows {
+	texts, pairs := map[int32][]string{}, make([]string, 2*len(f.rows))
+	for i, row := range f.rows {
 		path := strings.Split(row.name, ".")
 		name := path[len(path)-1]
 		if name == "name" || name == "guid" { // The instance may have its own.
 			name = path[len(path)-2] + "_" + name
 		}
+		pairs[2*i] = name
 		w.sink = func(instance int32, v value) {
-			if _, begun := texts[instance]; begun {
-				texts[instance] = texts[instance].with(name, v.text)
-			} else if labels, listed := w.labelsIn(row.inDom)[instance]; listed {
-				texts[instance] = labels.with(name, v.text)
+			if texts[instance] == nil {
+				texts[instance] = make([]string, len(f.rows))
 			}
+			texts[instance][i] = v.text
 		}
 		row.emit(w.fetch)
 	}
 	for _, instance := range slices.Sorted(maps.Keys(texts)) {
-		w.writeInfo(f, texts[instance])
+		for i, text := range texts[instance] {
+			pairs[2*i+1] = text
+		}
+		if labels, listed := w.labelsIn(f.rows[0].inDom)[instance]; listed {
+			w.writeInfo(f, labels, pairs...)
+		}
 	}
 }

@@ -3,6 +3,7 @@ package web
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"hash/fnv"
 	"slices"
 	"strconv"
@@ -28,8 +29,8 @@ var partNames = [numParts]string{"cabling", "sweep", "status"}
 
 // part is some of a [Snapshot]'s fields in JSON. Its version follows from its content.
 type part struct {
-	Version string          `json:"version"`
-	Fields  json.RawMessage `json:"fields"`
+	version string
+	fields  []byte
 }
 
 // status is the part that is there even while there is no map.
@@ -83,20 +84,25 @@ func (f *frame) update(have []string) (*body, time.Time, error) {
 		f.checked, f.due = start, time.Now().Add(max(shortestFrame, restPerWork*time.Since(start)))
 	}
 	var lacks [numParts]bool
-	lacking := map[string]part{}
 	for i, part := range f.parts {
-		if !slices.Contains(have, part.Version) {
-			lacks[i], lacking[partNames[i]] = true, part
-		}
+		lacks[i] = !slices.Contains(have, part.version)
 	}
 	if f.updates[lacks] == nil {
-		update, err := jsonBody(lacking)
-		if err != nil {
-			return nil, f.checked, err
-		}
-		f.updates[lacks] = update
+		f.updates[lacks] = newBody("application/json", f.join(lacks))
 	}
 	return f.updates[lacks], f.checked, nil
+}
+
+// join makes one JSON object of some parts. Package json would parse and copy their megabytes again.
+func (f *frame) join(wanted [numParts]bool) []byte {
+	pieces, comma := [][]byte{[]byte("{")}, ""
+	for i, part := range f.parts {
+		if wanted[i] {
+			pieces = append(pieces, fmt.Appendf(nil, `%s%q:{"version":%q,"fields":`, comma, partNames[i], part.version), part.fields, []byte("}"))
+			comma = ","
+		}
+	}
+	return slices.Concat(append(pieces, []byte("}"))...)
 }
 
 func (f *frame) renew() error {
@@ -136,7 +142,7 @@ func (f *frame) set(index int, fields any) error {
 	if err != nil {
 		return err
 	}
-	if version := versionOf(text); version != f.parts[index].Version {
+	if version := versionOf(text); version != f.parts[index].version {
 		f.parts[index], f.updates = part{version, text}, map[[numParts]bool]*body{}
 	}
 	return nil
