@@ -43,6 +43,43 @@ type subnetKeys struct {
 	keyed  pace.Backoff
 }
 
+// Only the SA can say whose a keyed node's readings are, and the whole subnet
+// depends on the SA. So fetches and sweeps each have a ration of such questions,
+// and a reading that goes without is dropped rather than believed.
+const (
+	// rationGap allows 200 questions a second, and up to rationSaved's worth of them at once.
+	rationGap, rationSaved = 5 * time.Millisecond, 10 * time.Second
+	// longestUnasked gives the nodes that come last in every round their turn too.
+	longestUnasked = time.Minute
+)
+
+var errRationed = errors.New("the subnet manager has been asked about too many nodes")
+
+// ration holds the time by which the questions so far would have been asked, one rationGap apart.
+type ration struct{ spentUntil instant }
+
+// take reports whether one more question may be asked, and counts it if so.
+func (r *ration) take(now instant) bool {
+	if r.spentUntil-now >= rationSaved {
+		return false
+	}
+	r.spentUntil = max(r.spentUntil, now) + rationGap
+	return true
+}
+
+// isRationed leaves out the background, which reads a node only as often as its counters would fill.
+func (v *visit) isRationed() bool {
+	return v.noSMPs && v.round != nil && v.node.confirmed() && v.now()-v.node.confirmedAt < longestUnasked
+}
+
+// ration keeps fetches from using up what the sweeps need.
+func (v *visit) ration() *ration {
+	if v.round.forClient() {
+		return &v.fetchRation
+	}
+	return &v.sweepRation
+}
+
 // refusesSMPs reports whether the node is to get no SMPs.
 func (n *node) refusesSMPs() bool {
 	p := n.poller

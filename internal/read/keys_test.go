@@ -201,63 +201,102 @@ func TestWithoutAnSAWhatLiesAroundAKeyedNodeIsStillDiscovered(t *testing.T) {
 	})
 }
 
-func TestTheSAIsNotAskedAboutEveryReadingOfKeyedNodes(t *testing.T) {
+func (r *rig) keyEveryNode() {
+	for _, node := range r.fabric.Nodes() {
+		node.SetMKey(0x1234, true)
+	}
+}
+
+func TestSweepsAskTheSAOnlyAboutTheSwitchesOfAKeyedSubnet(t *testing.T) {
 	run(t, loaded(fatTree(100)), func(r *rig) {
-		for _, node := range r.fabric.Nodes() {
-			node.SetMKey(0x1234, true)
-		}
+		r.keyEveryNode()
 		r.collect()
 		time.Sleep(30 * time.Second)
-		switches := int(r.census().Switches)
-		assert.Less(r, r.fabric.Stats().Count(mad.ClassSA, mad.AttrNodeRecord), 50, "its tables have just listed every node")
-		time.Sleep(3 * time.Minute)
-		assert.LessOrEqual(r, r.sentIn(time.Minute).Count(mad.ClassSA, mad.AttrNodeRecord), switches+switches/2)
+		assert.LessOrEqual(r, r.sentIn(10*time.Second).Count(mad.ClassSA, mad.AttrNodeRecord), int(r.census().Switches)+1)
 	})
 }
 
-func TestKeyedNodesThatTradeLIDsGiveThemselvesAwayByAJump(t *testing.T) {
-	run(t, sim.Small, func(r *rig) {
-		one, other := r.fabric.Port("node02"), r.fabric.Port("node03")
-		one.Node.SetMKey(0x1234, true)
-		other.Transfer(1 << 50)
-		r.watch(one)
-		time.Sleep(5 * time.Second)
-		r.fabric.SwapLIDs(one, other)
-		r.fetch(snapshot.Traffic)
-		assert.Zero(r, r.must(one, mad.XmitData))
-	})
+func TestKeyedNodesThatTradeLIDsKeepTheirOwnTotals(t *testing.T) {
+	for name, c := range map[string]struct {
+		one, other string
+		lead       uint64
+		swept      bool
+	}{
+		"a configured host, far behind":      {"node02:1", "node03:1", 1 << 50, false},
+		"a configured host, a little behind": {"node02:1", "node03:1", 2 << 20, false},
+		"a configured host with 32 bits":     {"node09:1", "node10:1", 2 << 20, false},
+		"a configured switch":                {"leaf1:2", "leaf2:2", 2 << 20, false},
+		"a swept host":                       {"node02:1", "node03:1", 8 << 20, true},
+		"a swept switch":                     {"leaf1:2", "leaf2:2", 2 << 20, true},
+	} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			one, other := r.fabric.Port(c.one), r.fabric.Port(c.other)
+			r.keyEveryNode()
+			total := func() (uint64, bool) {
+				time.Sleep(10 * time.Second)
+				if c.swept {
+					counters := countersIn(r.snapshot().LastSweep(), one)
+					return counters.Totals[mad.XmitData], counters.Read.Has(mad.XmitData)
+				}
+				r.fetch(snapshot.Traffic)
+				return r.value(one, mad.XmitData)
+			}
+			if c.swept {
+				r.collect()
+			} else {
+				r.watch(one)
+			}
+			for range 2 {
+				total()
+			}
+
+			// Both go forward, so that no fall gives the trade away.
+			one.Transfer(100 << 20)
+			other.Transfer(100<<20 + c.lead)
+			require.True(r, r.fabric.SwapLIDs(one, other))
+			atOnce, _ := total()
+			assert.LessOrEqual(r, atOnce, truth(one, mad.XmitData))
+			later, served := total()
+			assert.True(r, served)
+			assert.Equal(r, truth(one, mad.XmitData), later)
+		})
+	}
 }
 
-func TestAKeyedNodeWith32BitTrafficIsIdentifiedAtEachReading(t *testing.T) {
-	run(t, sim.Small, func(r *rig) {
-		one, other := r.fabric.Port("node09"), r.fabric.Port("node10")
-		one.Node.SetMKey(0x1234, true)
-		other.Transfer(1 << 30)
-		r.watch(one)
-		time.Sleep(5 * time.Second)
-		r.fabric.SwapLIDs(one, other)
-		r.fetch(snapshot.Traffic)
-		assert.Zero(r, r.must(one, mad.XmitData))
-	})
-}
-
-func TestKeyedHostsAreHeldToWhatTheirSwitchesCount(t *testing.T) {
-	run(t, sim.Small, func(r *rig) {
-		for _, node := range r.fabric.Nodes() {
-			node.SetMKey(0x1234, true)
+func TestBusyKeyedNodesHaveARationOfQuestionsToTheSA(t *testing.T) {
+	const perSecond, atOnce = 200, 2000
+	run(t, loaded(fatTree(60)), func(r *rig) {
+		hosts := r.hosts(2, 40)
+		r.keyEveryNode()
+		r.collect("sweep = 1s")
+		time.Sleep(20 * time.Second)
+		// The switches would vouch for the hosts only if they were fetched too.
+		fetch := func() (served int) {
+			time.Sleep(20 * time.Millisecond)
+			for place, total := range sent(r.oneOff(snapshot.Traffic, hosts...)) {
+				p := r.simulated(place)
+				require.InDelta(r, truth(p, mad.XmitData), total, p.Traffic()/100)
+				served++
+			}
+			return served
 		}
-		one, other := r.fabric.Port("node02"), r.fabric.Port("node03")
-		r.collect()
-		total := func() uint64 { return sent(r.oneOff(snapshot.Traffic))[placeOf(one)] }
-		one.Transfer(1 << 30)
-		require.Equal(r, truth(one, mad.XmitData), total())
+		r.fabric.ResetStats()
+		start, sweeps := time.Now(), r.snapshot().LastSweep().Count
+		require.Equal(r, len(hosts), fetch())
+		for range 100 {
+			fetch()
+		}
+		assert.Less(r, fetch(), len(hosts)/2, "the others have no value")
+		assert.InDelta(r, atOnce+time.Since(start).Seconds()*perSecond, r.fabric.Stats().Count(mad.ClassSA, mad.AttrNodeRecord), perSecond/2)
+		assert.Zero(r, r.Logs.FilterMessageSnippet("no counters from node").Len())
 
-		// The other's total is one that this port could have reached, and nothing falls to give the trade away.
+		sweep := r.snapshot().LastSweep()
+		require.Greater(r, sweep.Count, sweeps+1)
+		for _, p := range r.fabric.LinkedPorts() {
+			require.True(r, countersIn(sweep, p).Read.Has(mad.XmitData), "the sweeps have their own ration for %v", p)
+		}
 		time.Sleep(time.Second)
-		other.Transfer(1 << 32)
-		r.fabric.SwapLIDs(one, other)
-		one.Node.SetSilence(sim.Silent)
-		assert.LessOrEqual(r, total(), truth(one, mad.XmitData))
+		assert.Equal(r, len(hosts), fetch())
 	})
 }
 

@@ -112,7 +112,7 @@ func (o *optionalTotals) readSince(since instant) (read snapshot.GroupSet) {
 	return read
 }
 
-func (o *optionalTotals) risk(r *optionalReading, first risk) risk {
+func (o *optionalTotals) risk(r *optionalReading) risk {
 	if r == nil {
 		return idle
 	}
@@ -122,8 +122,7 @@ func (o *optionalTotals) risk(r *optionalReading, first risk) risk {
 			continue
 		}
 		if last == nil || last[g] == nil {
-			worst = max(worst, first)
-			continue
+			return surprising
 		}
 		for i, before := range last[g].Values {
 			if now.Have>>i&1 == 0 || now.Values[i] == before {

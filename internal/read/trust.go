@@ -2,7 +2,6 @@ package read
 
 import (
 	"math"
-	"time"
 
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -35,19 +34,17 @@ const (
 	// cableTolerance is how far the two ends of a cable may disagree on its
 	// traffic, since they are read at different moments.
 	cableTolerance = 0.01
-	// keyedConfirmation is how long the SA's word on a keyed node vouches for
-	// ordinary readings, so that it is not asked about each one.
-	keyedConfirmation = time.Minute
-	// keyedTolerance is the disagreement that ends that word early. It is wide, so that bursts of traffic do not load the SA.
-	keyedTolerance = 0.25
 )
 
 // fastestLink bounds the traffic of a link whose rate is unknown.
 var fastestLink = mad.Link{Width: mad.Width12x, Speed: mad.XDR}
 
 func (v *visit) confirmIfInDoubt() error {
-	if !v.inDoubt() {
+	switch risk := v.risk(); {
+	case !v.inDoubt(risk):
 		return nil
+	case risk != surprising && v.isRationed() && !v.ration().take(v.now()):
+		return errRationed
 	}
 	if err := v.confirm(); err != nil {
 		return err
@@ -56,22 +53,16 @@ func (v *visit) confirmIfInDoubt() error {
 }
 
 // inDoubt reports whether the node must be asked for its GUID before the visit's readings are believed.
-func (v *visit) inDoubt() bool {
-	switch n, risk := v.node, v.risk(); {
+func (v *visit) inDoubt(risk risk) bool {
+	switch n := v.node; {
 	case risk == surprising || n.lid != v.lid:
 		return true
 	case v.confirmedAt > v.doubtedAt:
 		return false
-	case v.trustsSA():
-		gap, compared := v.gapToFarEnds()
-		return risk == ordinary && compared && gap > keyedTolerance
 	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
 		return true
-	case v.repeatsConfirmedReading():
-		return false
 	default:
-		gap, compared := v.gapToFarEnds()
-		return risk == ordinary && (!compared || gap > cableTolerance)
+		return risk == ordinary && !v.repeatsConfirmedReading() && !v.farEndsAgree()
 	}
 }
 
@@ -80,11 +71,6 @@ func (v *visit) inDoubt() bool {
 // hold every place until they time out, so asking again could cost all its values.
 func (v *visit) repeatsConfirmedReading() bool {
 	return v.round != nil && v.round.repeats != 0 && v.node.confirmedAt >= v.round.repeats
-}
-
-// trustsSA makes an exception of 32-bit traffic counters, of which any node's value would pass for ordinary.
-func (v *visit) trustsSA() bool {
-	return v.noSMPs && !v.sources().narrowTraffic() && v.node.confirmed() && v.now()-v.node.confirmedAt < keyedConfirmation
 }
 
 // readsIdentity reports whether the visit has read anything that no counter could vouch for.
@@ -96,14 +82,10 @@ func (v *visit) risk() risk {
 	if v.refused || v.smpFailure != nil {
 		return surprising
 	}
-	first := surprising
-	if v.trustsSA() { // Its tables have just listed every node.
-		first = ordinary
-	}
 	worst := idle
 	for i := range v.items {
 		it := &v.items[i]
-		worst = max(worst, it.countersRisk(v.sources(), first), it.port.optional.risk(it.optional, first))
+		worst = max(worst, it.countersRisk(v.sources(), surprising), it.port.optional.risk(it.optional))
 	}
 	return worst
 }
@@ -158,30 +140,29 @@ func (p *port) ratesTo(r *reading) (sending, receiving float32, ok bool) {
 	return float32(sent-sentBefore) / seconds, float32(received-receivedBefore) / seconds, true
 }
 
-// gapToFarEnds returns by what share, at most, an adapter's traffic differs from what its switch ports
-// counted in the same round. compared is false if they have no such reading. The switch vouches for its own.
-func (v *visit) gapToFarEnds() (gap float64, compared bool) {
+// farEndsAgree reports whether each port of an adapter has sent what its switch port
+// received in the same round, and the other way round. The switch has had its own GUID confirmed for that.
+func (v *visit) farEndsAgree() bool {
 	if v.isSwitch() || v.round == nil {
-		return 0, false
+		return false
 	}
 	for i := range v.items {
 		it := &v.items[i]
 		far := it.port.far
 		if far == nil || far.node == nil || !far.node.isSwitch() || !far.totals.readSince(v.instantOf(v.round.flow.began)).Has(mad.XmitData) {
-			return 0, false
+			return false
 		}
 		sending, receiving, ok := it.port.ratesTo(&it.reading)
-		if !ok {
-			return 0, false
+		if !ok || !agree(sending, far.receiving) || !agree(receiving, far.sending) {
+			return false
 		}
-		gap = max(gap, gapBetween(sending, far.receiving), gapBetween(receiving, far.sending))
 	}
-	return gap, true
+	return true
 }
 
-func gapBetween(one, other float32) float64 {
+func agree(one, other float32) bool {
 	const managementTraffic = 1000 // data units a second
-	return max(0, math.Abs(float64(one-other))-managementTraffic) / float64(max(one, other, 1))
+	return math.Abs(float64(one-other)) <= cableTolerance*float64(max(one, other))+managementTraffic
 }
 
 // foreignCounters returns those whose fall, in the first reading after a change

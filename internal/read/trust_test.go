@@ -337,23 +337,20 @@ func TestATotalThatIsFarAheadHasNoValueUntilItIsTrueAgain(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
 		one.Transfer(1 << 50)
-		other.Transfer(1<<50 + 1<<30)
-		one.Node.SetMKey(0x1234, true) // The SA's word then vouches for a plausible jump.
-		r.watch(one)
-		time.Sleep(5 * time.Second)
+		other.Transfer(1<<50 + 8<<20)
+		r.collect()
+		// Each then seems to have sent what its switch counted, within the tolerance.
 		r.fabric.SwapLIDs(one, other)
-		time.Sleep(time.Second)
-		r.fetch(snapshot.Traffic)
-		ahead := r.must(one, mad.XmitData)
-		require.Greater(r, ahead, truth(one, mad.XmitData))
-		time.Sleep(2 * time.Minute)
-		r.fetch(snapshot.Traffic)
-		_, served := r.value(one, mad.XmitData)
-		assert.False(r, served)
-		one.Transfer(2 << 30)
-		time.Sleep(time.Second)
-		r.fetch(snapshot.Traffic)
-		assert.Equal(r, truth(one, mad.XmitData), r.must(one, mad.XmitData))
+		one.Transfer(4 << 30)
+		other.Transfer(4 << 30)
+		time.Sleep(10 * time.Second)
+		require.Greater(r, countersIn(r.snapshot().LastSweep(), one).Totals[mad.XmitData], truth(one, mad.XmitData))
+
+		r.oneOff(snapshot.Traffic, one) // So small a fetch asks for the GUID.
+		time.Sleep(noticed)
+		assert.NotContains(r, sent(r.oneOff(snapshot.Traffic)), placeOf(one))
+		one.Transfer(16 << 20)
+		r.requireTruth(2 * smallLinks)
 	})
 }
 

@@ -1,0 +1,30 @@
+package read
+
+import (
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestWhichQuestionsAreRationed(t *testing.T) {
+	for name, c := range map[string]struct {
+		change   func(*visit)
+		rationed bool
+	}{
+		"just within a minute": {func(*visit) { time.Sleep(longestUnasked - 1) }, true},
+		"after a minute":       {func(*visit) { time.Sleep(longestUnasked) }, false},
+		"by SMP":               {func(v *visit) { v.noSMPs = false }, false},
+		"in the background":    {func(v *visit) { v.round = nil }, false},
+		"of a LID in doubt":    {func(v *visit) { v.node.unconfirm() }, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			v := &visit{poller: &poller{core: newCore(t.Context())}, round: &round{}, noSMPs: true}
+			defer v.stop()
+			v.node = &node{state: confirmed, confirmedAt: v.now()}
+			c.change(v)
+			assert.Equal(t, c.rationed, v.isRationed(), name)
+		})
+	}
+}
