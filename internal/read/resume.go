@@ -146,21 +146,15 @@ func (t *totals) formsOf(counter mad.Counter, saved store.Carry) (both []savedFo
 	return both
 }
 
-// foreignIn returns those of the suspects whose fall since they were saved is no clear, as [port.foreignCounters] does.
+// foreignIn is [falls.foreign] for those of the saved counters that are suspect.
 func (t *totals) foreignIn(r *resuming, suspects mad.CounterSet) mad.CounterSet {
-	foreign := suspects
+	var fell falls
 	for counter := range suspects.All() {
 		for _, form := range t.formsOf(counter, r.savedFor(counter)) {
-			if form.now+idleData*t.unit(counter) >= form.Hardware {
-				continue
-			}
-			if mad.DataCounters.Has(counter) {
-				return 0
-			}
-			foreign &^= 1 << counter
+			fell.note(counter, form.Hardware/t.unit(counter), form.now/t.unit(counter))
 		}
 	}
-	return foreign
+	return suspects & fell.foreign()
 }
 
 // continued returns the most that a port is known to have counted by the last reading, or 0, and the most that is known to have been served.

@@ -165,11 +165,39 @@ func agree(one, other float32) bool {
 	return math.Abs(float64(one-other)) <= cableTolerance*float64(max(one, other))+managementTraffic
 }
 
-// foreignCounters returns those whose fall, in the first reading after a change
-// of LID, shows that the reading before was another node's. That is so unless the data
-// shows a clear: by being below what was last confirmed, or by having fallen further than
-// passes for idle and to no more than can have come since. Data that has not
-// fallen proves nothing, since the port's own may have overtaken the other node's.
+// falls holds the counters that are lower after a change of LID than before it.
+type falls struct {
+	all mad.CounterSet
+	// far holds those that have fallen by more than another idle node could have added unnoticed.
+	far mad.CounterSet
+}
+
+// note takes two values of a counter in the hardware's units.
+func (f *falls) note(counter mad.Counter, before, now uint64) {
+	if now < before {
+		f.all |= 1 << counter
+	}
+	if now < before && before-now > idleData {
+		f.far |= 1 << counter
+	}
+}
+
+// foreign returns the counters whose fall is no clear, but shows that the reading before was another node's.
+// The data decides for all, if it has fallen. If not, the port's own may have overtaken the other node's, or
+// the rest may have been cleared apart, as by perfquery -R. Taken for another node's, those might never have a value again.
+func (f *falls) foreign() mad.CounterSet {
+	switch {
+	case f.far&mad.DataCounters != 0:
+		return 0
+	case f.all&mad.DataCounters != 0:
+		return snapshot.Timed
+	default:
+		return snapshot.Timed &^ f.far
+	}
+}
+
+// foreignCounters is [falls.foreign] for the first reading after a change of LID. It knows
+// more than a saved record does: what was last confirmed, and how much can have come since.
 func (p *port) foreignCounters(r *reading) mad.CounterSet {
 	t := &p.totals
 	if t.sources == (sources{}) && t.carries != nil { // The reading before is in a saved record.
@@ -180,31 +208,26 @@ func (p *port) foreignCounters(r *reading) mad.CounterSet {
 	if !p.mayBeForeign || !at.taken() || sent+received < p.confirmedData {
 		return 0
 	}
-	if sent >= sentBefore && received >= receivedBefore {
-		return snapshot.Timed &^ t.clearedApart(r, sentBefore+receivedBefore-p.confirmedData > idleData)
-	}
-	mostSince := math.Inf(1) // A reading from before a restart may be of any age.
-	if before.taken() {
-		mostSince = p.mostDataPerNanosecond() * float64(at.received-before.sent)
-	}
-	mayBeCleared := func(before, now uint64) bool { return now+idleData < before && float64(now) <= mostSince }
-	if mayBeCleared(sentBefore, sent) || mayBeCleared(receivedBefore, received) {
-		return 0
-	}
-	return snapshot.Timed
-}
-
-// clearedApart returns the counters whose fall is a clear although the data shows none, as after perfquery -R or a long
-// stop. Taken for another node's, they might never have a value again. vouched says that the last reading was too busy to go unchecked.
-func (t *totals) clearedApart(r *reading, vouched bool) (cleared mad.CounterSet) {
+	var fell falls
 	for counter := range snapshot.Timed.All() {
-		wideFell := r.wideAt.taken() && r.wide.of(counter) < insane && r.wide.of(counter)+idleData < t.last.wide.of(counter)
-		narrowFell := r.narrowAt.taken() && counter < mad.NumNarrowCounters && uint64(r.narrow[counter])+idleData < t.narrowValue(counter)
-		if wideFell || narrowFell || vouched && counter == mad.XmitWait {
-			cleared |= 1 << counter
+		if r.narrowAt.taken() && t.sources.narrow.Has(counter) {
+			fell.note(counter, t.narrowValue(counter), uint64(r.narrow[counter]))
+		}
+		if r.wideAt.taken() && t.sources.wide.Has(counter) {
+			fell.note(counter, t.last.wide.of(counter), r.wide.of(counter))
 		}
 	}
-	return cleared
+	if sentBefore+receivedBefore-p.confirmedData > idleData { // The last reading was too busy to go unchecked.
+		fell.far |= 1 << mad.XmitWait
+	}
+	// A cleared counter holds no more than can have come since. A reading from before a restart may be of any age.
+	mostSince := p.mostDataPerNanosecond() * float64(at.received-before.sent)
+	for counter := range mad.DataCounters.All() {
+		if before.taken() && float64(max(uint64(r.narrow[counter]), r.wide.of(counter))) > mostSince {
+			fell.far &^= 1 << counter
+		}
+	}
+	return fell.foreign()
 }
 
 // readAt returns the LID that the last reading came from, as a [store.Carried] has it.
