@@ -44,6 +44,8 @@ type Finding struct {
 
 	// Behind holds up to [MaxBehind] of the nodes that the fault has cut off or, with congestion, holds up.
 	Behind []End `json:"behind,omitempty"`
+	// MoreEnds and MoreBehind hold those for which there is no room. They are never shown, but a question about one of them finds the finding.
+	MoreEnds, MoreBehind []End `json:"-"`
 	// Links holds the ends of each link whose loss has cut off a switch.
 	Links [][]End `json:"links,omitempty"`
 	// HeldUp holds those that a congestion has had behind it at any time, the latest first.
@@ -129,6 +131,20 @@ func ListID(kind Kind) string { return string(kind) + "/several" }
 
 // ListsPorts reports whether each end stands for a link of its own.
 func (f *Finding) ListsPorts() bool { return strings.HasPrefix(f.ID, ListID(f.Kind)) }
+
+// AllEnds adds to the ends those for which there is no room.
+func (f *Finding) AllEnds() []End { return append(slices.Clip(f.Ends), f.MoreEnds...) }
+
+// AllBehind does the same for the nodes behind the fault.
+func (f *Finding) AllBehind() []End { return append(slices.Clip(f.Behind), f.MoreBehind...) }
+
+// Split returns as many ends as a finding shows, and the rest or nil.
+func Split(ends []End) (shown, more []End) {
+	if len(ends) <= MaxBehind {
+		return ends, nil
+	}
+	return ends[:MaxBehind:MaxBehind], ends[MaxBehind:]
+}
 
 // Open reports whether the finding has yet to end.
 func (f *Finding) Open() bool { return f.Until == nil }

@@ -9,7 +9,7 @@ import (
 )
 
 // An outline is what a query needs to choose and rank a finding. It is a series
-// of varints and counted strings, which decodes many times faster than JSON.
+// of varints and counted strings, which decodes many times faster than JSON. It also has the ends that the finding has no room for.
 func outlineOf(f *finding.Finding) []byte {
 	var muted byte
 	if f.Muted {
@@ -17,7 +17,7 @@ func outlineOf(f *finding.Finding) []byte {
 	}
 	out := appendText([]byte{byte(f.Severity), muted}, string(f.Kind))
 	out = appendText(out, f.Fabric)
-	return appendEnds(appendEnds(out, f.Ends), f.Behind)
+	return appendEnds(appendEnds(out, f.AllEnds()), f.AllBehind())
 }
 
 func appendText(to []byte, text string) []byte {

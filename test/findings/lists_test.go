@@ -137,3 +137,47 @@ func TestAListIsNewsWhenAPortJoinsAndNotWhenOneLeaves(t *testing.T) {
 		}
 	})
 }
+
+func TestAQuestionFindsThePortsThatAListHasNoRoomFor(t *testing.T) {
+	run(t, "while it is open, and in the history", sim.Small, func(s *site) {
+		s.addManyFormerLinks()
+		s.collect()
+		question, began := health.Question{Nodes: []string{"wide4:210"}}, time.Now()
+		require.NotContains(s, namesOf(s.open()[0].Ends), "wide4 port 210")
+		assert.Len(s, s.ask(question).Findings, 1)
+		s.acceptBaseline()
+		time.Sleep(sweep)
+		s.expect()
+		question.Since = began
+		assert.Len(s, s.ask(question).Findings, 1)
+	})
+}
+
+func TestAQuestionFindsEveryNodeThatIsCutOff(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "with more than a finding lists", sim.Small, func(s *site) {
+		const switches, hosts = 5, 210
+		gate := s.fabric.AddNode(sim.NodeSpec{Name: "gate", Type: mad.NodeSwitch, Ports: switches + 1})
+		gate.Port(switches + 1).Connect(s.fabric.Port("spine1:4"))
+		for i := range switches {
+			wide := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("wide", i), Type: mad.NodeSwitch, Ports: hosts + 1})
+			wide.Port(hosts + 1).Connect(gate.Port(i + 1))
+			for port := range hosts {
+				s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprintf("host%04d", i*hosts+port)}).Port(1).Connect(wide.Port(port + 1))
+			}
+		}
+		s.collect()
+		time.Sleep(sweep)
+		began := time.Now()
+		gate.PowerOff()
+		time.Sleep(time.Minute)
+		require.Len(s, s.expect(nodeID(finding.SwitchDown, gate))[0].Behind, finding.MaxBehind)
+		question := health.Question{Nodes: []string{"host1049"}}
+		assert.Len(s, s.ask(question).Findings, 1)
+		s.acceptBaseline()
+		time.Sleep(sweep)
+		s.expect()
+		question.Since = began
+		assert.Len(s, s.ask(question).Findings, 1)
+	})
+}

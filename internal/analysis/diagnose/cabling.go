@@ -19,10 +19,10 @@ func sightMiscabling(l *look) {
 			continue
 		}
 		l.sight(finding.Miscabled, cablingID(mismatch), 0, func() finding.Finding {
-			return finding.Finding{
-				Severity: finding.Warning, Text: mismatch.Text, Advice: mismatch.Advice, Evidence: mismatch.Evidence,
-				Ends: mismatch.Ends[:min(len(mismatch.Ends), finding.MaxBehind)], Behind: mismatch.Behind[:min(len(mismatch.Behind), finding.MaxBehind)],
-			}
+			f := finding.Finding{Severity: finding.Warning, Text: mismatch.Text, Advice: mismatch.Advice, Evidence: mismatch.Evidence}
+			f.Ends, f.MoreEnds = finding.Split(mismatch.Ends)
+			f.Behind, f.MoreBehind = finding.Split(mismatch.Behind)
+			return f
 		})
 	}
 }

@@ -72,7 +72,7 @@ func (l *look) lastingFormerLinks() map[fabric.Place]finding.End {
 		if f.Kind != finding.LinkDown || !isOfFormerLinks(f) {
 			continue
 		}
-		for _, end := range l.tracker.allEnds(f) {
+		for _, end := range f.AllEnds() {
 			if l.mayStillBeFormer(end) {
 				end.Since, end.Muted = time.Time{}, false // These belong to the list, which it may be leaving.
 				lasting[end.Place()] = end

@@ -12,11 +12,6 @@ import (
 // A list is a finding whose ends are ports with unknown far ends. Each is a fault of its own, so one that
 // joins makes the list news again. One that leaves changes nothing for the rest: they stay, down to the last.
 
-// allEnds adds to the ends of a list those for which it has no room.
-func (t *Tracker) allEnds(f *finding.Finding) []finding.End {
-	return append(slices.Clip(f.Ends), t.unlisted[f.ID]...)
-}
-
 // membersOf returns the ports of an open list by their places, or nil.
 func (l *look) membersOf(id string) map[fabric.Place]finding.End {
 	list := l.tracker.open[id]
@@ -24,7 +19,7 @@ func (l *look) membersOf(id string) map[fabric.Place]finding.End {
 		return nil
 	}
 	members := map[fabric.Place]finding.End{}
-	for _, end := range l.tracker.allEnds(list) {
+	for _, end := range list.AllEnds() {
 		end.Since = cmp.Or(end.Since, list.Since) // Earlier releases stored no time for each.
 		members[end.Place()] = end
 	}
@@ -34,7 +29,7 @@ func (l *look) membersOf(id string) map[fabric.Place]finding.End {
 // isMuted judges a list by all of its ports, and not only by those that it shows.
 func (l *look) isMuted(f *finding.Finding) bool {
 	whole := *f
-	whole.Ends = l.tracker.allEnds(f)
+	whole.Ends = f.AllEnds()
 	return l.Muted != nil && l.Muted(&whole)
 }
 
@@ -68,9 +63,8 @@ func (l *look) sightList(kind finding.Kind, id string, ports []finding.End, pati
 	slices.SortStableFunc(listed, func(a, b finding.End) int { return b.Since.Compare(a.Since) })
 	l.sight(kind, id, patience, func() finding.Finding {
 		f := describe(listed)
-		shown := min(len(listed), finding.MaxBehind)
-		f.Ends, f.Joined = slices.Clone(listed[:shown]), l.lastJoining(id, listed, news)
-		l.tracker.unlisted[id] = listed[shown:]
+		f.Ends, f.MoreEnds = finding.Split(slices.Clone(listed))
+		f.Joined = l.lastJoining(id, listed, news)
 		for _, port := range listed {
 			delete(l.stillWaiting, finding.IDOf(kind, port.Place()))
 		}

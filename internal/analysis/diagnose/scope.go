@@ -34,7 +34,7 @@ func NewScope(f *snapshot.Fabric, open []*finding.Finding, chooses func(node fin
 		offer(node)
 	}
 	for _, f := range open {
-		for _, node := range f.Behind {
+		for _, node := range f.AllBehind() {
 			offer(node)
 		}
 	}
@@ -63,11 +63,12 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 	chosen := func(end finding.End) bool {
 		return s.Nodes[end.GUID].GUID != 0 || s.Ports[end.Place()] || end.Port == 0 && s.atPorts[end.GUID]
 	}
-	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(f.Ends, chosen) || slices.ContainsFunc(f.Behind, chosen) {
+	ends := f.AllEnds()
+	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(ends, chosen) || slices.ContainsFunc(f.AllBehind(), chosen) {
 		return true
 	}
 	if f.ListsPorts() {
-		return slices.ContainsFunc(f.Ends, func(end finding.End) bool { return s.paths().has(end.GUID, end.GUID) })
+		return slices.ContainsFunc(ends, func(end finding.End) bool { return s.paths().has(end.GUID, end.GUID) })
 	}
 	for _, a := range f.Ends {
 		for _, b := range f.Ends {

@@ -68,7 +68,7 @@ func (l *look) describeLostSwitch(id string, lost mad.GUID, links map[string]*sn
 func (l *look) addBehind(f *finding.Finding, id string, lost mad.GUID) {
 	behind := map[mad.GUID]finding.End{}
 	if old := l.tracker.open[id]; old != nil {
-		for _, node := range old.Behind {
+		for _, node := range old.AllBehind() {
 			if l.topology.Node(node.GUID) == nil {
 				behind[node.GUID] = node
 			}
@@ -101,7 +101,7 @@ func (l *look) addBehind(f *finding.Finding, id string, lost mad.GUID) {
 	}
 	sorted := slices.SortedFunc(maps.Values(behind), func(a, b finding.End) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.GUID, b.GUID)) })
 	f.Evidence = append(f.Evidence, figure("nodes_cut_off", len(behind), "nodes cut off with it: %s", commas(len(behind))))
-	f.Behind = slices.Clone(sorted[:min(len(sorted), finding.MaxBehind)])
+	f.Behind, f.MoreBehind = finding.Split(sorted)
 }
 
 // switchMayBeDown ends the finding once the switch is back, or others have taken all of its cables.

@@ -50,9 +50,7 @@ type Tracker struct {
 
 	open map[string]*finding.Finding
 	// waiting holds when each fault was first sighted that must last before it is a finding.
-	waiting map[string]time.Time
-	// unlisted is that of [finding.Memory]. Its slices are replaced, never changed.
-	unlisted   map[string][]finding.End
+	waiting    map[string]time.Time
 	counts     counts
 	silences   silences
 	cables     cables
@@ -88,15 +86,14 @@ func (b *Board) Verdict(findings []*finding.Finding) finding.Verdict {
 
 // New returns a tracker that carries on from what was stored. Both may be nil.
 func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
-	t := &Tracker{open: map[string]*finding.Finding{}, unlisted: map[string][]finding.End{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
+	t := &Tracker{open: map[string]*finding.Finding{}, cables: newCables(), board: &Board{Opened: map[finding.Kind]uint64{}}}
 	if memory == nil {
 		memory = &finding.Memory{}
 	}
 	for _, f := range open {
-		t.open[f.ID] = f
-		if f.ListsPorts() {
-			t.unlisted[f.ID] = memory.Unlisted[f.ID]
-		}
+		whole := *f
+		whole.MoreEnds = memory.Unlisted[f.ID]
+		t.open[f.ID] = &whole
 	}
 	t.counts, t.managers = newCounts(memory.Judged), managers{master: memory.Master, known: memory.Managers}
 	t.counts.runs = resumeRuns(open, memory.At)
@@ -105,8 +102,12 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 
 // Memory returns what is to outlast a restart.
 func (t *Tracker) Memory(now time.Time) *finding.Memory {
-	unlisted := maps.Clone(t.unlisted)
-	maps.DeleteFunc(unlisted, func(_ string, ports []finding.End) bool { return len(ports) == 0 })
+	unlisted := map[string][]finding.End{}
+	for id, f := range t.open {
+		if f.ListsPorts() && len(f.MoreEnds) > 0 {
+			unlisted[id] = f.MoreEnds
+		}
+	}
 	return &finding.Memory{At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known), Judged: t.counts.judgedSoFar(), Unlisted: unlisted}
 }
 
@@ -169,7 +170,6 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			outcome.Changed = append(outcome.Changed, closed)
 			ceased = append(ceased, old)
 			delete(t.open, id)
-			delete(t.unlisted, id)
 		} else {
 			t.renew(l, old, &outcome)
 		}
@@ -226,7 +226,7 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 func sameWords(a, b *finding.Finding) bool {
 	return a.Text == b.Text && a.Advice == b.Advice && a.Seen.Equal(b.Seen) &&
 		slices.Equal(a.Ends, b.Ends) && slices.Equal(a.Evidence, b.Evidence) && slices.Equal(a.Behind, b.Behind) &&
-		slices.EqualFunc(a.Links, b.Links, slices.Equal)
+		slices.Equal(a.MoreEnds, b.MoreEnds) && slices.Equal(a.MoreBehind, b.MoreBehind) && slices.EqualFunc(a.Links, b.Links, slices.Equal)
 }
 
 // ends reports whether an open finding that was not sighted is over, and since when.

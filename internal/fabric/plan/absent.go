@@ -148,7 +148,6 @@ func (s *survey) reportAbsent(a *absentee) Mismatch {
 		return true
 	})
 	m.Behind = sortedEnds(m.Behind)
-	m.Behind = m.Behind[:min(len(m.Behind), finding.MaxBehind)]
 	cables := slices.Concat(a.usurped, a.vacant)
 	for _, w := range cables {
 		_, far := a.sides(w)

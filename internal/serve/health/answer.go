@@ -98,7 +98,8 @@ func (w *Watcher) Answer(question Question) (*Answer, error) {
 	if err != nil {
 		return nil, err
 	}
-	answer.Findings = slices.DeleteFunc(answer.Findings, func(f *finding.Finding) bool { return !concerns(f) }) // An outline does not tell when.
+	// An outline does not tell when a congestion held up whom. Of any other finding it tells more than what is shown.
+	answer.Findings = slices.DeleteFunc(answer.Findings, func(f *finding.Finding) bool { return f.Kind == finding.Congestion && !concerns(f) })
 	answer.Verdict, answer.Notes = judgePeriod(answer.Findings, since, until), nil
 	answer.admitGap(coverage, since, until)
 	return answer, nil
