@@ -20,6 +20,16 @@ type Memory struct {
 	Judged []Judged `json:"judged,omitempty"`
 	// Unlisted holds, by the ID of an open list, the ports for which its finding has no room.
 	Unlisted map[string][]End `json:"unlisted,omitempty"`
+	// Runs holds the ports that have lost their link within a steady spell.
+	Runs []PortRun `json:"runs,omitempty"`
+}
+
+// PortRun is the run of losses at one port.
+type PortRun struct {
+	Run
+	Place fabric.Place `json:"place"`
+	// Total is the port's count of losses after the last of them, which shows those that come while no collector runs.
+	Total uint64 `json:"total"`
 }
 
 // Judged is what had been counted at one port, by the name of the symptom.

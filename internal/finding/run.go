@@ -27,7 +27,7 @@ type Rise struct {
 // Span returns the time between the readings.
 func (r Rise) Span() time.Duration { return r.To.Sub(r.From) }
 
-// Run is the losses of a link since it last stayed up for a steady spell. `health --local` stores it.
+// Run is the losses of a link since it last stayed up for a steady spell. It is stored as JSON.
 type Run struct {
 	// Losses ends with the last reading that found one.
 	Losses Rise `json:"losses"`
@@ -35,11 +35,6 @@ type Run struct {
 	Retrains int `json:"retrains"`
 	// Unwitnessed counts those of the retrains that only one end bears out. A restart of the other end looks the same.
 	Unwitnessed int `json:"unwitnessed,omitempty"`
-}
-
-// ResumedRun returns a run that had been found too long at some time, and of which only the count was kept.
-func ResumedRun(losses uint64, at time.Time) Run {
-	return Run{Losses: Rise{From: at.Add(-runAllowance), To: at, Count: losses}, Retrains: excusedRetrains + 1}
 }
 
 // Follow takes in the losses between two readings, which may be none.

@@ -2,15 +2,18 @@ package findings
 
 import (
 	"fmt"
+	"path/filepath"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 
 	"pmdaib/internal/finding"
 	"pmdaib/internal/sim"
 	"pmdaib/internal/snapshot"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -134,5 +137,36 @@ func TestAHostThatIsSwitchedOffDuringARunHasNoErrors(t *testing.T) {
 		repeat(3, 6*time.Minute, func() { bounce(port, 1) })
 		repeat(1, 6*time.Minute, func() { host.PowerOff(); port.Add(mad.SymbolErrors, 5000) })
 		s.expect(id)
+	})
+}
+
+func TestARunThatIsNoFindingYetOutlastsTheCollector(t *testing.T) {
+	run(t, "with the losses while it was stopped", sim.Small, func(s *site) {
+		port := s.fabric.Port("node06:1")
+		flap := func() { bounce(port, 1) }
+		s.collectSlowly()
+		repeat(4, 6*time.Minute, flap)
+		s.collectSlowly()
+		repeat(2, 6*time.Minute, flap)
+		require.Zero(s, s.opened(), describe(s.open()))
+		s.collectors[0].stop()
+		flap()
+		s.collectSlowly()
+		time.Sleep(time.Minute)
+		assert.EqualValues(s, 7, s.expect(linkID(finding.LinkFlapping, port))[0].Evidence[0].Value)
+	})
+}
+
+func TestOnlyTheRunsThatBothEndsCountAreStored(t *testing.T) {
+	run(t, "and so none of a host that reboots", sim.Small, func(s *site) {
+		s.collectSlowly()
+		repeat(1, time.Minute, func() { s.fabric.Node("node07").Reboot(); bounce(s.fabric.Port("node06:1"), 1) })
+		s.collectors[0].stop()
+		history, err := store.OpenHistory(filepath.Join(s.collectors[0].machine.Dir, "findings"), zap.NewNop())
+		require.NoError(s, err)
+		defer history.Close()
+		_, memory, _, err := history.Recall()
+		require.NoError(s, err)
+		assert.Len(s, memory.Runs, 2)
 	})
 }

@@ -163,7 +163,7 @@ func (c *counts) follow(l *look) {
 	c.thresholds, c.full = l.Config.Thresholds, fullCounters{}
 	maps.DeleteFunc(c.tallies, func(key tallyKey, t *tally) bool { return t.expire(c.thresholds[key.symptom], l.hold(), l.Now) })
 	maps.DeleteFunc(c.unread, func(_ fabric.Place, gap finding.Rise) bool { return gap.To.Before(l.turnBefore(sweep.Start)) })
-	maps.DeleteFunc(c.runs, func(_ fabric.Place, run finding.Run) bool {
+	maps.DeleteFunc(c.runs, func(_ fabric.Place, run portRun) bool {
 		return sweep.Start.Sub(run.Losses.To) >= finding.SteadySpell
 	})
 	var now, before reading
@@ -236,6 +236,9 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return false
 	case from != before.at && now.changedSince(from): // The link has retrained since the last turn.
 		return false
+	case !wasKnown && symptom == finding.Flaps && c.runs[key.place].Retrains > 0:
+		run := c.runs[key.place] // It is from before a restart, and so knows which of the losses are new.
+		return total > run.Total && c.addLosses(l, now, finding.Rise{From: run.Losses.To, To: now.at, Count: total - run.Total}, total)
 	case !wasKnown:
 		return c.passesAsOld(l, key, total, now)
 	case symptom == finding.Flaps && now.restartedSince(before):
@@ -245,8 +248,7 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 	case rise.Count == 0:
 		return false
 	case symptom == finding.Flaps:
-		c.runs.follow(key.place, rise)
-		return c.add(l, key, rise) || c.neverSettles(now.port)
+		return c.addLosses(l, now, rise, total)
 	case now.retrainedSince(before):
 		if finding.Symptoms[symptom].Kind == finding.LinkErrors {
 			c.retraining = append(c.retraining, retrainErrors{now.slot, symptom, rise})

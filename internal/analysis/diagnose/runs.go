@@ -1,8 +1,8 @@
 package diagnose
 
 import (
+	"maps"
 	"slices"
-	"time"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -10,25 +10,44 @@ import (
 )
 
 // runs holds the ports that have lost their link within a steady spell.
-type runs map[fabric.Place]finding.Run
+type runs map[fabric.Place]portRun
 
-// resumeRuns takes up those of the findings that were open when the collector stopped.
-func resumeRuns(open []*finding.Finding, stopped time.Time) runs {
+type portRun struct {
+	finding.PortRun
+	// witness is the other end, or zero if that is not read.
+	witness fabric.Place
+}
+
+func resumeRuns(stored []finding.PortRun) runs {
 	resumed := runs{}
-	for _, f := range open {
-		if i := slices.IndexFunc(f.Evidence, func(e finding.Figure) bool { return e.Name == finding.RunName }); i >= 0 {
-			for _, end := range f.Ends {
-				resumed[end.Place()] = finding.ResumedRun(uint64(f.Evidence[i].Value), stopped)
-			}
-		}
+	for _, run := range stored {
+		resumed[run.Place] = portRun{PortRun: run}
 	}
 	return resumed
 }
 
-func (r runs) follow(place fabric.Place, losses finding.Rise) {
-	run := r[place]
+// toStore leaves out the losses that the other end has not counted. They never make a
+// finding, and each host that reboots has one, so a whole cluster's would be stored every minute.
+func (r runs) toStore() (stored []finding.PortRun) {
+	for _, place := range slices.SortedFunc(maps.Keys(r), fabric.ComparePlaces) {
+		if run := r[place]; run.witness == (fabric.Place{}) || r[run.witness].Retrains > 0 {
+			stored = append(stored, run.PortRun)
+		}
+	}
+	return stored
+}
+
+// addLosses reports whether the port is now flapping. total is its count of losses, with these.
+func (c *counts) addLosses(l *look, now *reading, losses finding.Rise, total uint64) bool {
+	place := now.port.Place()
+	run := c.runs[place]
 	run.Follow(losses)
-	r[place] = run
+	run.Place, run.Total, run.witness = place, total, fabric.Place{}
+	if now.farIsRead {
+		run.witness = now.port.PeerPlace()
+	}
+	c.runs[place] = run
+	return c.add(l, tallyKey{place, finding.Flaps}, losses) || c.neverSettles(now.port)
 }
 
 func (c *counts) neverSettles(p *snapshot.Port) bool {
@@ -38,7 +57,7 @@ func (c *counts) neverSettles(p *snapshot.Port) bool {
 // lostAgain reports whether a sweep shows one more loss than a reseating explains. Both ends
 // must have counted it, since a node that restarts does not.
 func (c *counts) lostAgain(p *snapshot.Port, sweep *snapshot.Sweep) bool {
-	counted := func(run finding.Run) bool { return run.OutlastsRepair() && !run.Losses.To.Before(sweep.Start) }
+	counted := func(run portRun) bool { return run.OutlastsRepair() && !run.Losses.To.Before(sweep.Start) }
 	return p.Peer != nil && counted(c.runs[p.Place()]) && counted(c.runs[p.PeerPlace()])
 }
 

@@ -96,7 +96,7 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 		t.open[f.ID] = &whole
 	}
 	t.counts, t.managers = newCounts(memory.Judged), managers{master: memory.Master, known: memory.Managers}
-	t.counts.runs = resumeRuns(open, memory.At)
+	t.counts.runs = resumeRuns(memory.Runs)
 	return t
 }
 
@@ -108,7 +108,10 @@ func (t *Tracker) Memory(now time.Time) *finding.Memory {
 			unlisted[id] = f.MoreEnds
 		}
 	}
-	return &finding.Memory{At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known), Judged: t.counts.judgedSoFar(), Unlisted: unlisted}
+	return &finding.Memory{
+		At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known),
+		Judged: t.counts.judgedSoFar(), Unlisted: unlisted, Runs: t.counts.runs.toStore(),
+	}
 }
 
 // Input is what one look takes in besides the snapshot.
