@@ -18,6 +18,8 @@ type Series struct {
 	// Local says that the counters are this machine's, and so start again with it.
 	Local  bool
 	ReadAt int64 // in seconds since 1970
+	// Left is set in place of Counts by [Book.Leave].
+	Left []byte
 }
 
 // Book holds the totals that belong to no port's record, by name. It is safe
@@ -28,6 +30,7 @@ type Book struct {
 
 	mu     sync.Mutex
 	series map[string]*entry
+	taken  bool
 }
 
 type entry struct {
@@ -77,7 +80,39 @@ func (b *Book) Carry(name string, local bool, asked time.Time, counts []Count) {
 		}
 	}
 	e.notedAt = time.Now()
-	e.Series = Series{name, append(e.Counts[:0], counts...), local, e.notedAt.Unix()}
+	e.Series = Series{Name: name, Counts: append(e.Counts[:0], counts...), Local: local, ReadAt: e.notedAt.Unix()}
+}
+
+// Leave keeps the packed last readings of a reader that has stopped, for the next one to [Book.Take]. They show a clear of
+// the series that carry nothing, at a fraction of the cost. Of two readers the one that read last is believed.
+func (b *Book) Leave(name string, readAt time.Time, packed []byte) {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if e := b.series[name]; e == nil || e.ReadAt <= readAt.Unix() {
+		b.series[name] = &entry{Series: Series{Name: name, ReadAt: readAt.Unix(), Left: packed}}
+	}
+}
+
+// Take returns what was left under a name, or nil. It serves only once, since clients then go on to see more.
+func (b *Book) Take(name string) []byte {
+	if b == nil {
+		return nil
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	e := b.series[name]
+	if e == nil {
+		return nil
+	}
+	delete(b.series, name)
+	if !b.taken { // One save takes all that was left out of the file.
+		b.taken = true
+		b.Changed.Send()
+	}
+	return e.Left
 }
 
 func carries(counts []Count) bool {
@@ -90,7 +125,7 @@ func (b *Book) ToSave(last bool) (all []Series) {
 	defer b.mu.Unlock()
 	for _, e := range b.series {
 		stale := e.live() && !last
-		if stale && !carries(e.Counts) || time.Since(time.Unix(e.ReadAt, 0)) > unreadLimit {
+		if stale && !carries(e.Counts) || e.Left != nil && !last || time.Since(time.Unix(e.ReadAt, 0)) > unreadLimit {
 			continue
 		}
 		s := e.Series

@@ -1,6 +1,7 @@
 package carry
 
 import (
+	"encoding/binary"
 	"slices"
 	"time"
 )
@@ -55,6 +56,32 @@ func (t *Tally) Last() uint64 {
 		return 0
 	}
 	return t.last[0]
+}
+
+// Pack appends what the hardware held at the last reading.
+func (t *Tally) Pack(packed []byte) []byte {
+	packed = append(packed, uint8(len(t.last)))
+	for _, count := range t.last {
+		packed = binary.AppendUvarint(packed, count)
+	}
+	return packed
+}
+
+// Unpack is the inverse of Pack, and returns the rest. Damage ends the list, and leaves the tally as it is.
+func (t *Tally) Unpack(packed []byte) (rest []byte) {
+	if len(packed) == 0 {
+		return nil
+	}
+	last, rest := make([]uint64, packed[0]), packed[1:]
+	for i := range last {
+		count, length := binary.Uvarint(rest)
+		if length <= 0 {
+			return nil
+		}
+		last[i], rest = count, rest[length:]
+	}
+	t.last = last
+	return rest
 }
 
 // Wrap says that the first counter has reached a value since its last reading, and gone on from 0.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -63,6 +64,8 @@ type Monitor struct {
 	options    Options
 	collectors atomic.Pointer[[]*Collector]
 	rescan     pace.Signal
+	// closeBook saves the totals for the last time. It must follow the collectors, which leave their last readings there.
+	closeBook func()
 
 	// turn guards the rest. It is held for the whole of a session, and is taken before the core's lock.
 	turn   pace.Turn
@@ -93,7 +96,13 @@ func NewMonitor(options Options, cfg *config.Config) *Monitor {
 	}
 	m.book = options.State.Totals(options.Log)
 	m.Apply(cfg)
-	m.tasks.Go(func() { options.State.KeepTotals(m.ctx, m.book, options.Log) })
+	ctx, stop := context.WithCancel(context.Background())
+	var keeping sync.WaitGroup
+	keeping.Go(func() { options.State.KeepTotals(ctx, m.book, options.Log) })
+	m.closeBook = func() {
+		stop()
+		keeping.Wait()
+	}
 	m.tasks.Go(m.watchDevices)
 	m.tasks.Go(m.keepSavingLinks)
 	return m
@@ -239,6 +248,7 @@ func (m *Monitor) Close() {
 	for _, c := range m.Collectors() {
 		m.locked(c.close)
 	}
+	m.closeBook()
 	m.closeSource()
 }
 

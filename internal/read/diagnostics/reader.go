@@ -91,6 +91,7 @@ type device struct {
 	rest     rest
 	layout   layout
 	totals   map[uint8]*totals
+	readAt   time.Time // of totals
 }
 
 func (r *Reader) deviceOf(guid mad.GUID) *device {

@@ -2,6 +2,7 @@ package diagnostics
 
 import (
 	"fmt"
+	"maps"
 	"time"
 
 	"pmdaib/internal/carry"
@@ -32,10 +33,43 @@ func (p page) series(kind string) carry.Reading {
 	return carry.Reading{Book: p.book, Name: fmt.Sprintf("%s:%d/%s", p.node, p.number, kind), Local: p.local, Asked: p.asked}
 }
 
+// leaveTotals lets the next reader see the clears that come before its first visit.
+func (r *Reader) leaveTotals() {
+	r.mu.Lock()
+	devices := maps.Clone(r.devices)
+	r.mu.Unlock()
+	for node, d := range devices {
+		d.turn.Lock()
+		if d.totals != nil {
+			r.Book.Leave(node.String(), d.readAt, packTotals(d.totals))
+		}
+		d.turn.Unlock()
+	}
+}
+
+// packTotals gives each port's number and its three tallies. That layout is stored.
+func packTotals(ports map[uint8]*totals) (packed []byte) {
+	for number, t := range ports {
+		packed = t.retransmissions.Pack(t.bins.Pack(t.bits.Pack(append(packed, number))))
+	}
+	return packed
+}
+
+func unpackTotals(packed []byte) map[uint8]*totals {
+	ports := map[uint8]*totals{}
+	for len(packed) > 0 {
+		t := &totals{}
+		ports[packed[0]] = t
+		packed = t.retransmissions.Unpack(t.bins.Unpack(t.bits.Unpack(packed[1:])))
+	}
+	return ports
+}
+
 func (d *device) carry(port *portReading, kept page) {
 	if d.totals == nil {
-		d.totals = map[uint8]*totals{}
+		d.totals = unpackTotals(kept.book.Take(kept.node.String()))
 	}
+	d.readAt = kept.asked
 	t := d.totals[port.number]
 	if t == nil {
 		t = &totals{}
@@ -50,7 +84,7 @@ func (d *device) carry(port *portReading, kept page) {
 			counts = append(counts, &e.Total.RawByLane[lane])
 		}
 		bits := kept.series("bits")
-		bits.Cleared = e.Age != t.age && e.Age < port.At.Sub(t.at)
+		bits.Cleared = !t.at.IsZero() && e.Age != t.age && e.Age < port.At.Sub(t.at)
 		cleared = t.bits.Add(bits, counts...)
 		t.at, t.age = port.At, e.Age
 	}

@@ -39,6 +39,41 @@ func TestACollectorsTotalsOutlastAKill(t *testing.T) {
 	})
 }
 
+func TestACollectorsTotalsOutlastTheirFirstClearWhileItIsStopped(t *testing.T) {
+	onSmall(t, func(t *testing.T, f *sim.Fabric) {
+		port, machine := f.Port("leaf1:7"), readtest.NewMachine(t, f.Origin())
+		port.SetFEC(sim.LowLatencyRSFEC)
+		port.SetBER(sim.BER{Effective: 1e-10})
+		runOnce := func(killed bool) (totals, carried []uint64) {
+			agent := machine.Start("diagnostics = 1m", "sweep = 1m", machine.FabricLine(0))
+			time.Sleep(30 * time.Second)
+			p := agent.Collectors()[0].Snapshot().Diagnostics[port.Node.GUID].Port(port.Number)
+			if killed {
+				machine.Kill(agent.Stop)
+			} else {
+				agent.Stop()
+			}
+			bits, bin := p.Errors, p.Histogram[1]
+			return []uint64{bits.Total.Received, bin.Total}, []uint64{bits.Total.Received - bits.SinceClear.Received, bin.Total - bin.SinceClear}
+		}
+		time.Sleep(time.Hour)
+		runOnce(false)
+		_, carried := runOnce(true)
+		require.Equal(t, []uint64{0, 0}, carried, "a restart is no clear")
+		port.ClearBitErrors()
+		_, carried = runOnce(true)
+		require.Equal(t, []uint64{0, 0}, carried, "a last reading serves only once")
+
+		time.Sleep(time.Hour)
+		before, _ := runOnce(false)
+		require.NotContains(t, before, uint64(0))
+		machine.Start().Stop() // A run that reads no diagnostics keeps them.
+		port.ClearBitErrors()
+		_, carried = runOnce(false)
+		assert.Equal(t, before, carried)
+	})
+}
+
 func TestAHostsTotalsOutlastAClearWhileItsAgentIsStopped(t *testing.T) {
 	onSmall(t, func(t *testing.T, f *sim.Fabric) {
 		machine := readtest.NewMachine(t, f.Origin())

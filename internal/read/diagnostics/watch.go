@@ -88,6 +88,7 @@ func (r *Reader) Watch(ctx context.Context, f Fabric, interval time.Duration) {
 		first = !w.pass(first)
 	}
 	_ = w.visits.Wait() // No visit fails.
+	r.leaveTotals()
 }
 
 // pass reports false if the fabric is not to be read for now.
