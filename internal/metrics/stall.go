@@ -93,13 +93,21 @@ func mostStalledSince(v *portView, before, now *reading) value {
 	if !waitsCompare(v, before, now) {
 		return noValue
 	}
+	return mostStalled(v, before, now)
+}
+
+// mostStalled is for readings that compare.
+func mostStalled(v *portView, before, now *reading) value {
 	elapsed := now.at.Sub(before.at)
 	share, known := analysis.StallShare(now.total-before.total, elapsed, v.Tick, v.link())
 	return fraction(100 * min(1, share+(now.overrun-before.overrun).Seconds()/elapsed.Seconds())).when(known)
 }
 
 func stallForAlerts(v *portView, before, now *reading) value {
-	if most := mostStalledSince(v, before, now); most.ok || !waitsCompare(v, before, now) {
+	if !waitsCompare(v, before, now) {
+		return noValue
+	}
+	if most := mostStalled(v, before, now); most.ok {
 		return most
 	}
 	return fraction(100 * analysis.LeastStallShare(now.total-before.total, now.at.Sub(before.at), v.link())).when(v.link().Known())

@@ -277,3 +277,26 @@ func TestAHungNodeThatIsSwitchedOffIsALinkDown(t *testing.T) {
 		s.expect()
 	})
 }
+
+func TestAPortThatLeavesAListTakesNothingOfItAlong(t *testing.T) {
+	run(t, "when its collector forgets having seen it up", sim.Small, func(s *site) {
+		s.fabric.Node("node09").SetSilence(sim.Silent)
+		s.fabric.Node("node10").SetSilence(sim.Silent)
+		s.collect()
+		id := s.pull("leaf3:1")
+		s.pull("leaf3:2")
+		_, err := health.Mute([]*health.Watcher{s.collectors[0].Watcher}, health.MuteRequest{Targets: []string{"leaf3:1"}, For: time.Hour, Reason: "work"})
+		require.NoError(s, err)
+		time.Sleep(promptly)
+		s.expect(finding.ListID(finding.LinkDown) + "/watched")
+		s.collectors[0].stop()
+		s.fabric.Node("node10").SetSilence(0)
+		s.fabric.Port("leaf3:2").Restore()
+		s.fabric.Port("leaf3:1").Clear(mad.AllCounters)
+		require.NoError(s, os.Remove(filepath.Join(s.collectors[0].machine.Dir, "infiniband.links.sim0.1")))
+		s.collect()
+		end := s.expect(id)[0].Ends[0]
+		assert.Zero(s, end.Since)
+		assert.False(s, end.Muted)
+	})
+}

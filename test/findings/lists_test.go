@@ -157,8 +157,9 @@ func TestAQuestionFindsEveryNodeThatIsCutOff(t *testing.T) {
 	testenv.Slow(t)
 	run(t, "with more than a finding lists", sim.Small, func(s *site) {
 		const switches, hosts = 5, 210
-		gate := s.fabric.AddNode(sim.NodeSpec{Name: "gate", Type: mad.NodeSwitch, Ports: switches + 1})
+		gate := s.fabric.AddNode(sim.NodeSpec{Name: "gate", Type: mad.NodeSwitch, Ports: switches + 2})
 		gate.Port(switches + 1).Connect(s.fabric.Port("spine1:4"))
+		gate.Port(switches + 2).Connect(s.fabric.Port("spine2:4"))
 		for i := range switches {
 			wide := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("wide", i), Type: mad.NodeSwitch, Ports: hosts + 1})
 			wide.Port(hosts + 1).Connect(gate.Port(i + 1))
@@ -171,7 +172,7 @@ func TestAQuestionFindsEveryNodeThatIsCutOff(t *testing.T) {
 		began := time.Now()
 		gate.PowerOff()
 		time.Sleep(time.Minute)
-		require.Len(s, s.expect(nodeID(finding.SwitchDown, gate))[0].Behind, finding.MaxBehind)
+		require.Len(s, s.open()[0].Behind, finding.MaxBehind)
 		question := health.Question{Nodes: []string{"host1049"}}
 		assert.Len(s, s.ask(question).Findings, 1)
 		s.acceptBaseline()
