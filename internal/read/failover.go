@@ -2,6 +2,7 @@ package read
 
 import (
 	"pmdaib/internal/fabric"
+	"pmdaib/internal/store"
 	"pmdaib/mad"
 )
 
@@ -22,6 +23,18 @@ func (m *merge) inherit() {
 		for _, theirs := range other.slots {
 			if theirs != nil && !theirs.Foreign && m.covers(theirs.Node) {
 				m.inheritPort(theirs)
+			}
+		}
+		m.inheritRecords(&other.remembered)
+	}
+}
+
+// inheritRecords takes those of the ports that the other does not read, such as excluded ones. It has swept last, so they are the newer.
+func (m *merge) inheritRecords(theirs *store.FabricLinks) {
+	for _, node := range theirs.Nodes() {
+		for _, link := range theirs.Of(node) {
+			if ours := m.portAt(link.Place()); ours == nil || ours.Foreign {
+				m.remembered.Put(&link)
 			}
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"pmdaib/internal/read"
@@ -196,4 +197,23 @@ func TestAnotherIdleNodesCountsLeaveATotalAfterAFailover(t *testing.T) {
 			require.Equal(r, truth(p, mad.XmitData), counters.Totals[mad.XmitData])
 		})
 	}
+}
+
+func TestAnExcludedPortsRecordOutlastsAFailover(t *testing.T) {
+	run(t, small, func(r *rig) {
+		p := r.fabric.Port("node09")
+		apply := func(lines ...string) {
+			r.Apply(r.machine.Config(append(lines, r.machine.FabricLine(0), r.machine.FabricLine(1))...))
+			time.Sleep(noticed)
+		}
+		r.collectTwice("node06:1")
+		p.Add(mad.SymbolErrors, 500)
+		time.Sleep(noticed)
+		apply("exclude_nodes = name:node09")
+		p.Clear(mad.AllCounters)
+		r.machine.Adapters[0].Pull()
+		time.Sleep(2 * time.Minute)
+		apply()
+		assert.EqualValues(r, 500, countersIn(r.through(1).LastSweep(), p).Totals[mad.SymbolErrors])
+	})
 }

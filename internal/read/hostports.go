@@ -121,7 +121,8 @@ func (m *Monitor) replacePorts(ports []*hostPort) {
 			u.inUse, p.state = true, u.watch(p.GUID, p.Number)
 		}
 		if link, known := m.links.Recall(p.Name, p.GUID, p.Number); known {
-			p.state.recall(&link, 0)
+			p.state.recall(&link, 0, true)
+			p.state.watch.recalled = true
 		}
 		p.ByMAD, p.Timeout, listed[p.state] = p.polled(), p.state.watch.timeout, true
 		m.host.Ports = append(m.host.Ports, p.HostPort)

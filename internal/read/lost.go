@@ -81,7 +81,7 @@ func (m *Monitor) successor(link *store.Link, all []store.Link) *host.Port {
 func (m *Monitor) lose(p *hostPort) {
 	link, _ := m.links.Recall(p.Name, p.GUID, p.Number)
 	p.seat, p.state = host.Seat(link.Seat), newUnpolledPort(p.Number)
-	p.state.recall(&link, 0)
+	p.state.recall(&link, 0, true)
 	i := slices.IndexFunc(m.ports, func(old *hostPort) bool { return old.Name == p.Name })
 	if i >= 0 {
 		p.state = m.ports[i].state

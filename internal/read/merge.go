@@ -143,7 +143,7 @@ func (m *merge) portFor(seen *fabric.Port, foreign bool) *port {
 		added.State, added.Link, added.Expected, added.Flaps, added.Changed = old.State, old.Link, old.Expected, old.Flaps, old.Changed
 		added.Peer, added.PeerNumber, added.saved = old.Peer, old.PeerNumber, old.saved
 		if old.node == nil { // It has been away since before a restart.
-			added.resumeFrom(old.carried(false), old.lastReading(), seen.LID)
+			added.resumeFrom(old.carried(false), old.lastReading(), seen.LID, added.is(watched))
 		}
 	}
 	return added

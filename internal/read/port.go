@@ -89,6 +89,8 @@ type watch struct {
 	neighbourOf int
 	// carried is the record that was last saved, or nil if another is due.
 	carried *store.Carried
+	// served says that a client has had the port's values, and recalled that the host's or a collector's file has had its say.
+	served, recalled bool
 }
 
 func (p *port) is(r role) bool { return p.roles&r != 0 }
@@ -193,16 +195,16 @@ func (p *port) remember() store.Link {
 	}
 }
 
-// recall is the inverse of remember. A watched port whose link has been seen has a history of its own.
-// A neighbour may have been seen just before its collector had read its files. lid is as for resumeFrom.
-func (p *port) recall(link *store.Link, lid mad.LID) {
+// recall is the inverse of remember. A port may have been seen just before its collector had read its files.
+// One with a past of its own keeps whatever it has seen. lid is as for resumeFrom.
+func (p *port) recall(link *store.Link, lid mad.LID, hasPast bool) {
 	seen := p.Port
-	if seen.State != 0 && p.is(watched) {
+	if seen.State != 0 && hasPast {
 		return
 	}
 	p.State, p.Link, p.Expected, p.Flaps, p.Changed = link.State, link.Link, link.Expected, link.Flaps, link.Changed
 	p.saved = new(link.Witness)
-	p.resumeFrom(link.Carried, link.Last, lid)
+	p.resumeFrom(link.Carried, link.Last, lid, hasPast)
 	if seen.State != 0 {
 		p.setLink(seen.State, seen.Physical, seen.Link)
 	}

@@ -55,10 +55,15 @@ func (c *Collector) keepSaving() {
 // recall gives a new port what is remembered of its place.
 func (m *merge) recall(added *port) {
 	link, known := m.remembered.Take(added.Place())
+	hasPast := false
+	if w := added.watch; added.is(watched) {
+		// A total that has been served must not jump. Only a port that was not watched has a last reading, so that is newer than the host's record.
+		hasPast, w.recalled = w.served || w.recalled && link.Last == "", true
+	}
 	if !known {
 		return
 	}
-	added.recall(&link, m.lidOf(added))
+	added.recall(&link, m.lidOf(added), hasPast)
 	if link.Peer != nil {
 		added.Peer, added.PeerNumber = savedNode(link.Peer), link.Peer.Number
 	}

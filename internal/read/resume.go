@@ -227,19 +227,19 @@ func (p *port) meetSources(from sources) {
 	}
 }
 
-// resumeFrom takes what was saved before a restart, unless the port's own totals may have been served since.
+// resumeFrom takes what was saved before a restart, unless the port has a past of its own and has been read since.
 // lid is where the port is thought to be now, and matters only with a last reading.
-func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid mad.LID) {
-	if p.is(watched) && p.totals.readSince(0) != 0 || p.optional != nil {
+func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid mad.LID, hasPast bool) {
+	if hasPast && p.totals.readSince(0) != 0 || p.optional != nil {
 		return
 	}
 	switch saved, ok := last.Unpack(); {
-	case !ok || p.is(watched):
-	case p.totals.sources == (sources{}):
+	case !ok:
+	case p.totals.sources == (sources{}) && !p.is(watched):
 		p.totals = totalsAt(&saved)
 		sent, received, _ := p.totals.sources.trafficIn(&p.totals.last)
 		p.confirmedData, p.mayBeForeign = sent+received-saved.Unconfirmed, readElsewhere(saved.LID, lid)
-	default: // It has been read already, as a neighbour.
+	default: // It has been read already, or may be read from sysfs.
 		then := totalsAt(&saved)
 		carried = cmp.Or(carried, &store.Carried{LID: saved.LID})
 		carried.Counters = append(carried.Counters, then.carried(true, true)...)
@@ -248,7 +248,7 @@ func (p *port) resumeFrom(carried *store.Carried, last store.PackedReading, lid 
 		return
 	}
 	p.totals.ownCarries().resuming, p.optional = resumingFrom(carried.Counters, carried.LID), resumeGroups(carried.Groups)
-	if p.is(neighbour) {
+	if p.is(neighbour) || p.is(watched) && !hasPast {
 		p.resumeNeighbour()
 	}
 	if w := p.watch; w != nil {

@@ -282,3 +282,47 @@ func TestAClearWhileNoAgentRunsIsNeitherNewsNorDoneAgain(t *testing.T) {
 		assert.Zero(r, r.fabric.Stats().Sets)
 	})
 }
+
+func TestAPortThatBecomesConfiguredDuringARestartCarriesOn(t *testing.T) {
+	eachEnd(t, func(r *rig, end func(), killed bool) {
+		p := r.fabric.Port("node02")
+		r.collect()
+		p.Flap(0)
+		p.Add(mad.SymbolErrors, 500)
+		time.Sleep(time.Minute)
+		if !killed { // The port then has nothing but its last reading.
+			end()
+		}
+		p.Clear(mad.SetOf(mad.SymbolErrors))
+		p.Add(mad.SymbolErrors, 3)
+		if killed {
+			time.Sleep(time.Minute)
+			end()
+		}
+		r.collectLate(p, func() {})
+		assert.EqualValues(r, 503, r.sweptTotal(p, mad.SymbolErrors))
+		assert.EqualValues(r, 1, r.port("node02").Flaps)
+		assert.EqualValues(r, 503, r.fetched(p, mad.SymbolErrors))
+	})
+}
+
+func TestAConfiguredPortsTotalDoesNotJumpOnceItHasBeenServed(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		p.Add(mad.SymbolErrors, 500)
+		r.collect()
+		r.Stop()
+		p.Clear(mad.AllCounters)
+		r.collectLate(p, func() { require.Zero(r, r.fetched(p, mad.SymbolErrors)) })
+		assert.Zero(r, r.fetched(p, mad.SymbolErrors))
+	})
+}
+
+// collectLate has a configured port polled before the collector has read its files, as on a large fabric.
+func (r *rig) collectLate(p *sim.Port, meanwhile func()) {
+	r.watch(p)
+	time.Sleep(noticed)
+	meanwhile()
+	r.reload(r.machine.PortLines(p)...)
+	time.Sleep(noticed)
+}

@@ -194,7 +194,7 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 	}
 	if w := p.watch; w != nil {
 		sample.Selection, sample.Overrun, sample.WaitClears = w.selection, w.overrun, w.waitClears
-		sample.Plane = w.plane
+		sample.Plane, w.served = w.plane, true
 		if w.infoAt >= s.since {
 			sample.Info = new(w.info)
 		}

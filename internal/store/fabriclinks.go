@@ -24,8 +24,6 @@ type nodeLinks struct {
 	// Packed has those that fit appendLink, and Whole the others.
 	Packed []byte
 	Whole  []Link
-
-	missedAt int64 // in seconds since 1970, or 0 while the node is in the fabric
 }
 
 func (n *nodeLinks) empty() bool { return len(n.Packed) == 0 && len(n.Whole) == 0 }
@@ -140,19 +138,27 @@ func (f *FabricLinks) Departed() (links []Link) {
 	return links
 }
 
-// Expire forgets the nodes that each topology has lacked for longer than a limit.
+// Expire forgets the nodes that each topology has lacked for longer than a limit. The time is kept in their links, so that it outlasts a restart.
 func (f *FabricLinks) Expire(topology *fabric.Topology, limit time.Duration) {
 	kept := FabricLinks{} // A map never gives back the room of a whole fabric.
 	for guid, n := range f.nodes {
-		switch {
-		case topology.Node(guid) != nil:
-			n.missedAt = 0
-		case n.missedAt == 0:
-			n.missedAt = time.Now().Unix()
-		case time.Since(time.Unix(n.missedAt, 0)) > limit:
+		present := topology.Node(guid) != nil
+		if present && len(n.Whole) == 0 { // None has a time, so they can stay packed.
+			kept.addNode(n)
 			continue
 		}
-		kept.addNode(n)
+		for _, link := range n.all() {
+			switch {
+			case present && link.Node == nil:
+				link.LastSeen = 0
+			case present:
+			case link.LastSeen == 0:
+				link.LastSeen = time.Now().Unix()
+			case time.Since(time.Unix(link.LastSeen, 0)) > limit:
+				continue
+			}
+			kept.Put(&link)
+		}
 	}
 	*f = kept
 }

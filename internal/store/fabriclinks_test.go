@@ -17,6 +17,7 @@ import (
 	"go.uber.org/zap"
 
 	"pmdaib/internal/carry"
+	"pmdaib/internal/config"
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
@@ -135,7 +136,13 @@ func TestLinksAreKeptForAsLongAsTheirNodeMayReturn(t *testing.T) {
 			links.Expire(topology, time.Hour)
 			assert.ElementsMatch(t, want, links.Nodes())
 			time.Sleep(40 * time.Minute)
+			files := Folder(t.TempDir()).Fabric(config.Via{})
+			require.NoError(t, files.SaveLinks(each(allOf(&links))))
+			links = *files.loadLinks() // A restart does not start the time again.
 		}
+		links.Put(&Link{GUID: uint64(present), LastSeen: 1})
+		links.Expire(topology, time.Hour)
+		assert.Zero(t, links.Of(present)[0].LastSeen, "a return does")
 	})
 }
 

@@ -39,7 +39,7 @@ type Link struct {
 	Cleared *Cleared
 
 	// A discovered port has these where a topology cannot supply them: Node and
-	// LastSeen once it has left the fabric, and Peer while it has no cable.
+	// LastSeen once it has left the fabric, and Peer while it has no cable. An excluded port has LastSeen alone.
 	Node, Peer *End
 	LastSeen   int64
 }
