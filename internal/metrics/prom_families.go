@@ -116,7 +116,7 @@ func isOfHost(row *metric) bool {
 
 func makesSeries(row *metric) bool {
 	switch {
-	case labellers[row.inDom] == nil || slices.ContainsFunc(omitted, func(start string) bool { return strings.HasPrefix(row.name, start) }):
+	case labellers[labelsBy(row.inDom)] == nil || slices.ContainsFunc(omitted, func(start string) bool { return strings.HasPrefix(row.name, start) }):
 		return false
 	case row.inDom == adapterInDom:
 		return row.valueType == speed.StringType

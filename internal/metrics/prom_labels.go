@@ -43,7 +43,7 @@ func labelsOf(pairs ...string) labelSet { return labelSet("").with(pairs...) }
 // instanceLabels holds the labels of an instance domain.
 type instanceLabels map[int32]labelSet
 
-// labellers has an entry for each domain that makes series. Of the others,
+// labellers has an entry for each domain that makes series, but see [labelsBy]. Of the others,
 // PromQL does the work of ranks and buckets, and findings that of differences.
 var labellers = map[inDomSerial]func(*pageWriter, instanceLabels){
 	singular: func(_ *pageWriter, labels instanceLabels) { labels[pmda.NoInstance] = "" },
@@ -60,13 +60,6 @@ var labellers = map[inDomSerial]func(*pageWriter, instanceLabels){
 	fabricPortInDom: func(w *pageWriter, labels instanceLabels) {
 		w.eachListedPort(func(p *snapshot.Port) {
 			labels[p.Instance] = w.nodeLabels(p.Node).with("port", strconv.Itoa(int(p.Number)))
-		})
-	},
-	fabricLaneInDom: func(w *pageWriter, labels instanceLabels) {
-		w.eachListedPort(func(p *snapshot.Port) {
-			for lane := range numberedLanes(p) {
-				labels[laneInstance(p.Instance, lane)] = w.nodeLabels(p.Node).with("port", strconv.Itoa(int(p.Number)), "lane", strconv.Itoa(lane))
-			}
 		})
 	},
 	fabricInDom: func(w *pageWriter, labels instanceLabels) {
@@ -99,6 +92,15 @@ var labellers = map[inDomSerial]func(*pageWriter, instanceLabels){
 	deviceInDom: wholeDevices.addSeriesLabels,
 	sensorInDom: sensors.addSeriesLabels,
 	fanInDom:    fans.addSeriesLabels,
+}
+
+// labelsBy returns the domain that holds the labels of another's instances. A
+// lane has those of its port and its own number, since lanes are too many to keep a set for each.
+func labelsBy(domain inDomSerial) inDomSerial {
+	if domain == fabricLaneInDom {
+		return fabricPortInDom
+	}
+	return domain
 }
 
 func (p *deviceParts) addSeriesLabels(w *pageWriter, labels instanceLabels) {

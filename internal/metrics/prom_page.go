@@ -183,10 +183,14 @@ func (w *pageWriter) writeNumbers(f *family) {
 			return
 		}
 		if labels == nil {
-			labels = w.labelsIn(row.inDom)
+			labels = w.labelsIn(labelsBy(row.inDom))
+		}
+		lane := ""
+		if row.inDom == fabricLaneInDom {
+			instance, lane = instance>>laneBits, strconv.Itoa(int(instance%(1<<laneBits)))
 		}
 		if set, listed := labels[instance]; listed {
-			w.begin(f, set)
+			w.begin(f, set, "lane", lane)
 			w.text = append(append(f.appendNumber(w.text, v), w.stamp...), '\n')
 		}
 	}

@@ -1,6 +1,7 @@
 package site
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"regexp"
@@ -42,6 +43,7 @@ func TestPromtoolHasNoRemarkOnTheAgentsOwnPages(t *testing.T) {
 	f.Node("node06").Rename(markup)
 	f.Node("spine1").Rename(markup)
 	f.Port("leaf2:2").SetCable(sim.Cable{Kind: sim.AOC, Vendor: `a"\` + "\n\xff"})
+	f.Port("leaf2:2").AddField(mad.ExtendedSpeedsRSFEC, mad.RSLaneCorrectedSymbols+3, 7)
 	s := startCollector(t, f, "fabric_lanes = on\ndiagnostics = 1s\njobs = slurm\n", slurmWith(t, "node[01-03]"))
 	f.Port("leaf2:2").Add(mad.SymbolErrors, 100)
 	for _, name := range []string{
@@ -50,6 +52,8 @@ func TestPromtoolHasNoRemarkOnTheAgentsOwnPages(t *testing.T) {
 	} {
 		s.await(name, func() bool { return strings.Contains(s.scrape(everything), "\ninfiniband_"+name+"{") })
 	}
+	lane := fmt.Sprintf(`\ninfiniband_fabric_port_lane_corrected_symbols_total\{guid="%v",tier="\w+",port="2",lane="3"\} 7\n`, f.Node("leaf2").GUID)
+	s.await("a lane's count", func() bool { return regexp.MustCompile(lane).MatchString(s.scrape(everything)) })
 	for _, parameters := range []string{"", everything} {
 		page := s.scrape(parameters)
 		check := s.command("promtool", "check", "metrics")

@@ -21,8 +21,8 @@ type body struct {
 }
 
 func newBody(contentType string, plain []byte) *body {
-	var compressed bytes.Buffer
-	writer, _ := gzip.NewWriterLevel(&compressed, compression)
+	compressed := bytes.NewBuffer(make([]byte, 0, len(plain)/3))
+	writer, _ := gzip.NewWriterLevel(compressed, compression)
 	_, _ = writer.Write(plain) // A buffer takes all.
 	_ = writer.Close()
 	return &body{contentType, plain, compressed.Bytes()}
