@@ -277,7 +277,7 @@ func (v *visit) commitClear(port *port, counters mad.CounterSet, before, after *
 	}
 	for counter := range counters.All() {
 		if after.narrow[counter] < before.narrow[counter] {
-			p.work.ClearsMade++
+			p.noteOwnClear(port)
 			return true
 		}
 	}

@@ -22,7 +22,7 @@ const publishRest = 50 * time.Millisecond
 //
 // It owns seven goroutines, all ended by close: one each to discover, to probe the
 // gaps that discovery left, to sweep, to read the free ports, to ask after the subnet
-// manager, to publish and to save. An eighth waits for the SA's table of paths while that is being asked for,
+// manager, to publish and to save, which last has another keep the journal. An eighth waits for the SA's table of paths while that is being asked for,
 // and another reads the diagnostics if the config asks for them.
 type Collector struct {
 	*poller
@@ -62,6 +62,7 @@ type Collector struct {
 	baseline  baseline
 	freePorts freePorts
 	carries   recentCarries
+	journal   journal
 	// diagnostics is nil unless the config asks for them.
 	diagnostics *diagnosticWatch
 }
@@ -78,7 +79,7 @@ func newCollector(p *poller, via config.Via, options *Options, cfg *config.Confi
 	c := &Collector{
 		poller: p, via: via, options: options, files: options.State.Fabric(via), created: time.Now(),
 		ready: pace.NewSignal(), news: pace.NewSignal(), toSave: pace.NewSignal(), renewed: pace.NewSignal(), clients: map[snapshot.Client]*ways{},
-		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), freePorts: newFreePorts(),
+		roster: newRoster(), discovery: newDiscovery(), sweeper: newSweeper(), freePorts: newFreePorts(), journal: journal{due: pace.NewSignal()},
 	}
 	c.life, c.end = context.WithCancel(p.ctx)
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })

@@ -80,7 +80,7 @@ func (v *visit) groupClear(port *port, g snapshot.Group) *portClear {
 				port.addGroups(&after, v.clearsAtHiwat(port))
 			}
 			if believed && cleared != 0 {
-				v.work.ClearsMade++
+				v.noteOwnClear(port)
 			}
 			if v.overdueGroups(port) == 0 {
 				totals.retry.Reset()

@@ -1,6 +1,8 @@
 package read
 
 import (
+	"sync"
+
 	"pmdaib/internal/device/attach"
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -30,7 +32,13 @@ func (c *Collector) restore(uplink *attach.Conn) {
 func (c *Collector) keepSaving() {
 	var saved uint64 // the count of the discovery whose topology is in the file
 	c.unlocked(func() {
+		var journaling sync.WaitGroup
+		journaling.Go(c.keepJournal)
+		defer journaling.Wait()
 		store.Keep(c.life, c.toSave, c.log, func() error {
+			if c.life.Err() != nil { // No batch may follow the last save, which knows more.
+				journaling.Wait()
+			}
 			now := c.Snapshot()
 			if now.Standby { // After a restart, the line that knows more must be the one to claim the fabric.
 				saved = 0

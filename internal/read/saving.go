@@ -1,6 +1,7 @@
 package read
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"time"
@@ -111,38 +112,35 @@ func (c *Collector) saveRecentIfDue() {
 
 // saveLinks writes the smaller file if that will do, until it has cost as much as the whole one. It is called without the lock.
 func (c *Collector) saveLinks(now *snapshot.Fabric) (err error) {
-	var (
-		whole bool
-		ports []*port
-	)
+	var whole, recent bool
 	r := &c.carries
 	c.locked(func() {
-		whole = now.Ports != r.linksOf || c.life.Err() != nil || c.recentIsDue() && r.written > len(c.slots)
+		recent = c.recentIsDue()
+		whole = now.Ports != r.linksOf || c.life.Err() != nil || recent && r.written > len(c.slots)
+	})
+	if !whole && !recent {
+		return nil
+	}
+	asideErr := c.files.SetJournalAside()
+	var ports []*port
+	c.locked(func() {
 		if whole {
 			*r = recentCarries{}
 			if c.sweeper.count > 0 { // Until then there are witnesses to come.
 				r.linksOf = now.Ports
 			}
-		} else if c.recentIsDue() {
+		} else {
 			ports = slices.Collect(maps.Keys(r.ports))
 			r.unsaved, r.written, r.restUntil = false, r.written+len(ports), c.now()+max(minRecentRest, time.Duration(len(ports))*store.RestPerCarry)
 		}
 	})
 	if whole {
 		err = c.files.SaveLinks(c.linksToSave)
-	} else if ports != nil {
-		err = c.files.SaveRecent(func(yield func(*store.Link) bool) {
-			for _, p := range ports {
-				var link store.Link
-				c.locked(func() { link = store.Link{GUID: uint64(p.Node.GUID), Number: p.Number, Carried: p.carried(false)} })
-				if !yield(&link) {
-					return
-				}
-			}
-		})
+	} else {
+		err = c.files.SaveRecent(c.carriesOf(ports))
 	}
 	if err != nil {
 		c.locked(func() { r.linksOf, r.restUntil = nil, c.now()+store.SaveRetry })
 	}
-	return err
+	return cmp.Or(err, asideErr)
 }

@@ -478,3 +478,32 @@ func TestWhatAConfiguredPortInheritsOutlastsAKill(t *testing.T) {
 		assert.EqualValues(r, 200, r.fetched(p, mad.SymbolErrors))
 	})
 }
+
+func TestACollectorsOwnClearOutlastsAKillWhileItsSavingRests(t *testing.T) {
+	run(t, small, func(r *rig) {
+		p := r.fabric.Port("node09")
+		fill := func() {
+			for p.Add(mad.SymbolErrors, 1<<16-1); p.Narrow(mad.SymbolErrors) != 0; {
+				time.Sleep(100 * time.Millisecond)
+			}
+			time.Sleep(100 * time.Millisecond)
+		}
+		r.collect()
+		time.Sleep(noticed)
+		fill()
+		recent := r.writes(recentLinks)
+		fill()
+		require.False(r, recent())
+		synctest.Wait()
+		r.machine.Kill(r.Stop)
+		r.collect()
+		assert.Equal(r, truth(p, mad.SymbolErrors), r.sweptTotal(p, mad.SymbolErrors))
+
+		fill()
+		fill()
+		r.Stop()
+		journals, err := filepath.Glob(filepath.Join(r.machine.Dir, "*journal*"))
+		require.NoError(r, err)
+		assert.Empty(r, journals, "a save takes their place")
+	})
+}

@@ -163,6 +163,17 @@ func (f *FabricLinks) Expire(topology *fabric.Topology, limit time.Duration) {
 	*f = kept
 }
 
+// update takes what some ports carry from newer records.
+func (f *FabricLinks) update(records []Link) {
+	for _, newer := range records {
+		link, known := f.Take(newer.Place())
+		if known {
+			link.Carried, link.Last = newer.Carried, "" // It has been read since.
+			f.Put(&link)
+		}
+	}
+}
+
 // outdate makes the links of an orderly stop into what a kill leaves.
 func (f *FabricLinks) outdate() {
 	for _, n := range f.nodes {

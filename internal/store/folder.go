@@ -30,6 +30,8 @@ type FabricFiles struct {
 	Links    string
 	// Recent is a file of links as a host has. It has only what some ports carry, where that is newer than in Links.
 	Recent string
+	// Journal is newer still, and OldJournal is what a save under way has set aside of it.
+	Journal, OldJournal string
 	// Outdated is empty. It exists while clients may have been given greater totals than those of the stop that wrote Links.
 	Outdated string
 	// Findings is the file of a [History].
@@ -44,6 +46,7 @@ func (f Folder) Fabric(via config.Via) FabricFiles {
 	return FabricFiles{
 		FirstBaseline: path("baseline", ".first"), AcceptedBaseline: path("baseline", ".accepted"),
 		Topology: path("topology", ""), Links: path("links", ""), Recent: path("links", ".recent"),
+		Journal: path("links", ".journal"), OldJournal: path("links", ".journal.old"),
 		Outdated: path("links", ".outdated"), Findings: path("findings", ""),
 	}
 }
@@ -68,7 +71,7 @@ func (f FabricFiles) SaveLinks(links iter.Seq[*Link]) error {
 	if err := fabricLinksFile.save(f.Links, byNode(links)); err != nil {
 		return err
 	}
-	return errors.Join(os.RemoveAll(f.Recent), os.RemoveAll(f.Outdated))
+	return errors.Join(os.RemoveAll(f.Recent), os.RemoveAll(f.OldJournal), os.RemoveAll(f.Outdated))
 }
 
 // MarkOutdated stands in for the next SaveLinks, which waits for the disk and may find it full.
@@ -80,7 +83,12 @@ func (f FabricFiles) MarkOutdated() {
 }
 
 // SaveRecent replaces the file of recent carries.
-func (f FabricFiles) SaveRecent(links iter.Seq[*Link]) error { return SaveLinks(f.Recent, links) }
+func (f FabricFiles) SaveRecent(links iter.Seq[*Link]) error {
+	if err := SaveLinks(f.Recent, links); err != nil {
+		return err
+	}
+	return os.RemoveAll(f.OldJournal)
+}
 
 func replace(path string, write func(io.Writer) error) error {
 	if path == "" {
@@ -115,11 +123,10 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 		if err != nil {
 			log.Error("totals lose the latest clears of their counters", zap.Error(err))
 		}
-		for _, newer := range recent {
-			link, known := links.Take(newer.Place())
-			if known {
-				link.Carried, link.Last = newer.Carried, "" // It has been read since.
-				links.Put(&link)
+		links.update(recent)
+		for _, path := range []string{f.OldJournal, f.Journal} {
+			for batch := range journalAt(path) {
+				links.update(batch)
 			}
 		}
 		saved.Links = links
@@ -138,5 +145,9 @@ func (f FabricFiles) Load(numbers *Numbers, log *zap.Logger) (saved Saved) {
 
 // Discard removes the files that Load reads, which need not exist.
 func (f FabricFiles) Discard() error {
-	return errors.Join(os.RemoveAll(f.Topology), os.RemoveAll(f.Recent), os.RemoveAll(f.Links), os.RemoveAll(f.Outdated))
+	var errs []error
+	for _, path := range []string{f.Topology, f.Journal, f.OldJournal, f.Recent, f.Links, f.Outdated} {
+		errs = append(errs, os.RemoveAll(path))
+	}
+	return errors.Join(errs...)
 }

@@ -21,6 +21,7 @@ func TestEachCollectorHasFilesOfItsOwnUnderTheReleasedNames(t *testing.T) {
 		Topology: "state/infiniband.topology.mlx5_0.2", Links: "state/infiniband.links.mlx5_0.2",
 		Recent:   "state/infiniband.links.mlx5_0.2.recent",
 		Outdated: "state/infiniband.links.mlx5_0.2.outdated", Findings: "state/infiniband.findings.mlx5_0.2",
+		Journal: "state/infiniband.links.mlx5_0.2.journal", OldJournal: "state/infiniband.links.mlx5_0.2.journal.old",
 	}, Folder("state").Fabric(config.Via{Device: "mlx5_0", Port: 2}))
 }
 

@@ -27,21 +27,23 @@ type list[T any] struct {
 }
 
 func (l list[T]) save(path string, items iter.Seq[*T]) error {
-	return replace(path, func(w io.Writer) error {
-		out := bufio.NewWriter(w)
-		_, _ = out.WriteString(l.header) // Flush returns any error.
-		packed, err := gzip.NewWriterLevel(out, gzip.NoCompression)
-		if err != nil {
+	return replace(path, func(w io.Writer) error { return l.write(w, items) })
+}
+
+func (l list[T]) write(w io.Writer, items iter.Seq[*T]) error {
+	out := bufio.NewWriter(w)
+	_, _ = out.WriteString(l.header) // Flush returns any error.
+	packed, err := gzip.NewWriterLevel(out, gzip.NoCompression)
+	if err != nil {
+		return err
+	}
+	encoder := gob.NewEncoder(packed)
+	for item := range items {
+		if err := encoder.Encode(item); err != nil {
 			return err
 		}
-		encoder := gob.NewEncoder(packed)
-		for item := range items {
-			if err := encoder.Encode(item); err != nil {
-				return err
-			}
-		}
-		return errors.Join(packed.Close(), out.Flush())
-	})
+	}
+	return errors.Join(packed.Close(), out.Flush())
 }
 
 // each yields the items of a slice for save, without copying them.
