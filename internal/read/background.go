@@ -66,7 +66,7 @@ func (n *node) due() instant {
 		due = p.instantOf(n.keyed.Until())
 	}
 	due = min(due, n.levelDue())
-	if n.blocksDue || n.wantsTick() {
+	if n.blocksDue || n.wantsTick() && !p.inFirstSweep() {
 		due = 0
 	}
 	if n.local && p.watched > 0 { // Its link decides whether the others can be reached.

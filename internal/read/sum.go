@@ -1,6 +1,8 @@
 package read
 
 import (
+	"math"
+	"slices"
 	"time"
 
 	"pmdaib/internal/snapshot"
@@ -30,6 +32,8 @@ type sumQuery struct {
 	ignored   mad.CounterSet
 	reading   reading
 	unchanged bool
+	// first says that no port has been read yet, and that readFirstErrors picks the ones that must be.
+	first bool
 }
 
 var allPortsSum = attribute{
@@ -77,6 +81,8 @@ func (v *visit) planSum() bool {
 		}
 	}
 	if ports >= minSumPorts {
+		wasRead := func(it item) bool { return it.port.totals.last.narrowAt.taken() || it.onlyForErrors || it.number == 0 }
+		v.sum.first = v.round != nil && !v.round.forClient() && v.sources().wide.Has(mad.SymbolErrors) && !slices.ContainsFunc(v.items, wasRead)
 		v.plan(&allPortsSum, nil)
 	}
 	return ports >= minSumPorts
@@ -86,6 +92,9 @@ func (v *visit) planSum() bool {
 func takeSum(v *visit, _ *item, reply *mad.Reply) {
 	sum := &v.sum
 	v.takeNarrow(&sum.reading, reply)
+	if sum.first {
+		return
+	}
 	sum.unchanged = sum.last != nil
 	for counter := range (v.sources().narrow &^ sum.ignored).All() {
 		value := sum.reading.narrow[counter]
@@ -100,6 +109,62 @@ func takeSum(v *visit, _ *item, reply *mad.Reply) {
 			it.reading.narrowAt, it.narrowAsBefore = sum.reading.narrowAt, true
 		}
 	}
+}
+
+// readFirstErrors follows a sweep's first sum. It reads the ports whose 64-bit counters
+// show errors. If those make up the whole sum, the others have none, and are spared.
+func (v *visit) readFirstErrors() error {
+	sum := &v.sum.reading
+	if !v.sum.first || !sum.narrowAt.taken() {
+		return nil
+	}
+	if err := v.readNarrowUnless(v.mayBeSpared); err != nil {
+		return err
+	}
+	for counter := range (v.sources().narrow &^ mad.SetOf(mad.XmitWait)).All() {
+		left := int64(sum.narrow[counter])
+		for i := range v.items {
+			left -= int64(v.items[i].reading.narrow[counter])
+		}
+		if left != 0 || mayBeFull(sum.narrow[counter]) {
+			return v.readNarrowUnless(func(it *item) bool { return it.reading.narrowAt.taken() })
+		}
+	}
+	for i := range v.items {
+		if it := &v.items[i]; v.mayBeSpared(it) {
+			it.reading.narrowAt, it.narrowAsBefore = sum.narrowAt, true
+		}
+	}
+	return nil
+}
+
+// mayBeSpared reports whether a port shows no error, now or from before a restart. Its
+// 64-bit XmitWait must also be as great as the narrow one can be, or the total would jump when that is read.
+func (v *visit) mayBeSpared(it *item) bool {
+	t, wide := &it.port.totals, &it.reading.wide
+	mostWaits := v.sum.reading.narrow[mad.XmitWait]
+	if mayBeFull(mostWaits) {
+		mostWaits = math.MaxUint32
+	}
+	return it.reading.wideAt.taken() && wide.errors == wideValues{}.errors && t.carries == nil &&
+		t.last.narrow == [mad.NumNarrowCounters]uint32{mad.XmitWait: min(t.last.narrow[mad.XmitWait], mostWaits)} &&
+		wide.of(mad.XmitWait) >= uint64(mostWaits) && wide.of(mad.XmitWait) < insane
+}
+
+func (v *visit) readNarrowUnless(spared func(*item) bool) error {
+	v.queries = v.queries[:0]
+	for i := range v.items {
+		if it := &v.items[i]; !spared(it) {
+			v.plan(&narrowCounters, it)
+		}
+	}
+	if len(v.queries) == 0 {
+		return nil
+	}
+	if err := v.exchange(); err != nil || !v.silent() {
+		return err
+	}
+	return v.whySilent()
 }
 
 // mayBeFull reports whether a sum could be stuck. It tests every width, since
@@ -131,4 +196,7 @@ func (v *visit) commitSum() {
 		}
 	}
 	v.node.sum = &errorSum{values: sum.narrow, at: sum.narrowAt.received}
+	if v.sum.first { // The ports that were spared count as read with it.
+		v.node.sum.at = sum.narrowAt.sent
+	}
 }

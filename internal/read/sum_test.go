@@ -138,3 +138,78 @@ func TestCongestionDoesNotSpoilTheSumWhereXmitWaitIsWide(t *testing.T) {
 		assert.InEpsilon(r, 1e6, r.must(ports[0], mad.XmitWait), 0.01)
 	})
 }
+
+// restartAfter returns the queries for narrow counters in the first sweep after a stop, during which something happens.
+func (r *rig) restartAfter(meanwhile func()) int {
+	r.collect()
+	r.Stop()
+	meanwhile()
+	r.fabric.ResetStats()
+	r.start(r.machine.FabricLine(0))
+	for r.snapshot().LastSweep() == nil {
+		time.Sleep(roundTrip)
+	}
+	return r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortCounters)
+}
+
+func (r *rig) swept(p *sim.Port, counter mad.Counter) uint64 {
+	var counters snapshot.Counters
+	sweep := r.snapshot().LastSweep()
+	for _, slot := range sweep.Ports.Listed {
+		if sweep.Ports.At(slot).Place() == placeOf(p) {
+			sweep.Counters(slot, &counters)
+		}
+	}
+	require.True(r, counters.Read.Has(counter))
+	return counters.Totals[counter]
+}
+
+func TestTheFirstSweepSparesThePortsThatTheSumShowsToHaveNoErrors(t *testing.T) {
+	const nodes = 300
+	run(t, loaded(fatTree(nodes)), func(r *rig) {
+		bad := r.fabric.Port("leaf2:3")
+		bad.Add(mad.SymbolErrors, 3)
+		for _, p := range switchPorts(r.fabric.Node("leaf3")) {
+			p.Add(mad.XmitWait, 1<<33)
+		}
+		assert.InDelta(r, nodes, r.restartAfter(func() {}), 5)
+		assert.EqualValues(r, 3, r.swept(bad, mad.SymbolErrors))
+		time.Sleep(2 * time.Second)
+		assert.Less(r, r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortCounters), 5*nodes/2, "nor does the second sweep read them")
+	})
+}
+
+func TestTheFirstSweepReadsWhatASumCannotVouchFor(t *testing.T) {
+	for name, c := range map[string]struct {
+		model   sim.Model
+		counter mad.Counter
+		badSum  bool
+	}{
+		"errors whose 64-bit form is stuck":  {sim.ModelStuckErrors, mad.SymbolErrors, false},
+		"waiting whose 64-bit form is stuck": {sim.ModelStuckErrors, mad.XmitWait, false},
+		"a sum that leaves errors out":       {sim.ModelNew, mad.SymbolErrors, true},
+		"the same, with no 64-bit errors":    {sim.ModelWideTraffic, mad.SymbolErrors, true},
+	} {
+		runAs(t, name, fatTree(100), func(r *rig) {
+			r.fabric.SetModel(c.model)
+			if c.badSum {
+				r.machine.Transport = func(local *sim.Port) mad.Transport { return sumsLeaveOutSymbolErrors{local.Attach()} }
+			}
+			p := r.fabric.Port("leaf2:3")
+			r.restartAfter(func() { p.Add(c.counter, 3) })
+			assert.EqualValues(r, 3, r.swept(p, c.counter))
+		})
+	}
+}
+
+func TestTheFirstSweepSeesANarrowCounterClearedDuringAStop(t *testing.T) {
+	run(t, fatTree(100), func(r *rig) {
+		r.fabric.SetModel(sim.ModelStuckErrors)
+		p := r.fabric.Port("leaf2:3")
+		p.Add(mad.SymbolErrors, 3)
+		r.restartAfter(func() { p.Clear(mad.SetOf(mad.SymbolErrors)) })
+		p.Add(mad.SymbolErrors, 4)
+		time.Sleep(2 * time.Second)
+		assert.EqualValues(r, 7, r.swept(p, mad.SymbolErrors))
+	})
+}

@@ -145,6 +145,11 @@ func (c *Collector) sweep() {
 	}
 	c.record(start, true)
 	c.options.Swept(time.Since(start))
+	if s.count == 1 {
+		for _, n := range c.sweepOrder {
+			n.schedule() // Its tick is now due.
+		}
+	}
 	if c.topology.Source != fabric.FromFile {
 		c.markReady()
 	}

@@ -13,8 +13,9 @@ type tickQuery struct {
 }
 
 // tick returns what the node has said, or else what is published of its chip.
+// It is unknown while the node may still say otherwise.
 func (n *node) tick() mad.Tick {
-	if n == nil {
+	if n == nil || n.wantsTick() {
 		return mad.Tick{}
 	}
 	tick := n.familyTick
@@ -32,15 +33,20 @@ func (n *node) wantsTick() bool {
 		n.capabilities != nil && n.capabilities.mask.Has(mad.PMAXmitWait)
 }
 
+// inFirstSweep holds back the queries for ticks, which are of no use before there are two readings.
+func (p *poller) inFirstSweep() bool {
+	return p.collector != nil && p.collector.sweeper.running && p.collector.sweeper.count == 0
+}
+
 // learnTick asks one port for the whole node, since the tick is the chip's.
 func (v *visit) learnTick() {
 	n := v.node
 	if !n.wantsTick() {
 		return
 	}
-	n.tickQuery.tries++
 	lid, port := n.lid, max(n.ports[0].Number, 1)
 	reply, err := v.begin(n, nil, nil).ask(mad.PMAGet(lid, mad.AttrPortSamplesControl, port))
+	n.tickQuery.tries++
 	if mad.IsRefusal(err) {
 		n.tickQuery.tries = tickTries
 	}

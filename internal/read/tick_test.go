@@ -69,3 +69,21 @@ func TestAVisitEndsWithItsAdapter(t *testing.T) {
 		assert.Equal(r, 1, r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortSamplesControl))
 	})
 }
+
+func TestTicksWaitForTheFirstSweepAndHaveNoValueUntilThen(t *testing.T) {
+	run(t, fatTree(300), func(r *rig) {
+		ticks := func() (known int) {
+			sweep := r.snapshot().LastSweep()
+			for _, slot := range sweep.Ports.Listed {
+				if sweep.Status(slot).Tick.Known() {
+					known++
+				}
+			}
+			return known
+		}
+		r.restartAfter(func() {})
+		assert.LessOrEqual(r, ticks(), 1, "the local port is watched")
+		time.Sleep(2 * time.Second)
+		assert.Equal(r, len(r.ports()), ticks())
+	})
+}

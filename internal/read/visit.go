@@ -180,7 +180,7 @@ func (v *visit) attempt() error {
 	// The optional counters come before the others, so that their many steps do not age the traffic.
 	for _, step := range [...]func(*visit) error{
 		(*visit).locateIfLost, (*visit).identify, (*visit).readCapabilities, (*visit).readOptional,
-		(*visit).readStandard, (*visit).confirmIfInDoubt, (*visit).commit,
+		(*visit).readStandard, (*visit).readFirstErrors, (*visit).confirmIfInDoubt, (*visit).commit,
 	} {
 		if err := step(v); err != nil {
 			return err
