@@ -38,18 +38,23 @@ func (c *Collector) mergeIn(topology, expected *fabric.Topology, began instant, 
 			port.lastSeen = min(port.lastSeen, m.at-1)
 		}
 	}
+	coversAll := true
 	for _, node := range topology.Nodes {
-		if c.covers(m.node(node)) {
-			for i := 1; i < len(node.Ports); i++ {
-				m.see(&node.Ports[i])
-			}
+		if !c.covers(m.node(node)) {
+			coversAll = false
+			continue
+		}
+		for i := 1; i < len(node.Ports); i++ {
+			m.see(&node.Ports[i])
 		}
 	}
 	m.addRemembered()
 	if expected != nil {
 		m.addExpected()
 	}
-	m.addForeign()
+	if !coversAll {
+		m.addForeign()
+	}
 	for _, port := range c.slots {
 		if port != nil && port.lastSeen != m.at {
 			m.miss(port)
