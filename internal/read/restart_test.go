@@ -3,6 +3,9 @@ package read_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -107,6 +110,37 @@ func TestSweepsBeginFromTheSavedTopologyAndServeNothingStale(t *testing.T) {
 		}
 		assert.Equal(r, len(r.ports())-2, known, "all but the two whose LIDs are lost")
 		assert.Nil(r, r.differences(), "nothing has been compared yet")
+	})
+}
+
+func TestTheFirstSweepReadsLeavesFirstAndSpinesAmongTheAdapters(t *testing.T) {
+	run(t, fatTree(700), func(r *rig) {
+		var (
+			mu       sync.Mutex
+			answered []mad.LID
+		)
+		r.restartAfter(func() {
+			r.fabric.Port("node30:1").Pull()
+			r.sift(func(header mad.Header, packet *mad.Packet) bool {
+				mu.Lock()
+				defer mu.Unlock()
+				if header.Class == mad.ClassPMA && header.Attribute == mad.AttrClassPortInfo {
+					answered = append(answered, packet.LID)
+				}
+				return false
+			})
+		})
+		assert.Zero(r, r.Logs.FilterMessage("no counters from node").Len(), "its leaf has shown the adapter to be gone")
+		mu.Lock()
+		defer mu.Unlock()
+		turn := func(port string) int { return slices.Index(answered, r.fabric.Port(port).LID()) }
+		spines := 0
+		for _, node := range r.fabric.Nodes() {
+			if strings.HasPrefix(node.Name(), "spine") && turn(node.Name()+":1") > len(answered)/2 {
+				spines++
+			}
+		}
+		assert.Positive(r, spines)
 	})
 }
 

@@ -2,6 +2,7 @@ package read
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"pmdaib/internal/snapshot"
@@ -60,16 +61,16 @@ type round struct {
 
 func (r *round) forClient() bool { return r != nil && r.sweepWants == 0 }
 
-// begin needs the jobs in visitOrder. The switches bring the news of links, which
-// hung adapters would hold up, and their readings vouch for the adapters'.
+// begin needs the jobs in visitOrder, or in firstOrder. The adapters wait for the switches before them. Those bring
+// the news of links, which hung adapters would hold up, and their readings vouch for the adapters'.
 func (r *round) begin() *round {
 	r.done, r.switches, r.unfinished = make(chan struct{}), make(chan struct{}), len(r.jobs)
 	r.tiny, r.large = r.forClient() && len(r.jobs) <= tinyRound, len(r.jobs) > mad.QueriesInFlight/mad.QueriesPerNode
-	var typical time.Duration
+	typical, ahead := time.Duration(0), !r.tiny
 	for i := range r.jobs {
 		j := &r.jobs[i]
-		typical = max(typical, j.node.poller.typical)
-		if !r.tiny && j.node.isSwitch() && !j.node.slow && j.cable == nil {
+		typical, ahead = max(typical, j.node.poller.typical), ahead && visitOrder(j.node) != afterSwitches
+		if ahead && j.node.isSwitch() && !j.node.slow && j.cable == nil {
 			j.awaited = true
 			r.switchesLeft++
 		}
@@ -113,6 +114,29 @@ func visitOrder(n *node) int {
 	default:
 		return afterSwitches
 	}
+}
+
+// firstOrder spreads the switches that have no adapter among the adapters. In a first sweep each
+// adapter waits its turn for an SMP, which leaves room for those switches' counter queries.
+func firstOrder(nodes []*node) []*node {
+	toAdapter := func(p *port) bool { return p.far != nil && !p.far.IsSwitch() }
+	var order, inner, adapters []*node
+	for _, n := range nodes {
+		switch {
+		case visitOrder(n) == afterSwitches:
+			adapters = append(adapters, n)
+		case slices.ContainsFunc(n.ports, toAdapter):
+			order = append(order, n)
+		default:
+			inner = append(inner, n)
+		}
+	}
+	done := 0
+	for i, n := range inner {
+		until := i * len(adapters) / len(inner)
+		order, done = append(append(order, adapters[done:until]...), n), until
+	}
+	return append(order, adapters[done:]...)
 }
 
 func (r *round) visitAll() {

@@ -114,7 +114,11 @@ func (c *Collector) sweep() {
 	c.visitAhead(c.local) // Its link decides whether anything else can be reached.
 	s.started.Send()
 	c.measure()
-	r := c.startVisits(c.sweepOrder, false)
+	order := c.sweepOrder
+	if s.count == 0 {
+		order = firstOrder(order)
+	}
+	r := c.startVisits(order, false)
 	for !c.awaitSweep(r) {
 		if c.life.Err() != nil {
 			r.abandon()
