@@ -338,10 +338,14 @@ func TestSweepsThatOverrunFillHalfOfTheTimeAndLengthenTheDelay(t *testing.T) {
 		r.fabric.SetRoundTrip(50 * time.Millisecond)
 		r.collect("sweep = 1s")
 		time.Sleep(3 * time.Minute)
-		before := r.snapshot().LastSweep().Count
 		r.follow(time.Minute, every(2*time.Second)...)
-		last := r.snapshot().LastSweep()
-		assert.Less(r, time.Duration(last.Count-before)*last.Duration, 35*time.Second)
+		sweeps := r.snapshot().Sweeps
+		require.Greater(r, len(sweeps), 5)
+		var busy time.Duration
+		for _, sweep := range sweeps[:len(sweeps)-1] {
+			busy += sweep.Duration
+		}
+		assert.Less(r, busy, sweeps[len(sweeps)-1].Start.Sub(sweeps[0].Start)*35/60)
 	})
 }
 
