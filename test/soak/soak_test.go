@@ -114,6 +114,12 @@ func newSoak(t *testing.T, seed uint64) *soak {
 	require.NoError(t, err)
 	subnet.SetRoundTrip(200 * time.Microsecond)
 	subnet.SetVariedLoad(0.3, seed)
+	// Of every five seeds, one has an M_Key that the agent lacks on all nodes, and one on a quarter of them.
+	for i, node := range subnet.Nodes() {
+		if seed%5 == 3 || seed%5 == 0 && i%4 == 3 {
+			node.SetMKey(0x1234, true)
+		}
+	}
 	s := &soak{
 		T: t, random: rand.New(rand.NewPCG(seed, 0)), fabric: subnet, ports: subnet.LinkedPorts(), machine: readtest.NewMachine(t, subnet.Origin()),
 		disturbed: map[*sim.Port]time.Time{}, masked: map[*sim.Node]time.Time{}, series: map[seriesID]*sample{},
