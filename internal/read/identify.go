@@ -12,6 +12,8 @@ import (
 var (
 	errOtherNode = errors.New("another node has its LID")
 	errUnknown   = errors.New("the subnet manager does not know this port GUID")
+	// errAskingSA says nothing of the node itself.
+	errAskingSA = errors.New("asking the subnet manager who has its LID")
 )
 
 func (v *visit) locateIfLost() error {
@@ -182,7 +184,7 @@ func (v *visit) whoIsThere() (_ *mad.NodeInfo, err error) {
 		return nil, errOtherNode
 	}
 	if err != nil {
-		return nil, fmt.Errorf("asking the subnet manager who has its LID: %w", err)
+		return nil, fmt.Errorf("%w: %w", errAskingSA, err)
 	}
 	return (*mad.NodeRecord)(reply.Data).Info(), nil
 }

@@ -44,8 +44,8 @@ type subnetKeys struct {
 }
 
 // Only the SA can say whose a keyed node's readings are, and the whole subnet
-// depends on the SA. So fetches and sweeps each have a ration of such questions,
-// and a reading that goes without is dropped rather than believed.
+// depends on the SA. So such questions are rationed, and a
+// reading that goes without is dropped rather than believed.
 const (
 	// rationGap allows 200 questions a second, and up to rationSaved's worth of them at once.
 	rationGap, rationSaved = 5 * time.Millisecond, 10 * time.Second
@@ -53,7 +53,7 @@ const (
 	longestUnasked = time.Minute
 )
 
-var errRationed = errors.New("the subnet manager has been asked about too many nodes")
+var errUnconfirmed = errors.New("the subnet manager has not said whose reading it is")
 
 // ration holds the time by which the questions so far would have been asked, one rationGap apart.
 type ration struct{ spentUntil instant }
@@ -67,17 +67,31 @@ func (r *ration) take(now instant) bool {
 	return true
 }
 
-// isRationed leaves out the background, which reads a node only as often as its counters would fill.
+// isRationed leaves out what the background would not ask for again in time: a look at a link, or 32-bit traffic that is about to fill.
 func (v *visit) isRationed() bool {
-	return v.noSMPs && v.round != nil && v.node.confirmed() && v.now()-v.node.confirmedAt < longestUnasked
+	cannotWait := v.round == nil && (v.readsIdentity() || v.sources().narrowTraffic())
+	return v.noSMPs && !cannotWait && v.node.confirmed() && v.now()-v.node.confirmedAt < longestUnasked
 }
 
-// ration keeps fetches from using up what the sweeps need.
+// confirmOnRation is [visit.confirm] for a reading that can be done without. A pause of the SA costs
+// only that reading too, or else every busy node would be reported as silent.
+func (v *visit) confirmOnRation() error {
+	if !v.ration().take(v.now()) {
+		return errUnconfirmed
+	}
+	err := v.confirm()
+	if errors.Is(err, errAskingSA) {
+		return errUnconfirmed
+	}
+	return err
+}
+
+// ration keeps fetches from using up what the sweeps and the background need.
 func (v *visit) ration() *ration {
 	if v.round.forClient() {
 		return &v.fetchRation
 	}
-	return &v.sweepRation
+	return &v.ownRation
 }
 
 // refusesSMPs reports whether the node is to get no SMPs.
@@ -146,7 +160,7 @@ func (n *node) tryKey() {
 		wait = &p.keys.keyed
 	}
 	request.To = n.guid
-	if wait.Due() && n.reachable() && n.state != silent {
+	if wait.Due() && n.reachable() && (n.state != silent || errors.Is(n.problem, errAskingSA)) {
 		if wait.Delay() == secondLook {
 			wait.Fail(firstKeyTrial, lastKeyTrial)
 		} else {

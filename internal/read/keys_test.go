@@ -300,6 +300,48 @@ func TestBusyKeyedNodesHaveARationOfQuestionsToTheSA(t *testing.T) {
 	})
 }
 
+func TestAKeyedNodeIsNotBlamedForAPauseOfTheSA(t *testing.T) {
+	run(t, loaded(sim.Small), func(r *rig) {
+		host := r.fabric.Port("node02:1")
+		host.Node.SetMKey(0x1234, true)
+		r.watch(host)
+		time.Sleep(10 * time.Second)
+		r.fetch(snapshot.Traffic)
+
+		r.fabric.StopSM()
+		for range 5 {
+			time.Sleep(2 * time.Second)
+			r.fetch(snapshot.Traffic)
+			_, served := r.value(host, mad.XmitData)
+			assert.False(r, served)
+		}
+		r.fabric.StartSM(r.fabric.Origin())
+		time.Sleep(2 * time.Second)
+		r.fetch(snapshot.Traffic)
+		r.must(host, mad.XmitData)
+		assert.Zero(r, r.Logs.FilterMessageSnippet("no counters from node").Len())
+	})
+}
+
+func TestWithoutAnSAAKeyedNodeGetsOnlyItsTrials(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		host := r.fabric.Port("node02:1")
+		host.SetLoad(0.1)
+		host.Node.SetMKey(0x1234, true)
+		r.watch(host)
+		time.Sleep(10 * time.Second)
+		violations := host.Node.KeyViolations()
+		r.fabric.StopSM()
+		time.Sleep(3 * time.Minute)
+		assert.Equal(r, violations+trialSMPs, host.Node.KeyViolations())
+
+		host.Node.SetMKey(0, false)
+		time.Sleep(4 * time.Minute)
+		r.fetch(snapshot.Traffic)
+		r.must(host, mad.XmitData)
+	})
+}
+
 func TestANodeThatMissedOneSMPIsNotAvoidedForLong(t *testing.T) {
 	run(t, small, func(r *rig) {
 		r.collect("rediscover = 3s")

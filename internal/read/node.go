@@ -206,7 +206,7 @@ func (n *node) silence(cause error) {
 	} else {
 		n.retry.Fail(firstRetry, lastRetry)
 	}
-	if !n.local {
+	if !n.local && !errors.Is(cause, errAskingSA) {
 		n.keyed.Reset() // Discovery avoids a keyed node, and so would never find its new LID.
 	}
 	if !wasSilent {

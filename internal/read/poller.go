@@ -22,7 +22,7 @@ type poller struct {
 	// spared their SMPs if the first ones meet an M_Key.
 	confirming *semaphore.Weighted
 
-	fetchRation, sweepRation ration // of questions to the SA about keyed nodes
+	fetchRation, ownRation ration // of questions to the SA about keyed nodes
 
 	uplink    *attach.Conn // nil while the device is gone
 	local     *node        // nil until there has been an uplink

@@ -40,13 +40,15 @@ const (
 var fastestLink = mad.Link{Width: mad.Width12x, Speed: mad.XDR}
 
 func (v *visit) confirmIfInDoubt() error {
-	switch risk := v.risk(); {
-	case !v.inDoubt(risk):
+	risk := v.risk()
+	if !v.inDoubt(risk) {
 		return nil
-	case risk != surprising && v.isRationed() && !v.ration().take(v.now()):
-		return errRationed
 	}
-	if err := v.confirm(); err != nil {
+	confirm := v.confirm
+	if risk != surprising && v.isRationed() {
+		confirm = v.confirmOnRation
+	}
+	if err := confirm(); err != nil {
 		return err
 	}
 	return v.checkSurprises()

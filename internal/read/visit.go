@@ -222,7 +222,7 @@ func (v *visit) fail(err error) {
 	switch n := v.node; {
 	case v.ctx.Err() != nil || v.poller.uplink != v.uplink || v.uplink.Err() != nil || !n.reachable():
 		// The fault is at this end.
-	case errors.Is(err, errRationed):
+	case errors.Is(err, errUnconfirmed):
 		// Nothing is wrong with the node.
 	case v.lid != 0 && v.lid != n.lid:
 		// It has been found elsewhere meanwhile.
