@@ -56,6 +56,8 @@ type Collector struct {
 	managers snapshot.Managers
 	// awaitLevels is set while the SA is being asked for its paths.
 	awaitLevels func()
+	// restoring says that there are saved links which have yet to be taken up.
+	restoring bool
 	roster
 	discovery discovery
 	sweeper   sweeper
@@ -84,7 +86,7 @@ func newCollector(p *poller, via config.Via, options *Options, cfg *config.Confi
 	c.life, c.end = context.WithCancel(p.ctx)
 	c.markReady = sync.OnceFunc(func() { close(c.ready) })
 	c.published.Store(&snapshot.Fabric{Ports: &snapshot.Ports{}})
-	p.collector = c
+	p.collector, c.restoring = c, c.files.HasLinks()
 	c.apply(cfg)
 	for _, task := range []func(){c.keepDiscovering, c.keepProbing, c.keepSweeping, c.keepReadingFreePorts, c.keepAskingManager, c.keepPublishing, c.keepSaving} {
 		c.goroutines.Go(func() { c.locked(task) })

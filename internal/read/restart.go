@@ -15,6 +15,7 @@ import (
 
 // restore reads what was saved. It runs before the first discovery.
 func (c *Collector) restore(uplink *attach.Conn) {
+	defer func() { c.restoring = false }()
 	var saved store.Saved
 	awaitLevels := c.askForLevels(uplink)
 	c.unlocked(func() { saved = c.files.Load(c.options.FabricPorts, c.log) })
@@ -75,6 +76,15 @@ func (m *merge) recall(added *port) {
 	if link.Peer != nil {
 		added.Peer, added.PeerNumber = savedNode(link.Peer), link.Peer.Number
 	}
+}
+
+// awaitsRecord reports whether a watched port may be a discovered one whose totals are about to be raised to what its collector saved.
+func (p *port) awaitsRecord() bool {
+	if !p.is(watched) || p.watch.recalled || p.watch.served || p.node == nil {
+		return false
+	}
+	c := p.node.poller.collector
+	return c != nil && c.restoring && c.uplink != nil
 }
 
 // lidOf returns a port's LID in the new topology, or 0 if that lacks it.

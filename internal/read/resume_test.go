@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -325,4 +326,29 @@ func (r *rig) collectLate(p *sim.Port, meanwhile func()) {
 	meanwhile()
 	r.reload(r.machine.PortLines(p)...)
 	time.Sleep(noticed)
+}
+
+func TestANewlyConfiguredPortHasNoTotalsUntilItsCollectorHasReadItsRecord(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		p.Add(mad.SymbolErrors, 500)
+		r.collect()
+		r.Stop()
+		p.Clear(mad.AllCounters)
+		var starting atomic.Bool
+		starting.Store(true)
+		// The SA gives the port's LID, but not the table of paths that the collector waits for.
+		r.sift(func(header mad.Header, _ *mad.Packet) bool {
+			return header.Class == mad.ClassSA && header.Method == mad.MethodGetTable && starting.Load()
+		})
+		r.start(append(r.machine.PortLines(p), r.machine.FabricLine(0))...)
+		r.fetch(snapshot.PerfData | snapshot.PortInfo)
+		require.Zero(r, r.snapshot().Ports.Len())
+		require.True(r, r.last.Configured(p).StateKnown)
+		assert.Zero(r, r.last.Configured(p).Valid())
+		assert.False(r, r.last.Configured(p).FlapsKnown)
+		starting.Store(false)
+		time.Sleep(time.Minute)
+		assert.EqualValues(r, 500, r.fetched(p, mad.SymbolErrors))
+	})
 }

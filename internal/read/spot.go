@@ -194,7 +194,12 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 	}
 	if w := p.watch; w != nil {
 		sample.Selection, sample.Overrun, sample.WaitClears = w.selection, w.overrun, w.waitClears
-		sample.Plane, w.served = w.plane, true
+		sample.Plane = w.plane
+		if p.awaitsRecord() {
+			sample.Known, sample.Read, sample.Groups, sample.FlapsKnown = 0, 0, 0, false
+		} else {
+			w.served = true
+		}
 		if w.infoAt >= s.since {
 			sample.Info = new(w.info)
 		}

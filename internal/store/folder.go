@@ -82,6 +82,12 @@ func (f FabricFiles) MarkOutdated() {
 	}
 }
 
+// HasLinks reports whether there is a file of links to load.
+func (f FabricFiles) HasLinks() bool {
+	_, err := os.Stat(f.Links)
+	return err == nil
+}
+
 // SaveRecent replaces the file of recent carries.
 func (f FabricFiles) SaveRecent(links iter.Seq[*Link]) error {
 	if err := SaveLinks(f.Recent, links); err != nil {
