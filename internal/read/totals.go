@@ -202,8 +202,12 @@ func (t *totals) describe(since, origin instant, counters *snapshot.Counters) {
 	ahead := t.ahead() // Such a total is too high, and would read as a rate of 0.
 	counters.Known, counters.Read = t.readSince(0)&^ahead, t.readSince(since)&^ahead
 	counters.Saturated = t.saturated() & counters.Known
+	counters.Totals = t.last.wide.all()
 	for counter := range mad.NumCounters {
-		counters.Totals[counter] = t.total(counter)
+		// Most counters of most ports are at 0, and this runs for each of them in every sweep.
+		if t.carries != nil || counters.Totals[counter] != 0 || t.narrowValue(counter) != 0 {
+			counters.Totals[counter] = t.total(counter)
+		}
 	}
 	_, _, trafficAt := t.sources.trafficIn(&t.last)
 	waitAt := t.last.narrowAt
@@ -223,6 +227,7 @@ func (t *totals) add(r *reading, from sources, foreign mad.CounterSet) (cleared 
 		return 0
 	case t.fromFiles:
 		t.rebase(mad.TrafficCounters &^ t.moveTraffic(from.narrow, true))
+	case t.sources == (sources{}) && t.carries == nil: // The first reading has nothing to carry over.
 	default: // The forms of new firmware need not agree with the old ones.
 		t.rebase(mad.AllCounters)
 	}
