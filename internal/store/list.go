@@ -2,7 +2,6 @@ package store
 
 import (
 	"bufio"
-	"compress/gzip"
 	"encoding/gob"
 	"errors"
 	"fmt"
@@ -11,6 +10,8 @@ import (
 	"iter"
 	"os"
 	"slices"
+
+	"github.com/klauspost/compress/gzip"
 
 	"pmdaib/internal/fabric"
 )
