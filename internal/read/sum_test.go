@@ -1,6 +1,7 @@
 package read_test
 
 import (
+	"math"
 	"testing"
 	"time"
 
@@ -185,10 +186,9 @@ func TestTheFirstSweepReadsWhatASumCannotVouchFor(t *testing.T) {
 		counter mad.Counter
 		badSum  bool
 	}{
-		"errors whose 64-bit form is stuck":  {sim.ModelStuckErrors, mad.SymbolErrors, false},
-		"waiting whose 64-bit form is stuck": {sim.ModelStuckErrors, mad.XmitWait, false},
-		"a sum that leaves errors out":       {sim.ModelNew, mad.SymbolErrors, true},
-		"the same, with no 64-bit errors":    {sim.ModelWideTraffic, mad.SymbolErrors, true},
+		"errors whose 64-bit form is stuck": {sim.ModelStuckErrors, mad.SymbolErrors, false},
+		"a sum that leaves errors out":      {sim.ModelNew, mad.SymbolErrors, true},
+		"the same, with no 64-bit errors":   {sim.ModelWideTraffic, mad.SymbolErrors, true},
 	} {
 		runAs(t, name, fatTree(100), func(r *rig) {
 			r.fabric.SetModel(c.model)
@@ -198,6 +198,21 @@ func TestTheFirstSweepReadsWhatASumCannotVouchFor(t *testing.T) {
 			p := r.fabric.Port("leaf2:3")
 			r.restartAfter(func() { p.Add(c.counter, 3) })
 			assert.EqualValues(r, 3, r.swept(p, c.counter))
+		})
+	}
+}
+
+func TestTheFirstSweepReadsANarrowCounterThatIsAheadOfTheWideOne(t *testing.T) {
+	// The other port's count fills the sum of a counter of 4 bits.
+	for counter, other := range map[mad.Counter]uint64{mad.XmitWait: 0, mad.LocalLinkIntegrityErrors: 15} {
+		runAs(t, counter.String(), fatTree(100), func(r *rig) {
+			p := r.fabric.Port("leaf2:3")
+			r.restartAfter(func() {
+				r.fabric.Port("leaf2:4").Add(counter, other)
+				p.Add(counter, 5)
+				p.ClearFields(mad.PortCountersExtended, math.MaxUint64)
+			})
+			assert.EqualValues(r, 5, r.swept(p, counter))
 		})
 	}
 }

@@ -81,9 +81,11 @@ func TestTicksWaitForTheFirstSweepAndHaveNoValueUntilThen(t *testing.T) {
 			}
 			return known
 		}
-		r.restartAfter(func() {})
+		r.restartAfter(r.stallDiscovery)
 		assert.LessOrEqual(r, ticks(), 1, "the local port is watched")
-		time.Sleep(2 * time.Second)
+		time.Sleep(500 * time.Millisecond)
+		assert.Equal(r, 300, r.fabric.Stats().Count(mad.ClassPMA, mad.AttrPortSamplesControl), "they are ready for the second sweep")
+		time.Sleep(time.Second)
 		assert.Equal(r, len(r.ports()), ticks())
 	})
 }
