@@ -20,10 +20,10 @@ const publishRest = 50 * time.Millisecond
 
 // Collector watches the fabric behind one local port.
 //
-// It owns seven goroutines, all ended by close: one each to discover, to probe the
+// It owns eight goroutines, all ended by close: one each to discover, to probe the
 // gaps that discovery left, to sweep, to read the free ports, to ask after the subnet
-// manager, to publish and to save, which last has another keep the journal. An eighth waits for the SA's table of paths while that is being asked for,
-// and another reads the diagnostics if the config asks for them.
+// manager, to publish, to save and to keep the journal. A ninth waits for the SA's table
+// of paths while that is being asked for, and another reads the diagnostics if the config asks for them.
 type Collector struct {
 	*poller
 	via     config.Via

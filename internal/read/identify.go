@@ -179,6 +179,9 @@ func (v *visit) whoIsThere() (_ *mad.NodeInfo, err error) {
 			return nil, err
 		}
 	}
+	if v.sweepsWithoutSA() {
+		return nil, errUnconfirmed
+	}
 	reply, err := v.ask(mad.NodeByLID(v.lid))
 	if errors.Is(err, mad.StatusNoRecords) {
 		return nil, errOtherNode

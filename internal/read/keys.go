@@ -86,6 +86,14 @@ func (v *visit) confirmOnRation() error {
 	return err
 }
 
+// isSASilent reports whether a visit has failed only because the SA did not answer.
+func isSASilent(err error) bool { return errors.Is(err, errAskingSA) && errors.Is(err, mad.ErrTimeout) }
+
+// sweepsWithoutSA spares a sweep a timeout for each busy node, which would hold up the readings that need no SA.
+func (v *visit) sweepsWithoutSA() bool {
+	return v.round != nil && !v.round.forClient() && v.collector != nil && v.collector.managers.Missing
+}
+
 // ration keeps fetches from using up what the sweeps and the background need.
 func (v *visit) ration() *ration {
 	if v.round.forClient() {

@@ -323,6 +323,46 @@ func TestAKeyedNodeIsNotBlamedForAPauseOfTheSA(t *testing.T) {
 	})
 }
 
+func TestSweepsOfAKeyedSubnetGoOnWithoutAnSA(t *testing.T) {
+	run(t, loaded(fatTree(100)), func(r *rig) {
+		idle := r.fabric.Port("node50:1")
+		idle.SetLoad(0)
+		idle.Peer().SetLoad(0)
+		r.keyEveryNode()
+		r.collect()
+		time.Sleep(90 * time.Second) // The switches have vouched for the adapters all this time.
+
+		r.fabric.StopSM()
+		time.Sleep(20 * time.Second)
+		before := r.snapshot().LastSweep().Count
+		time.Sleep(30 * time.Second)
+		sweep := r.snapshot().LastSweep()
+		assert.Equal(r, before+3, sweep.Count)
+		assert.True(r, countersIn(sweep, idle).Read.Has(mad.XmitData))
+		assert.False(r, countersIn(sweep, r.fabric.Port("node51:1")).Read.Has(mad.XmitData))
+		assert.Zero(r, r.Logs.FilterMessageSnippet("no counters from node").Len())
+
+		r.fabric.StartSM(r.fabric.Origin())
+		time.Sleep(20 * time.Second)
+		r.requireTruth(len(r.fabric.LinkedPorts()))
+	})
+}
+
+func TestAKeyedNodeThatWaitsForTheSAIsNotShownAsSilent(t *testing.T) {
+	run(t, loaded(small), func(r *rig) {
+		r.keyEveryNode()
+		r.collect()
+		r.fabric.StopSM()
+		// Its silence has the link looked at from the switch, which only the SA can speak for.
+		dead := r.fabric.Node("node07")
+		dead.SetSilence(sim.Silent)
+		time.Sleep(2 * time.Minute)
+		for place, p := range r.ports() {
+			assert.Equal(r, r.simulated(place).Node == dead, p.Silent, "%v", r.simulated(place))
+		}
+	})
+}
+
 func TestWithoutAnSAAKeyedNodeGetsOnlyItsTrials(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
 		host := r.fabric.Port("node02:1")

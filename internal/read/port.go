@@ -130,8 +130,9 @@ func (p *port) describe(into *snapshot.Port) {
 		return
 	}
 	into.LIDKnown = p.node.confirmed()
-	into.Silent = p.node.state == silent && !p.node.excused && p.swept()
-	if into.Silent && !p.Down() {
+	unread := p.node.state == silent && !p.node.excused && p.swept()
+	into.Silent = unread && !isSASilent(p.node.problem)
+	if unread && !p.Down() {
 		into.StateKnown = false
 	}
 }

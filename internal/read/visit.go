@@ -222,8 +222,8 @@ func (v *visit) fail(err error) {
 	switch n := v.node; {
 	case v.ctx.Err() != nil || v.poller.uplink != v.uplink || v.uplink.Err() != nil || !n.reachable():
 		// The fault is at this end.
-	case errors.Is(err, errUnconfirmed):
-		// Nothing is wrong with the node.
+	case errors.Is(err, errUnconfirmed), isSASilent(err) && v.round != nil:
+		// Nothing is wrong with the node, and the next round asks again.
 	case v.lid != 0 && v.lid != n.lid:
 		// It has been found elsewhere meanwhile.
 	case errors.Is(err, errOtherNode) && n.state != silent:
