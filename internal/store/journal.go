@@ -31,23 +31,36 @@ func (f FabricFiles) AppendToJournal(links iter.Seq[*Link]) error {
 	if err := journalBatch.write(&batch, links); err != nil {
 		return err
 	}
-	file, err := os.OpenFile(f.Journal, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
+	return appendBatches(f.Journal, append(binary.BigEndian.AppendUint32(nil, uint32(batch.Len())), batch.Bytes()...))
+}
+
+// appendBatches drops them if the file has no room left.
+func appendBatches(path string, batches []byte) error {
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	if err != nil {
 		return err
 	}
 	info, err := file.Stat()
-	if err == nil && info.Size()+int64(batch.Len()) < maxJournal {
-		_, err = file.Write(append(binary.BigEndian.AppendUint32(nil, uint32(batch.Len())), batch.Bytes()...))
+	if err == nil && info.Size()+int64(len(batches)) < maxJournal {
+		_, err = file.Write(batches)
 	}
 	return errors.Join(err, file.Close())
 }
 
 // SetJournalAside comes before a save takes its records. That save then removes what was set aside, and no later batch.
 func (f FabricFiles) SetJournalAside() error {
-	if err := os.Rename(f.Journal, f.OldJournal); !errors.Is(err, fs.ErrNotExist) {
-		return err
+	if _, err := os.Stat(f.Journal); errors.Is(err, fs.ErrNotExist) {
+		return nil
 	}
-	return nil
+	if _, err := os.Stat(f.OldJournal); err != nil {
+		return os.Rename(f.Journal, f.OldJournal)
+	}
+	// The last save did not finish, so what it set aside must stay too.
+	batches, err := os.ReadFile(f.Journal)
+	if err == nil {
+		err = appendBatches(f.OldJournal, batches)
+	}
+	return errors.Join(err, os.Remove(f.Journal))
 }
 
 // journalAt yields the batches up to the first that is not whole, as a kill or a power cut may leave it.

@@ -33,6 +33,19 @@ func TestASaveReplacesOnlyTheJournalFromBeforeIt(t *testing.T) {
 	assert.ElementsMatch(t, []Link{record(1, 25), record(2, 30)}, files.loadLinks().Of(1))
 }
 
+func TestTheJournalOutlastsSavesThatFail(t *testing.T) {
+	files := Folder(t.TempDir()).Fabric(config.Via{})
+	require.NoError(t, files.SaveLinks(each([]Link{{GUID: 1, Number: 1}, {GUID: 1, Number: 2}})))
+	var want []Link
+	for number := range uint8(2) {
+		want = append(want, Link{GUID: 1, Number: number + 1, Carried: &Carried{Counters: []Carry{{Beyond: 10}}}})
+		require.NoError(t, files.AppendToJournal(each(want[number:])))
+		require.NoError(t, files.SetJournalAside())
+	}
+	assert.ElementsMatch(t, want, files.loadLinks().Of(1))
+	assert.NoFileExists(t, files.Journal)
+}
+
 func TestTheJournalIsBounded(t *testing.T) {
 	files := FabricFiles{Journal: fileOf(t, nil)}
 	require.NoError(t, os.Truncate(files.Journal, maxJournal-1))
