@@ -89,7 +89,7 @@ type watch struct {
 	neighbourOf int
 	// carried is the record that was last saved, or nil if another is due.
 	carried *store.Carried
-	// served says that a client has had the port's values, and recalled that the host's or a collector's file has had its say.
+	// served says that a client has had some total of the port's, and recalled that the host's or a collector's file has had its say.
 	served, recalled bool
 }
 

@@ -352,3 +352,21 @@ func TestANewlyConfiguredPortHasNoTotalsUntilItsCollectorHasReadItsRecord(t *tes
 		assert.EqualValues(r, 500, r.fetched(p, mad.SymbolErrors))
 	})
 }
+
+func TestAFetchThatGaveNoTotalsDoesNotCostAPortItsRecord(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		p := r.fabric.Port("node02")
+		p.Add(mad.SymbolErrors, 500)
+		r.collect()
+		r.Stop()
+		p.Clear(mad.AllCounters)
+		r.fabric.StopSM() // Nobody can tell the port's LID.
+		r.collectLate(p, func() {
+			r.fetch(snapshot.PerfData)
+			require.Zero(r, r.last.Configured(p).Valid())
+			r.fabric.StartSM(r.fabric.Origin())
+			time.Sleep(time.Minute)
+		})
+		assert.EqualValues(r, 500, r.fetched(p, mad.SymbolErrors))
+	})
+}

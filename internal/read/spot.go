@@ -197,9 +197,8 @@ func (s *spotRead) sample(p *port, sample *snapshot.Sample) {
 		sample.Plane = w.plane
 		if p.awaitsRecord() {
 			sample.Known, sample.Read, sample.Groups, sample.FlapsKnown = 0, 0, 0, false
-		} else {
-			w.served = true
 		}
+		w.served = w.served || sample.Known != 0 || sample.Groups != 0 || sample.FlapsKnown
 		if w.infoAt >= s.since {
 			sample.Info = new(w.info)
 		}
