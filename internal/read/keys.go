@@ -44,8 +44,8 @@ type subnetKeys struct {
 }
 
 // Only the SA can say whose a keyed node's readings are, and the whole subnet
-// depends on the SA. So such questions are rationed, and a
-// reading that goes without is dropped rather than believed.
+// depends on the SA. So such questions are rationed, and a reading that goes
+// without is dropped rather than believed.
 const (
 	// rationGap allows 200 questions a second, and up to rationSaved's worth of them at once.
 	rationGap, rationSaved = 5 * time.Millisecond, 10 * time.Second
