@@ -63,12 +63,15 @@ func withSpell(old []Spell, next Spell, pause time.Duration) []Spell {
 	return spells
 }
 
+// AllHeldUp adds to the hosts that have been held up those for which there is no room.
+func (f *Finding) AllHeldUp() []HeldUp { return append(slices.Clip(f.HeldUp), f.MoreHeldUp...) }
+
 // heldUpDuring takes a period after the last sign of the congestion for the time of that sign.
 func (f *Finding) heldUpDuring(since, until time.Time) (hosts []End) {
 	if f.EasedBefore(since) {
 		since = f.Seen
 	}
-	for _, host := range f.HeldUp {
+	for _, host := range f.AllHeldUp() {
 		if slices.ContainsFunc(host.Spells, func(s Spell) bool { return !s.Since.After(until) && !s.Until.Before(since) }) {
 			hosts = append(hosts, host.End)
 		}

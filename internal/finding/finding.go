@@ -50,6 +50,8 @@ type Finding struct {
 	Links [][]End `json:"links,omitempty"`
 	// HeldUp holds those that a congestion has had behind it at any time, the latest first.
 	HeldUp []HeldUp `json:"held_up,omitempty"`
+	// MoreHeldUp holds those of them for which there is no room.
+	MoreHeldUp []HeldUp `json:"-"`
 	// Joined tells of the ports that last made a list news. It is nil unless [Finding.ListsPorts].
 	Joined *Joining `json:"joined,omitempty"`
 	// Fabric is the collector's own port, as DEV:PORT.
@@ -132,6 +134,12 @@ func ListID(kind Kind) string { return string(kind) + "/several" }
 // ListsPorts reports whether each end stands for a link of its own.
 func (f *Finding) ListsPorts() bool { return strings.HasPrefix(f.ID, ListID(f.Kind)) }
 
+// Names reports whether any end or node behind the fault passes a test. It copies nothing, since it runs for each job after each sweep.
+func (f *Finding) Names(test func(End) bool) bool {
+	return slices.ContainsFunc(f.Ends, test) || slices.ContainsFunc(f.MoreEnds, test) ||
+		slices.ContainsFunc(f.Behind, test) || slices.ContainsFunc(f.MoreBehind, test)
+}
+
 // AllEnds adds to the ends those for which there is no room.
 func (f *Finding) AllEnds() []End { return append(slices.Clip(f.Ends), f.MoreEnds...) }
 
@@ -167,7 +175,7 @@ func (f *Finding) AsDuring(since, until time.Time) *Finding {
 		}
 	}
 	if len(f.HeldUp) > 0 {
-		during.Behind = f.heldUpDuring(since, until)
+		during.Behind, during.MoreBehind = Split(f.heldUpDuring(since, until))
 	}
 	return &during
 }

@@ -18,17 +18,27 @@ type Memory struct {
 	Managers []mad.GUID `json:"managers,omitempty"`
 	// Judged holds the counts that are large enough to be taken for old errors.
 	Judged []Judged `json:"judged,omitempty"`
-	// Unlisted holds, by the ID of an open list, the ports for which its finding has no room.
-	Unlisted map[string][]End `json:"unlisted,omitempty"`
+	// Unlisted holds, by the ID of an open finding, the ends for which it has no room. UnlistedBehind does so for the nodes that it has cut off.
+	Unlisted       map[string][]End `json:"unlisted,omitempty"`
+	UnlistedBehind map[string][]End `json:"unlisted_behind,omitempty"`
 	// Runs holds the ports that have lost their link within a steady spell.
 	Runs []PortRun `json:"runs,omitempty"`
+}
+
+// Whole returns a copy of a stored open finding, with what it had no room for. The memory may be nil.
+func (m *Memory) Whole(stored *Finding) *Finding {
+	whole := *stored
+	if m != nil {
+		whole.MoreEnds, whole.MoreBehind = m.Unlisted[stored.ID], m.UnlistedBehind[stored.ID]
+	}
+	return &whole
 }
 
 // PortRun is the run of losses at one port.
 type PortRun struct {
 	Run
 	Place fabric.Place `json:"place"`
-	// Total is the port's count of losses after the last of them, which shows those that come while no collector runs.
+	// Total is the port's count of losses after the last of them, which shows those that come while no collector runs. It is 0 if unknown.
 	Total uint64 `json:"total"`
 }
 

@@ -29,4 +29,9 @@ func TestTheReleasedMemoryOpensWhole(t *testing.T) {
 	var got finding.Memory
 	require.NoError(t, json.Unmarshal(text, &got))
 	assert.Equal(t, want, got)
+
+	text, err = os.ReadFile(testenv.Data("released/v7/memory_behind.json"))
+	require.NoError(t, err)
+	require.NoError(t, json.Unmarshal(text, &got))
+	assert.Equal(t, map[string][]finding.End{"switch_down/0x0000000000000400:0": {{GUID: 0x500, Name: "node05", Role: fabric.CA}}}, got.UnlistedBehind)
 }

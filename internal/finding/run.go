@@ -37,6 +37,11 @@ type Run struct {
 	Unwitnessed int `json:"unwitnessed,omitempty"`
 }
 
+// ResumedRun returns a run that had been found too long at some time, and of which only the count was kept.
+func ResumedRun(losses uint64, at time.Time) Run {
+	return Run{Losses: Rise{From: at.Add(-runAllowance), To: at, Count: losses}, Retrains: excusedRetrains + 1}
+}
+
 // Follow takes in the losses between two readings, which may be none.
 func (r *Run) Follow(losses Rise) {
 	// Nothing says when they came, but they cut the time into spells, of which one is at least the mean.

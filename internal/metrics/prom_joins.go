@@ -52,7 +52,7 @@ func (w *pageWriter) writeHostsOfFindings(f *family) {
 	count := 0
 	for _, listed := range w.findings() {
 		written := map[string]bool{"": true}
-		for _, end := range slices.Concat(listed.Ends, listed.Behind) {
+		for _, end := range slices.Concat(listed.Ends, listed.Behind, listed.MoreEnds, listed.MoreBehind) {
 			if host := hostOf(end); !written[host] && count < maxMemberships {
 				written[host], count = true, count+1
 				w.writeInfo(f, labelsOf("fabric", listed.fabric, "id", listed.ID, "host", host))

@@ -2,6 +2,7 @@ package store
 
 import (
 	"encoding/binary"
+	"time"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -17,7 +18,33 @@ func outlineOf(f *finding.Finding) []byte {
 	}
 	out := appendText([]byte{byte(f.Severity), muted}, string(f.Kind))
 	out = appendText(out, f.Fabric)
-	return appendEnds(appendEnds(out, f.AllEnds()), f.AllBehind())
+	ends, behind := f.AllEnds(), f.AllBehind()
+	if len(f.MoreHeldUp) > 0 { // Their spells belong to the last of the nodes, so that no name is stored twice.
+		behind = nil
+		for _, host := range f.AllHeldUp() {
+			behind = append(behind, host.End)
+		}
+	}
+	out = appendEnds(appendEnds(out, ends), behind)
+	// Earlier releases wrote no more than that, which reads as no times.
+	if f.ListsPorts() {
+		for _, end := range ends {
+			out = appendMoment(out, end.Since)
+		}
+	}
+	out = binary.AppendUvarint(out, uint64(len(f.MoreHeldUp)))
+	for _, host := range f.MoreHeldUp {
+		out = binary.AppendUvarint(out, uint64(len(host.Spells)))
+		for _, spell := range host.Spells {
+			out = appendMoment(appendMoment(out, spell.Since), spell.Until)
+		}
+	}
+	return out
+}
+
+// appendMoment keeps milliseconds, as findings do, and writes 0 for no time.
+func appendMoment(to []byte, at time.Time) []byte {
+	return binary.AppendUvarint(to, uint64(max(at.UnixMilli(), 0)))
 }
 
 func appendText(to []byte, text string) []byte {
@@ -43,6 +70,18 @@ func readOutline(key, outline []byte) *finding.Finding {
 	f.Severity, f.Muted = finding.Severity(in.number()), in.number() != 0
 	f.Kind, f.Fabric = finding.Kind(in.text()), in.text()
 	f.Ends, f.Behind = in.ends(), in.ends()
+	if f.ListsPorts() {
+		for i := range f.Ends {
+			f.Ends[i].Since = in.moment()
+		}
+	}
+	for _, host := range f.Behind[max(len(f.Behind)-in.count(), 0):] {
+		spells := make([]finding.Spell, in.count())
+		for i := range spells {
+			spells[i] = finding.Spell{Since: in.moment(), Until: in.moment()}
+		}
+		f.MoreHeldUp = append(f.MoreHeldUp, finding.HeldUp{End: host, Spells: spells})
+	}
 	return f
 }
 
@@ -59,6 +98,14 @@ func (r *outlineReader) number() uint64 {
 func (r *outlineReader) count() int {
 	count := r.number()
 	return int(min(count, uint64(len(*r))))
+}
+
+func (r *outlineReader) moment() time.Time {
+	milliseconds := r.number()
+	if milliseconds == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(int64(milliseconds))
 }
 
 func (r *outlineReader) text() string {

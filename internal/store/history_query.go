@@ -13,7 +13,7 @@ import (
 // [finding.WorstFirst]. It also returns how far back they are complete.
 //
 // wanted sees only an outline: ID, Kind, Severity, Muted, Since, Until, Ends,
-// Behind and Fabric. It must not call the History.
+// Behind, MoreHeldUp and Fabric. It must not call the History.
 func (h *History) Ended(since, until time.Time, wanted func(*finding.Finding) bool) (found []*finding.Finding, coverage Coverage, err error) {
 	err = h.view(func(t *tables) {
 		var outlines []*finding.Finding
@@ -59,6 +59,7 @@ func (h *History) fillIn(t *tables, outlines []*finding.Finding) (found []*findi
 			return nil
 		}
 		if f := h.decode(value[timeSize:]); f != nil {
+			f.MoreHeldUp = outline.MoreHeldUp
 			found = append(found, f)
 		}
 	}

@@ -92,3 +92,20 @@ func BenchmarkAStorm(b *testing.B) {
 	}
 	b.ReportMetric(float64(h.size())/(1<<20), "MiB")
 }
+
+func TestAnOutlineHasTheTimesThatAFindingHasNoRoomFor(t *testing.T) {
+	at := time.UnixMilli(1000)
+	host := finding.HeldUp{End: finding.End{GUID: 2}, Spells: []finding.Spell{{Since: at, Until: at.Add(time.Millisecond)}}}
+	// These bytes are what releases store, and the shorter ones what earlier releases did.
+	const ends, times = "\x01\x00\x00\x00" + "\x01\x01\x00\x00\x00\x00" + "\x01\x02\x00\x00\x00\x00", "\xe8\x07" + "\x01\x01\xe8\x07\xe9\x07"
+	f := &finding.Finding{ID: finding.ListID(""), Severity: finding.Warning, MoreEnds: []finding.End{{GUID: 1, Since: at}}, MoreHeldUp: []finding.HeldUp{host}}
+	assert.Equal(t, ends+times, string(outlineOf(f)))
+	key := slices.Concat(timeBytes(at), timeBytes(at), []byte(f.ID))
+	read := readOutline(key, []byte(ends+times))
+	assert.Equal(t, f.MoreEnds, read.Ends)
+	assert.Equal(t, f.MoreHeldUp, read.MoreHeldUp)
+	read = readOutline(key, []byte(ends))
+	assert.Equal(t, []finding.End{{GUID: 1}}, read.Ends)
+	assert.Equal(t, []finding.End{host.End}, read.Behind)
+	assert.Empty(t, read.MoreHeldUp)
+}

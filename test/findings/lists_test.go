@@ -11,6 +11,7 @@ import (
 	"pmdaib/internal/finding"
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/testutil/readtest"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
@@ -145,6 +146,7 @@ func TestAQuestionFindsThePortsThatAListHasNoRoomFor(t *testing.T) {
 		question, began := health.Question{Nodes: []string{"wide4:210"}}, time.Now()
 		require.NotContains(s, namesOf(s.open()[0].Ends), "wide4 port 210")
 		assert.Len(s, s.ask(question).Findings, 1)
+		assert.Len(s, s.collectors[0].Links([]health.Link{{readtest.PlaceOf(s.fabric.Port("wide4:210"))}})[0].Findings, 1)
 		s.acceptBaseline()
 		time.Sleep(sweep)
 		s.expect()
@@ -180,5 +182,77 @@ func TestAQuestionFindsEveryNodeThatIsCutOff(t *testing.T) {
 		s.expect()
 		question.Since = began
 		assert.Len(s, s.ask(question).Findings, 1)
+	})
+}
+
+func TestAQuestionFindsAPortOfAListOnlyWhileItWasThere(t *testing.T) {
+	run(t, "while the list is open, and in the history", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.pull("leaf1:3")
+		s.collect()
+		began := time.Now()
+		time.Sleep(sweep)
+		early := time.Now()
+		time.Sleep(sweep)
+		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
+		s.collect("rediscover = 30s")
+		opened := s.opened()
+		s.fabric.Port("leaf1:2").Restore()
+		time.Sleep(time.Minute)
+		late := time.Now()
+		require.Len(s, s.expect(finding.ListID(finding.LinkDown))[0].Ends, 2)
+		assert.Equal(s, opened, s.opened())
+		for range 2 {
+			count := func(port string, since, until time.Time) int {
+				return len(s.ask(health.Question{Nodes: []string{port}, Since: since, Until: until}).Findings)
+			}
+			assert.Equal(s, 1, count("leaf1:2", began, early), "before it left")
+			assert.Zero(s, count("leaf1:2", late, late), "after it left")
+			assert.Zero(s, count("leaf3:5", began, early), "before it joined")
+			assert.Equal(s, 1, count("leaf3:5", late, late), "after it joined")
+			s.acceptBaseline()
+			time.Sleep(sweep)
+			s.expect()
+		}
+	})
+}
+
+func TestAQuestionFindsEveryHostThatIsHeldUp(t *testing.T) {
+	testenv.Slow(t)
+	run(t, "with more than a finding lists", sim.Small, func(s *site) {
+		const switches, hosts = 5, 210
+		s.fabric.SetLoad(0)
+		var senders []*sim.Port
+		for i := range switches {
+			wide := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprint("wide", i), Type: mad.NodeSwitch, Ports: hosts + 1})
+			wide.Port(hosts + 1).Connect(s.fabric.Node("spine1").Port(4 + i))
+			for port := range hosts {
+				host := s.fabric.AddNode(sim.NodeSpec{Name: fmt.Sprintf("host%04d", i*hosts+port)}).Port(1)
+				host.Connect(wide.Port(port + 1))
+				senders = append(senders, host)
+			}
+		}
+		s.collect("hold = 1m")
+		began, receiver := time.Now(), s.fabric.Port("node06:1")
+		flows := s.fabric.StartFlows(sim.Incast(receiver, senders...)...)
+		time.Sleep(lasting)
+		require.Len(s, s.expect(s.rootIn("spine1"))[0].Behind, finding.MaxBehind)
+		require.NotContains(s, namesOf(s.open()[0].Behind), "host1049")
+		count := func(since time.Time) int {
+			return len(s.ask(health.Question{Nodes: []string{"host1049"}, Since: since}).Findings)
+		}
+		assert.Equal(s, 1, count(time.Time{}))
+		flows.Stop()
+		flows = s.fabric.StartFlows(sim.Incast(receiver, senders[:hosts]...)...)
+		time.Sleep(lasting)
+		freed := time.Now()
+		time.Sleep(sweep)
+		for range 2 {
+			assert.Equal(s, 1, count(began))
+			assert.Zero(s, count(freed))
+			flows.Stop()
+			time.Sleep(time.Minute + lasting)
+			s.expect()
+		}
 	})
 }

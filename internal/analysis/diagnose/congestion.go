@@ -75,7 +75,8 @@ func (c *congestion) sight(t *tracer, roots []*root, last *congestion) {
 	sight := func(r *root, run streak) {
 		l.sight(finding.Congestion, r.id, 0, func() finding.Finding { return t.describe(r) })
 		if sighted := l.sighted[r.id]; sighted != nil {
-			sighted.Since, sighted.HeldUp = run.since, t.heldUp(sighted, run)
+			sighted.Since = run.since
+			sighted.HeldUp, sighted.MoreHeldUp = t.heldUp(sighted, run)
 		}
 	}
 	bySwitch, reported := map[mad.GUID][]*root{}, map[mad.GUID]bool{}
@@ -108,11 +109,13 @@ func (c *congestion) sight(t *tracer, roots []*root, last *congestion) {
 
 // heldUp adds the hosts behind a sighting to those of the open finding. In a storm
 // of roots each keeps few, but none fewer than it had.
-func (t *tracer) heldUp(sighted *finding.Finding, run streak) []finding.HeldUp {
+func (t *tracer) heldUp(sighted *finding.Finding, run streak) (shown, more []finding.HeldUp) {
 	now, earlier := finding.Spell{Since: run.since, Until: t.Now}, []finding.HeldUp(nil)
+	most := 2 * t.mostVictims()
 	if open := t.tracker.open[sighted.ID]; open != nil {
-		now.Since, earlier = t.Now, open.HeldUp
+		now.Since, earlier, most = t.Now, open.AllHeldUp(), max(most, len(open.HeldUp))
 	}
-	most := min(max(len(earlier), 2*t.mostVictims()), finding.MaxBehind)
-	return finding.NoteHeldUp(earlier, sighted.Behind, now, lastingSweeps*t.Config.Sweep, most)
+	all := finding.NoteHeldUp(earlier, sighted.AllBehind(), now, lastingSweeps*t.Config.Sweep, max(most, len(earlier)))
+	room := min(len(all), most, finding.MaxBehind)
+	return all[:room], all[room:]
 }

@@ -176,8 +176,12 @@ func addHosts(f *finding.Finding, congested []*sender, most int) {
 		if node.Role == fabric.Aggregation { // It is a part of its switch, and runs no job.
 			return
 		}
-		if !listed[node.GUID] && len(f.Behind) < min(most, finding.MaxBehind) {
-			f.Behind = append(f.Behind, finding.End{GUID: node.GUID, Name: node.Name, Role: node.Role})
+		switch host := (finding.End{GUID: node.GUID, Name: node.Name, Role: node.Role}); {
+		case listed[node.GUID]:
+		case len(f.Behind) < min(most, finding.MaxBehind):
+			f.Behind = append(f.Behind, host)
+		default:
+			f.MoreBehind = append(f.MoreBehind, host)
 		}
 		listed[node.GUID] = true
 	}

@@ -236,7 +236,7 @@ func (c *counts) passes(l *look, symptom finding.Symptom, before, now *reading) 
 		return false
 	case from != before.at && now.changedSince(from): // The link has retrained since the last turn.
 		return false
-	case !wasKnown && symptom == finding.Flaps && c.runs[key.place].Retrains > 0:
+	case !wasKnown && symptom == finding.Flaps && c.runs[key.place].Total > 0:
 		run := c.runs[key.place] // It is from before a restart, and so knows which of the losses are new.
 		return total > run.Total && c.addLosses(l, now, finding.Rise{From: run.Losses.To, To: now.at, Count: total - run.Total}, total)
 	case !wasKnown:

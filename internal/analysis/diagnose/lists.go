@@ -2,6 +2,8 @@ package diagnose
 
 import (
 	"cmp"
+	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -84,4 +86,31 @@ func (l *look) lastJoining(id string, listed, news []finding.End) *finding.Joini
 	default:
 		return old.Joined
 	}
+}
+
+// leavers returns an ended finding of the ports that a list has lost, or nil. Without it, the history would not
+// know that they were ever at fault. Those that leave together share one, so that a storm adds few.
+func (l *look) leavers(old, next *finding.Finding) *finding.Finding {
+	if old == nil || !old.ListsPorts() {
+		return nil
+	}
+	gone := l.membersOf(old.ID)
+	for _, end := range next.AllEnds() {
+		delete(gone, end.Place())
+	}
+	if len(gone) == 0 {
+		return nil
+	}
+	ports := slices.SortedFunc(maps.Values(gone), func(a, b finding.End) int {
+		return cmp.Or(b.Since.Compare(a.Since), fabric.ComparePlaces(a.Place(), b.Place()))
+	})
+	oldest := ports[len(ports)-1]
+	left := old.AsDuring(oldest.Since, l.Now)
+	left.ID, left.Since, left.Until = fmt.Sprintf("%s/%v", old.ID, oldest.Place()), oldest.Since, new(l.Now)
+	left.Ends, left.MoreEnds = finding.Split(ports)
+	left.Text, left.Evidence, left.Joined = formerText(ports[0], len(ports)), []finding.Figure{}, nil
+	if old.Kind == finding.NodeSilent {
+		left.Text = unseenText(ports)
+	}
+	return left
 }

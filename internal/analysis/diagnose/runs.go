@@ -18,9 +18,17 @@ type portRun struct {
 	witness fabric.Place
 }
 
-func resumeRuns(stored []finding.PortRun) runs {
+// resumeRuns takes up the stored runs. Earlier releases stored none, and kept only the count in an open finding.
+func resumeRuns(open []*finding.Finding, memory *finding.Memory) runs {
 	resumed := runs{}
-	for _, run := range stored {
+	for _, f := range open {
+		if i := slices.IndexFunc(f.Evidence, func(e finding.Figure) bool { return e.Name == finding.RunName }); i >= 0 && len(memory.Runs) == 0 {
+			for _, end := range f.Ends {
+				resumed[end.Place()] = portRun{PortRun: finding.PortRun{Place: end.Place(), Run: finding.ResumedRun(uint64(f.Evidence[i].Value), memory.At)}}
+			}
+		}
+	}
+	for _, run := range memory.Runs {
 		resumed[run.Place] = portRun{PortRun: run}
 	}
 	return resumed

@@ -2,8 +2,8 @@ package diagnose
 
 import (
 	"iter"
-	"slices"
 	"sync"
+	"time"
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
@@ -18,6 +18,8 @@ type Scope struct {
 	// Ports holds those that are chosen without the rest of their nodes, and atPorts the nodes at both ends of their links.
 	Ports   map[fabric.Place]bool
 	atPorts map[mad.GUID]bool
+	// Until, unless it is zero, leaves out the ports that joined a list after it.
+	Until time.Time
 	// paths is worked out only if some finding is about switches alone.
 	paths func() *paths
 }
@@ -63,12 +65,13 @@ func (s *Scope) Covers(f *finding.Finding) bool {
 	chosen := func(end finding.End) bool {
 		return s.Nodes[end.GUID].GUID != 0 || s.Ports[end.Place()] || end.Port == 0 && s.atPorts[end.GUID]
 	}
-	ends := f.AllEnds()
-	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || slices.ContainsFunc(ends, chosen) || slices.ContainsFunc(f.AllBehind(), chosen) {
-		return true
-	}
 	if f.ListsPorts() {
-		return slices.ContainsFunc(ends, func(end finding.End) bool { return s.paths().has(end.GUID, end.GUID) })
+		return f.Names(func(end finding.End) bool {
+			return (s.Until.IsZero() || !end.Since.After(s.Until)) && (chosen(end) || s.paths().has(end.GUID, end.GUID))
+		})
+	}
+	if f.Kind == finding.SubnetManager || f.Kind == finding.Blind || len(f.Ends) == 0 || f.Names(chosen) {
+		return true
 	}
 	for _, a := range f.Ends {
 		for _, b := range f.Ends {

@@ -91,26 +91,27 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 		memory = &finding.Memory{}
 	}
 	for _, f := range open {
-		whole := *f
-		whole.MoreEnds = memory.Unlisted[f.ID]
-		t.open[f.ID] = &whole
+		t.open[f.ID] = memory.Whole(f)
 	}
 	t.counts, t.managers = newCounts(memory.Judged), managers{master: memory.Master, known: memory.Managers}
-	t.counts.runs = resumeRuns(memory.Runs)
+	t.counts.runs = resumeRuns(open, memory)
 	return t
 }
 
 // Memory returns what is to outlast a restart.
 func (t *Tracker) Memory(now time.Time) *finding.Memory {
-	unlisted := map[string][]finding.End{}
+	unlisted, behind := map[string][]finding.End{}, map[string][]finding.End{}
 	for id, f := range t.open {
-		if f.ListsPorts() && len(f.MoreEnds) > 0 {
+		if len(f.MoreEnds) > 0 {
 			unlisted[id] = f.MoreEnds
+		}
+		if len(f.MoreBehind) > 0 && f.Kind != finding.Congestion { // The next sweeps tell whom that holds up.
+			behind[id] = f.MoreBehind
 		}
 	}
 	return &finding.Memory{
 		At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known),
-		Judged: t.counts.judgedSoFar(), Unlisted: unlisted, Runs: t.counts.runs.toStore(),
+		Judged: t.counts.judgedSoFar(), Unlisted: unlisted, UnlistedBehind: behind, Runs: t.counts.runs.toStore(),
 	}
 }
 
@@ -129,6 +130,8 @@ type Outcome struct {
 	// Changed holds the findings that opened, ended, gained a port, or changed in severity
 	// or muting. Reworded holds those of which only the evidence has changed.
 	Changed, Reworded []*finding.Finding
+	// Left holds an ended finding for each list that has lost ports. These are for the history alone.
+	Left []*finding.Finding
 	// Due is when to look again, even if there is no new snapshot.
 	Due time.Time
 }
@@ -222,6 +225,9 @@ func (t *Tracker) renew(l *look, latest *finding.Finding, outcome *Outcome) {
 		outcome.Reworded = append(outcome.Reworded, &next)
 	default:
 		return
+	}
+	if left := l.leavers(old, &next); left != nil {
+		outcome.Left = append(outcome.Left, left)
 	}
 	t.open[next.ID] = &next
 }

@@ -180,6 +180,7 @@ func begin(f *snapshot.Fabric, board *diagnose.Board, question Question) (*Answe
 		}
 		words := newTally(targets)
 		scope := diagnose.NewScope(f, board.Open, func(node finding.End) bool { return words.picks(node.Node()) })
+		scope.Until = question.Until
 		// There are many more ports than nodes, so they are looked at only if some word may name one.
 		if slices.ContainsFunc(words.unmatched(), func(word string) bool { return strings.Contains(word, ":") }) {
 			scope.ChoosePorts(f, words.picks)

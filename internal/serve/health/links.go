@@ -114,7 +114,7 @@ func activitiesAt(f *snapshot.Fabric, links []Link) map[fabric.Place]analysis.Ac
 
 // suffers takes congestion to be in one direction. Its ends come in pairs, the sender first.
 func (l Link) suffers(f *finding.Finding) bool {
-	for i, end := range f.Ends {
+	for i, end := range f.AllEnds() {
 		switch place := end.Place(); {
 		case end.Port == 0 && (end.GUID == l[0].Node || end.GUID == l[1].Node):
 			return true

@@ -99,12 +99,12 @@ func (w *Watcher) recallLate(stored recalled) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, f := range stored.open {
-		ended := *f
+		ended := stored.memory.Whole(f)
 		ended.Until = new(f.Since)
 		if stored.memory != nil && stored.memory.At.After(f.Since) {
 			ended.Until = new(stored.memory.At)
 		}
-		w.recorder.add(&ended)
+		w.recorder.add(ended)
 	}
 	w.mutes = compileMutes(stored.mutes)
 	w.source.Renewed().Send()
@@ -166,6 +166,7 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	w.board.Store(outcome.Board)
 	w.logChanges(outcome.Changed)
 	w.recorder.keepFor(f.Config.History)
+	w.recorder.add(outcome.Left...)
 	w.recorder.add(outcome.Reworded...)
 	w.recorder.add(outcome.Changed...)
 	if len(outcome.Changed) > 0 {
@@ -174,7 +175,7 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	if f.Config.Diagnostics > 0 {
 		w.cables.follow(outcome.Changed, now)
 	}
-	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || slices.ContainsFunc(outcome.Changed, restsOnMemory) {
+	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || len(outcome.Left) > 0 || slices.ContainsFunc(outcome.Changed, restsOnMemory) {
 		w.remember(now)
 	}
 	if due := w.mutes.firstEnd(outcome.Due); !due.Equal(w.due) {
@@ -188,7 +189,8 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 
 // restsOnMemory picks the findings that are stored with the counts or unlisted ports behind them, or after a kill those would be found again.
 func restsOnMemory(f *finding.Finding) bool {
-	return f.Open() && (f.Kind == finding.LinkErrors || f.Kind == finding.LinkFlapping || f.Kind == finding.Discards || f.ListsPorts())
+	return f.Open() && (f.Kind == finding.LinkErrors || f.Kind == finding.LinkFlapping || f.Kind == finding.Discards || f.ListsPorts() ||
+		len(f.MoreEnds)+len(f.MoreBehind) > 0)
 }
 
 func (w *Watcher) remember(now time.Time) {

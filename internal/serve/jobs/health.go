@@ -160,7 +160,7 @@ func (t *Tracker) feeders(f *finding.Finding, atlas *diagnose.Atlas, since, unti
 	if len(found) > 0 || err != nil {
 		return found, err
 	}
-	found, err = t.jobsOn(f.Behind, since, until)
+	found, err = t.jobsOn(f.AllBehind(), since, until)
 	root := &finding.Finding{Kind: f.Kind, Ends: f.Ends}
 	crossing := slices.DeleteFunc(slices.Clone(found), func(suspect feeder) bool {
 		hosts := hostsOf(&suspect.Job)

@@ -41,7 +41,7 @@ func (s Source) history(period time.Duration, places []fabric.Place) *History {
 		})
 	}
 	past, err := s.Watcher.Past(h.Since, mostEnded, func(f *finding.Finding) bool {
-		wanted := len(places) == 0 || slices.ContainsFunc(f.Ends, concerns) || slices.ContainsFunc(f.Behind, concerns)
+		wanted := len(places) == 0 || f.Names(concerns)
 		if wanted {
 			h.addToLane(f)
 		}
