@@ -58,7 +58,7 @@ type Devices interface {
 // the devices that are present, as both change. It is safe for concurrent use.
 //
 // It owns a goroutine that looks for devices and follows their counts' wraps, one that saves the links of
-// local and configured ports and one that saves the book of totals, all ended by Close.
+// local and configured ports and one that saves the book of totals, all ended by Finish or Close.
 type Monitor struct {
 	*core
 	options    Options
@@ -66,6 +66,7 @@ type Monitor struct {
 	rescan     pace.Signal
 	// closeBook saves the totals for the last time. It must follow the collectors, which leave their last readings there.
 	closeBook func()
+	finishing sync.Once
 
 	// turn guards the rest. It is held for the whole of a session, and is taken before the core's lock.
 	turn   pace.Turn
@@ -240,8 +241,18 @@ func (m *Monitor) watchDevices() {
 	}
 }
 
-// Close saves what is to outlast a restart, ends all background work and closes the devices.
+// Finish ends all background work and saves what is to outlast a restart. It leaves the devices open.
+func (m *Monitor) Finish() { m.finishing.Do(m.finish) }
+
+// Close finishes, and closes the devices.
 func (m *Monitor) Close() {
+	m.Finish()
+	m.turn.Lock()
+	defer m.turn.Unlock()
+	m.closeSource()
+}
+
+func (m *Monitor) finish() {
 	m.close()
 	m.turn.Lock()
 	defer m.turn.Unlock()
@@ -249,7 +260,6 @@ func (m *Monitor) Close() {
 		m.locked(c.close)
 	}
 	m.closeBook()
-	m.closeSource()
 }
 
 func (m *Monitor) closeSource() {

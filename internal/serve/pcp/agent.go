@@ -85,11 +85,15 @@ func (a *Agent) Reload(cfg *config.Config, problems int) {
 // Reject records that a new config was refused for so many problems.
 func (a *Agent) Reject(problems int) { a.configProblems.Store(int64(problems)) }
 
-// Close ends all background work.
+// Close ends all background work. pmcd kills an agent 150 ms after it has closed
+// the pipe, so no part waits for another's disk, or for a silent SA, before it saves.
 func (a *Agent) Close() {
-	a.site.close()
-	a.notices.Close()
-	a.queries.close()
+	a.site.close() // Web requests read through the monitor.
+	var closing sync.WaitGroup
+	closing.Go(a.notices.Close)
+	closing.Go(a.queries.close)
+	closing.Go(a.monitor.Finish)
+	closing.Wait()
 	a.monitor.Close()
 	a.timings.close()
 }
