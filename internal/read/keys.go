@@ -159,24 +159,51 @@ func postpone(wait *pace.Backoff, shortest, longest time.Duration) {
 	wait.Fail(shortest, longest)
 }
 
-// tryKey sends the node one SMP, if the wait for it or for the whole subnet is over.
+// tryKey has the node sent one SMP, if the wait for it or for the whole subnet is over. A trial that fails holds its place
+// until it times out. So they go one at a time and apart from the visits, or many at once would stall the sweeps and the clears.
 func (n *node) tryKey() {
-	p, wait, request := n.poller, &n.keyed, mad.SMPGet(n.lid, mad.AttrNodeInfo, 0)
-	if n.local {
-		request = mad.DirectedGet("", mad.AttrNodeInfo, 0)
-	} else if !wait.Failed() {
+	p, wait := n.poller, &n.keyed
+	if !n.local && !wait.Failed() {
 		wait = &p.keys.keyed
 	}
+	if !wait.Due() || !n.mayBeTried() {
+		return
+	}
+	if wait.Delay() == secondLook {
+		wait.Fail(firstKeyTrial, lastKeyTrial)
+	} else {
+		postpone(wait, firstKeyTrial, lastKeyTrial)
+	}
+	switch {
+	case n.local: // All other SMPs may depend on it.
+		n.sendTrial(mad.DirectedGet("", mad.AttrNodeInfo, 0))
+	case !n.awaitsTrial:
+		n.awaitsTrial, p.trials = true, append(p.trials, n)
+		if len(p.trials) == 1 {
+			p.start(p.makeTrials)
+		}
+	}
+}
+
+// makeTrials leaves a node in the queue during its trial, which shows that this goroutine is running.
+func (p *poller) makeTrials() {
+	for ; len(p.trials) > 0 && p.ctx.Err() == nil; p.trials = p.trials[1:] {
+		n := p.trials[0]
+		if n.mayBeTried() && n.refusesSMPs() {
+			n.sendTrial(mad.SMPGet(n.lid, mad.AttrNodeInfo, 0))
+		}
+		n.awaitsTrial = false
+	}
+}
+
+func (n *node) mayBeTried() bool {
+	return n.reachable() && (n.state != silent || errors.Is(n.problem, errAskingSA))
+}
+
+func (n *node) sendTrial(request mad.Request) {
 	request.To = n.guid
-	if wait.Due() && n.reachable() && (n.state != silent || errors.Is(n.problem, errAskingSA)) {
-		if wait.Delay() == secondLook {
-			wait.Fail(firstKeyTrial, lastKeyTrial)
-		} else {
-			postpone(wait, firstKeyTrial, lastKeyTrial)
-		}
-		if p.answers(p.uplink, request) {
-			n.acceptedSMP()
-		}
+	if n.poller.answers(n.poller.uplink, request) {
+		n.acceptedSMP()
 	}
 }
 

@@ -54,6 +54,30 @@ func TestProtectedLocalPortIsTriedEverMoreRarely(t *testing.T) {
 	})
 }
 
+func TestKeyedNodesAreTriedOneAtATime(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		keyed := []*sim.Port{r.fabric.Port("node02"), r.fabric.Port("node03"), r.fabric.Port("node04")}
+		violations := func() (sum int) {
+			for _, p := range keyed {
+				sum += p.Node.KeyViolations()
+			}
+			return sum
+		}
+		for _, p := range keyed {
+			p.Node.SetMKey(0x1234, true)
+		}
+		r.watch(keyed...)
+		time.Sleep(30 * time.Second)
+		before := violations()
+		for range 120 {
+			last := violations()
+			time.Sleep(mad.DefaultTimeout / 2)
+			assert.LessOrEqual(r, violations()-last, trialSMPs)
+		}
+		assert.Equal(r, before+len(keyed)*trialSMPs, violations(), "each has had its trial")
+	})
+}
+
 func TestMKeys(t *testing.T) {
 	cases := map[string]func(*sim.Node) bool{
 		"all nodes":  func(*sim.Node) bool { return true },

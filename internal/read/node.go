@@ -54,6 +54,7 @@ type node struct {
 	retry       pace.Backoff // of a silent node
 	excused     bool         // it has not been tried since its link came back
 	keyed       pace.Backoff // failed while it seems to want an M_Key
+	awaitsTrial bool         // it is among its poller's trials
 	// route is a directed one to the node, if hasRoute is set.
 	route    mad.Route
 	hasRoute bool

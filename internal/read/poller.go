@@ -40,6 +40,8 @@ type poller struct {
 	typical time.Duration
 	// Retries of silent nodes have a queue of their own, so that they hold up nothing else.
 	tending, retrying queue
+	// trials holds the keyed nodes that are due to be sent an SMP.
+	trials []*node
 }
 
 // subnetView is what the local port shows of the subnet.
