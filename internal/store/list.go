@@ -10,6 +10,7 @@ import (
 	"iter"
 	"os"
 	"slices"
+	"sync"
 
 	"github.com/klauspost/compress/gzip"
 
@@ -31,13 +32,18 @@ func (l list[T]) save(path string, items iter.Seq[*T]) error {
 	return replace(path, func(w io.Writer) error { return l.write(w, items) })
 }
 
+// packers spares each small batch of the journal a new writer, which takes 300 kB.
+var packers = sync.Pool{New: func() any {
+	packer, _ := gzip.NewWriterLevel(nil, gzip.NoCompression) // The level is valid.
+	return packer
+}}
+
 func (l list[T]) write(w io.Writer, items iter.Seq[*T]) error {
 	out := bufio.NewWriter(w)
 	_, _ = out.WriteString(l.header) // Flush returns any error.
-	packed, err := gzip.NewWriterLevel(out, gzip.NoCompression)
-	if err != nil {
-		return err
-	}
+	packed := packers.Get().(*gzip.Writer)
+	defer packers.Put(packed)
+	packed.Reset(out)
 	encoder := gob.NewEncoder(packed)
 	for item := range items {
 		if err := encoder.Encode(item); err != nil {
