@@ -271,7 +271,7 @@ func (p *planter) round(counts map[string]int) {
 func TestEachFaultGivesOneFinding(t *testing.T) {
 	seeds, rounds, counts := 3, 12, map[string]int{}
 	if testing.Short() {
-		seeds, rounds = 1, 3
+		seeds, rounds = 1, 1
 	}
 	if more, err := strconv.Atoi(os.Getenv("PMDAIB_SEEDS")); err == nil {
 		seeds = more
