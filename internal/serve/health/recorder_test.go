@@ -99,3 +99,38 @@ func TestAKilledCollectorIsKnownToHaveWatchedUntilItsLastMinute(t *testing.T) {
 		assert.WithinDuration(t, time.Now(), memory.At, 75*time.Second)
 	})
 }
+
+// openLate returns a watcher whose history was locked at its start, with one finding open in it.
+func openLate(t *testing.T, open *finding.Finding, memory *finding.Memory) *Watcher {
+	path := filepath.Join(t.TempDir(), "findings")
+	history, err := store.OpenHistory(path, zap.NewNop())
+	require.NoError(t, err)
+	require.NoError(t, history.Record([]*finding.Finding{open}, memory, time.Hour))
+	_, w := watch(t, path)
+	time.Sleep(writeRetry)
+	require.Nil(t, w.recorder.opened())
+	require.NoError(t, history.Close())
+	time.Sleep(2 * writeRetry)
+	return w
+}
+
+// pastOf returns the findings of the last hour that name a node.
+func pastOf(t *testing.T, w *Watcher, node finding.End) []*finding.Finding {
+	past, err := w.Past(time.Now().Add(-time.Hour), 10, func(f *finding.Finding) bool {
+		return f.Names(func(end finding.End) bool { return end.GUID == node.GUID })
+	})
+	require.NoError(t, err)
+	return past.Findings
+}
+
+func TestAHistoryThatOpensLateKeepsWhatAFindingHadNoRoomFor(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		open := &finding.Finding{ID: "miscabled/leaf1", Kind: finding.Miscabled, Severity: finding.Warning, Since: time.Now().Add(-time.Minute)}
+		end, behind := finding.End{GUID: 1}, finding.End{GUID: 2}
+		w := openLate(t, open, &finding.Memory{
+			At: time.Now(), Unlisted: map[string][]finding.End{open.ID: {end}}, UnlistedBehind: map[string][]finding.End{open.ID: {behind}},
+		})
+		assert.Len(t, pastOf(t, w, end), 1)
+		assert.Len(t, pastOf(t, w, behind), 1)
+	})
+}

@@ -21,6 +21,7 @@ import (
 	"pmdaib/internal/serve/health"
 	"pmdaib/internal/serve/web"
 	"pmdaib/internal/sim"
+	"pmdaib/internal/store"
 	"pmdaib/internal/testutil/readtest"
 	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
@@ -34,9 +35,13 @@ type viewer struct {
 }
 
 func startViewer(t *testing.T, f *sim.Fabric, config ...string) viewer {
+	return startViewerWith(t, f, filepath.Join(t.TempDir(), "findings"), config...)
+}
+
+func startViewerWith(t *testing.T, f *sim.Fabric, history string, config ...string) viewer {
 	machine := readtest.NewMachine(t, f.Origin())
 	collector := machine.Start(append(config, machine.FabricLine(0), "sweep = 10s")...).Collectors()[0]
-	watcher := health.Watch(collector, filepath.Join(t.TempDir(), "findings"), zap.NewNop())
+	watcher := health.Watch(collector, history, zap.NewNop())
 	t.Cleanup(watcher.Close)
 	return viewer{t, web.NewLive([]web.Source{{Admin: analysis.New(collector.Snapshot), Watcher: watcher}}), map[string]string{}}
 }
@@ -170,5 +175,27 @@ func TestFindingsThatAreLeftOutStillShowOnTheTimeline(t *testing.T) {
 		assert.InDelta(t, 360-60-1.5*float64(len(hosts)), first, 2)
 		assert.NotContains(t, lane[first:360-62], 0)
 		assert.Zero(t, slices.Max(lane[360-58:]))
+	})
+}
+
+func TestTheHistoryOfANodeHasAFindingWithNoRoomForItAsSoonAsThatEnds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, path, now := sim.Small(), filepath.Join(t.TempDir(), "findings"), time.Now()
+		host, apart := f.Port("node05:1"), 50*time.Millisecond
+		// The end of the first makes the writer rest, so that the second is asked for before it is in the file.
+		first := finding.Finding{ID: "first", Kind: finding.Congestion, Severity: finding.Warning, Since: now, Seen: now}
+		second := first
+		second.ID, second.Seen = "second", now.Add(apart)
+		memory := &finding.Memory{At: now, UnlistedBehind: map[string][]finding.End{second.ID: {{GUID: host.Node.GUID}}}}
+		history, err := store.OpenHistory(path, zap.NewNop())
+		require.NoError(t, err)
+		require.NoError(t, history.Record([]*finding.Finding{&first, &second}, memory, time.Hour))
+		require.NoError(t, history.Close())
+
+		v := startViewerWith(t, f, path, "hold = 1m")
+		time.Sleep(time.Until(second.Seen.Add(time.Minute + apart)))
+		past := get[web.History](v, "/history?hours=1&port="+keyOf(host)).Findings
+		require.Len(t, past, 1)
+		assert.Equal(t, second.ID, past[0].ID)
 	})
 }
