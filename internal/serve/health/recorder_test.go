@@ -134,3 +134,19 @@ func TestAHistoryThatOpensLateKeepsWhatAFindingHadNoRoomFor(t *testing.T) {
 		assert.Len(t, pastOf(t, w, behind), 1)
 	})
 }
+
+func TestAHistoryThatOpensLateKeepsTheHostsThatWereHeldUpEarlier(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		now, since := time.Now(), time.Now().Add(-10*time.Minute)
+		early, late := finding.End{GUID: 1}, finding.End{GUID: 2}
+		w := openLate(t, &finding.Finding{
+			ID: "congestion/leaf1", Kind: finding.Congestion, Severity: finding.Warning, Since: since, Seen: now, Behind: []finding.End{late},
+			HeldUp: []finding.HeldUp{
+				{End: late, Spells: []finding.Spell{{Since: now, Until: now}}},
+				{End: early, Spells: []finding.Spell{{Since: since, Until: since}}},
+			},
+		}, &finding.Memory{At: now.Add(-time.Second)})
+		assert.Len(t, pastOf(t, w, early), 1)
+		assert.Len(t, pastOf(t, w, late), 1)
+	})
+}

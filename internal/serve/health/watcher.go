@@ -99,7 +99,7 @@ func (w *Watcher) recallLate(stored recalled) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, f := range stored.open {
-		ended := stored.memory.Whole(f)
+		ended := stored.memory.Whole(f).AsDuring(f.Since, time.Now())
 		ended.Until = new(f.Since)
 		if stored.memory != nil && stored.memory.At.After(f.Since) {
 			ended.Until = new(stored.memory.At)
