@@ -256,3 +256,20 @@ func TestAQuestionFindsEveryHostThatIsHeldUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAPortThatLeavesAListHasOneFindingForTheTimeBeforeIt(t *testing.T) {
+	run(t, "when it was a finding by itself", sim.Small, func(s *site) {
+		s.pull("leaf1:2")
+		s.collect()
+		alone, at := s.open()[0], time.Now()
+		time.Sleep(sweep)
+		s.fabric.Port("leaf3:5").Add(mad.LinkDowned, 1)
+		s.collect("rediscover = 30s")
+		s.fabric.Port("leaf1:2").Restore()
+		time.Sleep(time.Minute)
+		require.Len(s, s.expect(finding.ListID(finding.LinkDown))[0].Ends, 1)
+		found := s.ask(health.Question{Nodes: []string{"leaf1:2"}, Since: at, Until: at}).Findings
+		require.Len(s, found, 1)
+		assert.Equal(s, alone.ID, found[0].ID)
+	})
+}

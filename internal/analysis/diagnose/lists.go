@@ -105,8 +105,12 @@ func (l *look) leavers(old, next *finding.Finding) *finding.Finding {
 		return cmp.Or(b.Since.Compare(a.Since), fabric.ComparePlaces(a.Place(), b.Place()))
 	})
 	oldest := ports[len(ports)-1]
-	left := old.AsDuring(oldest.Since, l.Now)
-	left.ID, left.Since, left.Until = fmt.Sprintf("%s/%v", old.ID, oldest.Place()), oldest.Since, new(l.Now)
+	since := oldest.Since
+	if since.Before(old.Since) { // Until the list opened it was a finding by itself, which the history has.
+		since = old.Since
+	}
+	left := old.AsDuring(since, l.Now)
+	left.ID, left.Since, left.Until = fmt.Sprintf("%s/%v", old.ID, oldest.Place()), since, new(l.Now)
 	left.Ends, left.MoreEnds = finding.Split(ports)
 	left.Text, left.Evidence, left.Joined = formerText(ports[0], len(ports)), []finding.Figure{}, nil
 	if old.Kind == finding.NodeSilent {
