@@ -129,12 +129,11 @@ func (r *recorder) add(findings ...*finding.Finding) {
 	defer r.mu.Unlock()
 	for _, f := range findings {
 		key := occurrenceOf(f)
+		r.unwritten[key] = f
 		// One that opened before the disk filled up is open in the file, and must be ended there.
-		if waiting := r.unwritten[key]; !f.Open() && waiting != nil && len(r.unwritten) > maxUnwritten && f.Since.After(r.writtenAt) {
+		if !f.Open() && len(r.unwritten) > maxUnwritten && f.Since.After(r.writtenAt) {
 			delete(r.unwritten, key)
 			r.lostUntil = *f.Until
-		} else {
-			r.unwritten[key] = f
 		}
 	}
 }

@@ -31,6 +31,7 @@ func TestFindingsThatWaitForAFullDiskAreBounded(t *testing.T) {
 		f.Until = new(start.Add(time.Minute))
 		r.add(&f)
 	}
+	r.add(&finding.Finding{ID: "left a list", Since: start.Add(time.Second), Until: new(start.Add(time.Minute))})
 	assert.Len(t, r.unwritten, maxUnwritten)
 	assert.Equal(t, start.Add(time.Minute), r.lostUntil, "an answer must say that some are lost")
 
