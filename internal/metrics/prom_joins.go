@@ -48,14 +48,23 @@ func (w *pageWriter) writeLinks(f *family) {
 	}
 }
 
+// writeHostsOfFindings takes the findings' own hosts first, so that a huge one cannot crowd out the rest.
 func (w *pageWriter) writeHostsOfFindings(f *family) {
-	count := 0
-	for _, listed := range w.findings() {
-		written := map[string]bool{"": true}
-		for _, end := range slices.Concat(listed.Ends, listed.Behind, listed.MoreEnds, listed.MoreBehind) {
-			if host := hostOf(end); !written[host] && count < maxMemberships {
-				written[host], count = true, count+1
-				w.writeInfo(f, labelsOf("fabric", listed.fabric, "id", listed.ID, "host", host))
+	type membership struct {
+		finding int
+		host    string
+	}
+	findings, written := w.findings(), map[membership]bool{}
+	for rank := range 4 {
+		for i, listed := range findings {
+			for _, end := range [...][]finding.End{listed.Ends, listed.Behind, listed.MoreEnds, listed.MoreBehind}[rank] {
+				if len(written) == maxMemberships {
+					return
+				}
+				if member := (membership{i, hostOf(end)}); member.host != "" && !written[member] {
+					written[member] = true
+					w.writeInfo(f, labelsOf("fabric", listed.fabric, "id", listed.ID, "host", member.host))
+				}
 			}
 		}
 	}
