@@ -62,7 +62,7 @@ func (n *node) due() instant {
 		return never
 	case n.state == silent:
 		return p.instantOf(n.retry.Until())
-	case n.keyed.Failed():
+	case n.keyed.Failed() && !n.awaitsTrial:
 		due = p.instantOf(n.keyed.Until())
 	}
 	due = min(due, n.levelDue())

@@ -114,7 +114,10 @@ func (p *poller) hasPortKeys() bool {
 }
 
 // keyedForLong tells a key from a node that ignored SMPs while it was starting.
-func (n *node) keyedForLong() bool { return n.keyed.Delay() > firstKeyTrial }
+// A trial that is a minute late has waited for a minute of others that failed.
+func (n *node) keyedForLong() bool {
+	return n.keyed.Delay() > firstKeyTrial || n.awaitsTrial && n.keyed.Failed() && time.Since(n.keyed.Until()) > firstKeyTrial
+}
 
 // likelyCause says why SMPs go unanswered.
 func likelyCause(uplink *attach.Conn) zap.Field {
@@ -162,22 +165,10 @@ func postpone(wait *pace.Backoff, shortest, longest time.Duration) {
 // tryKey has the node sent one SMP, if the wait for it or for the whole subnet is over. A trial that fails holds its place
 // until it times out. So they go one at a time and apart from the visits, or many at once would stall the sweeps and the clears.
 func (n *node) tryKey() {
-	p, wait := n.poller, &n.keyed
-	if !n.local && !wait.Failed() {
-		wait = &p.keys.keyed
-	}
-	if !wait.Due() || !n.mayBeTried() {
-		return
-	}
-	if wait.Delay() == secondLook {
-		wait.Fail(firstKeyTrial, lastKeyTrial)
-	} else {
-		postpone(wait, firstKeyTrial, lastKeyTrial)
-	}
-	switch {
+	switch p := n.poller; {
 	case n.local: // All other SMPs may depend on it.
-		n.sendTrial(mad.DirectedGet("", mad.AttrNodeInfo, 0))
-	case !n.awaitsTrial:
+		n.makeTrial()
+	case !n.awaitsTrial && n.trialIsDue():
 		n.awaitsTrial, p.trials = true, append(p.trials, n)
 		if len(p.trials) == 1 {
 			p.start(p.makeTrials)
@@ -189,18 +180,37 @@ func (n *node) tryKey() {
 func (p *poller) makeTrials() {
 	for ; len(p.trials) > 0 && p.ctx.Err() == nil; p.trials = p.trials[1:] {
 		n := p.trials[0]
-		if n.mayBeTried() && n.refusesSMPs() {
-			n.sendTrial(mad.SMPGet(n.lid, mad.AttrNodeInfo, 0))
-		}
+		n.makeTrial()
 		n.awaitsTrial = false
+		n.schedule()
 	}
 }
 
-func (n *node) mayBeTried() bool {
-	return n.reachable() && (n.state != silent || errors.Is(n.problem, errAskingSA))
+func (n *node) trialWait() *pace.Backoff {
+	if n.local || n.keyed.Failed() {
+		return &n.keyed
+	}
+	return &n.poller.keys.keyed
 }
 
-func (n *node) sendTrial(request mad.Request) {
+func (n *node) trialIsDue() bool {
+	return n.trialWait().Due() && n.poller.nodes[n.guid] == n && n.reachable() && (n.state != silent || errors.Is(n.problem, errAskingSA))
+}
+
+// makeTrial lengthens the wait only if it sends the SMP, since a longer wait stands for a trial that has failed.
+func (n *node) makeTrial() {
+	if !n.trialIsDue() {
+		return
+	}
+	if wait := n.trialWait(); wait.Delay() == secondLook {
+		wait.Fail(firstKeyTrial, lastKeyTrial)
+	} else {
+		postpone(wait, firstKeyTrial, lastKeyTrial)
+	}
+	request := mad.SMPGet(n.lid, mad.AttrNodeInfo, 0)
+	if n.local {
+		request = mad.DirectedGet("", mad.AttrNodeInfo, 0)
+	}
 	request.To = n.guid
 	if n.poller.answers(n.poller.uplink, request) {
 		n.acceptedSMP()

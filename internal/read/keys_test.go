@@ -78,6 +78,67 @@ func TestKeyedNodesAreTriedOneAtATime(t *testing.T) {
 	})
 }
 
+// queueForTrials returns keyed hosts at the moment when the first has been sent its trial, and how many SMPs they have ignored.
+func (r *rig) queueForTrials() (violations func() int, before int) {
+	keyed := []*sim.Port{r.fabric.Port("node02"), r.fabric.Port("node03"), r.fabric.Port("node04")}
+	violations = func() (sum int) {
+		for _, p := range keyed {
+			sum += p.Node.KeyViolations()
+		}
+		return sum
+	}
+	for _, p := range keyed {
+		p.Node.SetMKey(0x1234, true)
+	}
+	r.watch(keyed...)
+	time.Sleep(30 * time.Second)
+	for before = violations(); violations() == before; {
+		time.Sleep(100 * time.Millisecond)
+	}
+	return violations, before
+}
+
+func TestANodeThatLeavesTheConfigGetsNoTrial(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		violations, before := r.queueForTrials()
+		r.Apply(r.machine.Config(r.machine.PortLines(r.fabric.Origin())...))
+		time.Sleep(time.Minute)
+		assert.Equal(r, before+trialSMPs, violations(), "only the trial that was under way")
+	})
+}
+
+func TestTrialsOutlastALossOfTheLocalLink(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		violations, _ := r.queueForTrials()
+		r.fabric.Origin().Pull()
+		r.fetch(snapshot.PerfData)
+		time.Sleep(10 * time.Second)
+		before := violations()
+		r.fabric.Origin().Restore()
+		time.Sleep(time.Minute)
+		assert.Equal(r, before+2*trialSMPs, violations(), "the two that were waiting")
+	})
+}
+
+func TestAHostThatWaitsForItsTrialDoesNotMoveTheCollectorToTheSA(t *testing.T) {
+	run(t, small, func(r *rig) {
+		r.collect("sweep = 1s")
+		deafen := func(names ...string) {
+			for _, name := range names {
+				host := r.fabric.Port(name)
+				host.Node.SetSilence(sim.SilentToSMPs)
+				host.Add(mad.SymbolErrors, 1) // This has its GUID asked for.
+				time.AfterFunc(25*time.Second, func() { host.Node.SetSilence(sim.Answers) })
+			}
+		}
+		deafen("node07:1")
+		time.Sleep(58 * time.Second) // Its trial falls due during the second looks at the others.
+		deafen("node02:1", "node03:1", "node04:1", "node05:1")
+		time.Sleep(3 * time.Minute)
+		assert.Zero(r, r.fabric.Stats().Count(mad.ClassSA, mad.AttrLinkRecord))
+	})
+}
+
 func TestMKeys(t *testing.T) {
 	cases := map[string]func(*sim.Node) bool{
 		"all nodes":  func(*sim.Node) bool { return true },
@@ -478,4 +539,19 @@ func TestWhatAKeyedSwitchHidIsFoundWheneverItFallsSilent(t *testing.T) {
 			r.requireWhole()
 		})
 	}
+}
+
+func TestALongQueueForTrialsDoesNotKeepTheCollectorFromTheSA(t *testing.T) {
+	run(t, fatTree(400), func(r *rig) {
+		r.collect("sweep = 1s")
+		for n := 2; n < 340; n += 2 { // A host that answers comes between any two, so the subnet does not seem keyed.
+			keyed := r.fabric.Port(fmt.Sprintf("node%d:1", n))
+			keyed.Node.SetMKey(0x1234, true)
+			keyed.Add(mad.SymbolErrors, 1) // This has its GUID asked for.
+			r.fabric.Port(fmt.Sprintf("node%d:1", n+1)).Add(mad.SymbolErrors, 1)
+			time.Sleep(300 * time.Millisecond)
+		}
+		time.Sleep(time.Minute)
+		assert.Equal(r, fabric.FromSA, r.snapshot().Discovery.Topology.Source)
+	})
 }
