@@ -61,7 +61,9 @@ var (
 	}
 	nodeInfo = attribute{
 		request: func(v *visit, _ *item) mad.Request { return mad.SMPGet(v.lid, mad.AttrNodeInfo, 0) },
-		take:    func(v *visit, _ *item, reply *mad.Reply) { v.info = new(mad.NodeInfo(reply.Data)) },
+		take: func(v *visit, _ *item, reply *mad.Reply) {
+			v.info, v.escort = new(mad.NodeInfo(reply.Data)), v.windowOf(reply)
+		},
 	}
 )
 
@@ -91,6 +93,9 @@ func takePortInfo(v *visit, it *item, reply *mad.Reply) {
 		data = data[mad.RecordInfoOffset:]
 	}
 	it.info.Port, it.infoAt = mad.PortInfo(data), v.windowOf(reply).sent
+	if it == &v.uplinkItem {
+		v.escort = v.windowOf(reply)
+	}
 	if it != &v.base {
 		v.planOptional(followsPortInfo, it)
 	}

@@ -2,6 +2,7 @@ package read
 
 import (
 	"math"
+	"slices"
 
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -18,7 +19,7 @@ const (
 	// idle is a reading that has hardly moved since the GUID was confirmed. It is believed.
 	idle risk = iota
 	// ordinary is traffic that the link could have carried. The far end of the
-	// cable can vouch for it, and so can an SMP that travels with the queries,
+	// cable can vouch for it, and so can an SMP that travels with the queries and ends last,
 	// or one that confirmed the same fetch's first reading.
 	ordinary
 	// surprising is a first reading, a fall, a new error or an impossible jump.
@@ -60,12 +61,19 @@ func (v *visit) inDoubt(risk risk) bool {
 	case risk == surprising || n.lid != v.lid:
 		return true
 	case v.confirmedAt > v.doubtedAt:
-		return false
+		return risk == ordinary && v.outlastsEscort()
 	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
 		return true
 	default:
 		return risk == ordinary && !v.repeatsConfirmedReading() && !v.farEndsAgree()
 	}
+}
+
+// outlastsEscort reports whether a counter query went out or came back after the
+// SMP that travelled with it, as one that is sent again does. The LID may have changed hands between the two.
+func (v *visit) outlastsEscort() bool {
+	isLater := func(w window) bool { return w.sent > v.escort.sent || w.received > v.escort.received }
+	return v.escort.taken() && slices.ContainsFunc(v.items, func(it item) bool { return isLater(it.reading.narrowAt) || isLater(it.reading.wideAt) })
 }
 
 // repeatsConfirmedReading reports whether the node has already given its GUID in

@@ -432,3 +432,26 @@ func TestALIDThatIsAwayForOneReadingBringsNoCountsWithIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnSMPDoesNotVouchForAQueryThatIsAnsweredAfterIt(t *testing.T) {
+	for _, name := range []string{"node01:1", "node02:1"} { // The first is the local port.
+		runAs(t, name, sim.Small, func(r *rig) {
+			one, other := r.fabric.Port(name), r.fabric.Port("node03:1")
+			r.fabric.SetModel(sim.ModelNew)
+			r.fabric.SetLoad(0)
+			r.watch(one)
+			r.fetch(snapshot.Traffic)
+			time.Sleep(time.Second)
+			other.Add(mad.XmitData, 1<<24)
+			for _, counter := range []mad.Counter{mad.RcvData, mad.XmitPkts, mad.RcvPkts} {
+				other.Add(counter, 1<<16)
+			}
+			one.Node.SetBusy(1) // The query is sent again, and by then the LID is the other's.
+			time.AfterFunc(roundTrip*3/4, func() { r.fabric.SwapLIDs(one, other) })
+			r.fetch(snapshot.Traffic)
+			time.Sleep(time.Second)
+			r.fetch(snapshot.Traffic)
+			assert.Equal(r, truth(one, mad.XmitData), r.must(one, mad.XmitData))
+		})
+	}
+}

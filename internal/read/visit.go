@@ -47,6 +47,8 @@ type findings struct {
 	// GUID, or 0. info is that answer, unless the node is the local one.
 	confirmedAt instant
 	info        *mad.NodeInfo
+	// escort is when the answer was given, if that question travelled with the counter queries.
+	escort window
 	// base is a switch's port 0, and uplinkItem the local port.
 	base, uplinkItem item
 	name             string
@@ -192,7 +194,7 @@ func (v *visit) attempt() error {
 // readStandard reads all that every node offers, in one exchange.
 func (v *visit) readStandard() error {
 	asked := v.now()
-	v.queries = v.queries[:0]
+	v.queries, v.escort = v.queries[:0], window{}
 	v.planCounters()
 	v.planPortInfo(snapshot.PortInfo)
 	if v.wanted&snapshot.Name != 0 {
