@@ -228,3 +228,21 @@ func TestTheFirstSweepSeesANarrowCounterClearedDuringAStop(t *testing.T) {
 		assert.EqualValues(r, 7, r.swept(p, mad.SymbolErrors))
 	})
 }
+
+func TestTheFirstSweepAfterAKillReadsANarrowCounterThatHasACarry(t *testing.T) {
+	run(t, fatTree(100), func(r *rig) {
+		p := r.fabric.Port("leaf2:3")
+		p.Add(mad.XmitWait, 100)
+		p.ClearFields(mad.PortCountersExtended, math.MaxUint64)
+		r.collect()
+		p.Clear(mad.SetOf(mad.XmitWait))
+		time.Sleep(time.Minute)
+		p.Add(mad.XmitWait, 5)
+		r.kill()
+		r.start(r.machine.FabricLine(0))
+		for r.snapshot().LastSweep() == nil {
+			time.Sleep(roundTrip)
+		}
+		assert.EqualValues(r, 105, r.swept(p, mad.XmitWait))
+	})
+}

@@ -32,6 +32,7 @@ type look struct {
 	// explained holds the IDs of the findings for which another now stands.
 	explained map[string]bool
 	due       time.Time
+	sawLoss   bool
 
 	losses *losses // nil until it is needed
 }

@@ -54,7 +54,7 @@ func (c *counts) addLosses(l *look, now *reading, losses finding.Rise, total uin
 	if now.farIsRead {
 		run.witness = now.port.PeerPlace()
 	}
-	c.runs[place] = run
+	c.runs[place], l.sawLoss = run, true
 	return c.add(l, tallyKey{place, finding.Flaps}, losses) || c.neverSettles(now.port)
 }
 

@@ -132,6 +132,8 @@ type Outcome struct {
 	Changed, Reworded []*finding.Finding
 	// Left holds an ended finding for each list that has lost ports. These are for the history alone.
 	Left []*finding.Finding
+	// SawLoss says that a run of losses has begun or grown, which only the memory records until it is a finding.
+	SawLoss bool
 	// Due is when to look again, even if there is no new snapshot.
 	Due time.Time
 }
@@ -188,7 +190,7 @@ func (t *Tracker) Update(f *snapshot.Fabric, input Input) Outcome {
 			Watching: l.watching, MayBeStalled: t.congestion.mayBeStalled,
 		}
 	}
-	outcome.Board, outcome.Due = t.board, l.due
+	outcome.Board, outcome.SawLoss, outcome.Due = t.board, l.sawLoss, l.due
 	return outcome
 }
 

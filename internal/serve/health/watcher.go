@@ -175,7 +175,8 @@ func (w *Watcher) look() (*snapshot.Fabric, *diagnose.Board, time.Time) {
 	if f.Config.Diagnostics > 0 {
 		w.cables.follow(outcome.Changed, now)
 	}
-	if now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching || len(outcome.Left) > 0 || slices.ContainsFunc(outcome.Changed, restsOnMemory) {
+	memoryHasNews := outcome.SawLoss || len(outcome.Left) > 0 || slices.ContainsFunc(outcome.Changed, restsOnMemory)
+	if memoryHasNews || now.Sub(w.rememberedAt) >= heartbeat || outcome.Board.Watching && !before.Watching {
 		w.remember(now)
 	}
 	if due := w.mutes.firstEnd(outcome.Due); !due.Equal(w.due) {
