@@ -247,6 +247,7 @@ func TestAQuestionFindsEveryHostThatIsHeldUp(t *testing.T) {
 		time.Sleep(lasting)
 		freed := time.Now()
 		time.Sleep(sweep)
+		s.collect("hold = 1m") // They outlast a restart too.
 		for range 2 {
 			assert.Equal(s, 1, count(began))
 			assert.Zero(s, count(freed))

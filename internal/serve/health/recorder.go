@@ -188,6 +188,9 @@ func (r *recorder) write(openedLate func(recalled)) error {
 			delete(r.unwritten, occurrenceOf(f))
 		}
 	}
+	if r.memory == memory { // It may be large, and need not go with every later batch.
+		r.memory = nil
+	}
 	r.writtenAt = start
 	return nil
 }
