@@ -108,6 +108,9 @@ func (v *visit) noteReply(reply *mad.Reply) {
 	case reply.Class.IsSMP():
 		v.shortestSMP = shorter(v.shortestSMP, roundTrip)
 	}
+	if at := v.windowOf(reply); reply.Class != mad.ClassDirectedSMP {
+		v.lastByLID = window{max(v.lastByLID.sent, at.sent), max(v.lastByLID.received, at.received)}
+	}
 	if v.round != nil {
 		v.round.flow.note(reply.Received, roundTrip)
 	}

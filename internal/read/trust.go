@@ -2,7 +2,6 @@ package read
 
 import (
 	"math"
-	"slices"
 
 	"pmdaib/internal/snapshot"
 	"pmdaib/internal/store"
@@ -61,7 +60,7 @@ func (v *visit) inDoubt(risk risk) bool {
 	case risk == surprising || n.lid != v.lid:
 		return true
 	case v.confirmedAt > v.doubtedAt:
-		return risk == ordinary && v.outlastsEscort()
+		return v.outlastsEscort()
 	case !n.confirmed() || v.newCapabilities || v.readsIdentity():
 		return true
 	default:
@@ -69,11 +68,10 @@ func (v *visit) inDoubt(risk risk) bool {
 	}
 }
 
-// outlastsEscort reports whether a counter query went out or came back after the
-// SMP that travelled with it, as one that is sent again does. The LID may have changed hands between the two.
+// outlastsEscort reports whether a query went out or came back after the SMP that
+// travelled with it, as one that is sent again does. The LID may have changed hands between the two.
 func (v *visit) outlastsEscort() bool {
-	isLater := func(w window) bool { return w.sent > v.escort.sent || w.received > v.escort.received }
-	return v.escort.taken() && slices.ContainsFunc(v.items, func(it item) bool { return isLater(it.reading.narrowAt) || isLater(it.reading.wideAt) })
+	return v.escort.taken() && (v.lastByLID.sent > v.escort.sent || v.lastByLID.received > v.escort.received)
 }
 
 // repeatsConfirmedReading reports whether the node has already given its GUID in

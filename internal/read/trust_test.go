@@ -455,3 +455,54 @@ func TestAnSMPDoesNotVouchForAQueryThatIsAnsweredAfterIt(t *testing.T) {
 		})
 	}
 }
+
+func TestAnSMPDoesNotVouchForAnIdleReadingThatIsAnsweredAfterIt(t *testing.T) {
+	for _, name := range []string{"node01:1", "node02:1"} {
+		runAs(t, name, sim.Small, func(r *rig) {
+			one, twin := r.fabric.Port(name), r.fabric.Port("node03:1")
+			r.fabric.SetModel(sim.ModelNew)
+			r.fabric.SetLoad(0)
+			for _, p := range []*sim.Port{one, twin} {
+				p.Add(mad.XmitData, 1<<32)
+				p.Add(mad.RcvData, 1<<32)
+			}
+			r.watch(one)
+			r.fetch(snapshot.Traffic)
+			time.Sleep(time.Second)
+			for _, counter := range []mad.Counter{mad.XmitData, mad.RcvData, mad.XmitPkts, mad.RcvPkts} {
+				twin.Add(counter, 1<<14)
+			}
+			one.Node.SetBusy(1)
+			time.AfterFunc(roundTrip*3/4, func() { r.fabric.SwapLIDs(one, twin) })
+			r.fetch(snapshot.Traffic)
+			twin.Add(mad.XmitData, 1<<24)
+			for range 2 { // Had the twin's count been taken as confirmed, the port's own would now pass for a clear.
+				time.Sleep(time.Second)
+				r.fetch(snapshot.Traffic)
+			}
+			assert.Equal(r, truth(one, mad.XmitData), r.must(one, mad.XmitData))
+		})
+	}
+}
+
+func TestAnSMPDoesNotVouchForANameThatIsAnsweredAfterIt(t *testing.T) {
+	run(t, sim.Small, func(r *rig) {
+		one, other := r.fabric.Port("node02:1"), r.fabric.Port("node03:1")
+		r.fabric.SetLoad(0)
+		var losesNext atomic.Bool
+		r.sift(func(h mad.Header, _ *mad.Packet) bool {
+			loses := h.Attribute == mad.AttrNodeDescription && h.Class.IsSMP() && losesNext.Swap(false)
+			if loses {
+				time.AfterFunc(time.Millisecond, func() { r.fabric.SwapLIDs(one, other) })
+			}
+			return loses
+		})
+		r.watch(one)
+		r.fetch(snapshot.Name)
+		time.Sleep(time.Second)
+		losesNext.Store(true)
+		r.fetch(snapshot.Name)
+		require.False(r, losesNext.Load())
+		assert.Contains(r, r.last.Configured(one).NodeName, "node02")
+	})
+}

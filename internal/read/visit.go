@@ -47,8 +47,9 @@ type findings struct {
 	// GUID, or 0. info is that answer, unless the node is the local one.
 	confirmedAt instant
 	info        *mad.NodeInfo
-	// escort is when the answer was given, if that question travelled with the counter queries.
-	escort window
+	// escort is when the answer was given, if that question travelled with the other
+	// queries. lastByLID is when the last of those that went to the LID was sent, and the last was answered.
+	escort, lastByLID window
 	// base is a switch's port 0, and uplinkItem the local port.
 	base, uplinkItem item
 	name             string
