@@ -57,7 +57,7 @@ func (w *pageWriter) writeHostsOfFindings(f *family) {
 	findings, written := w.findings(), map[membership]bool{}
 	for rank := range 4 {
 		for i, listed := range findings {
-			for _, end := range [...][]finding.End{listed.Ends, listed.Behind, listed.MoreEnds, listed.MoreBehind}[rank] {
+			for _, end := range [...][]finding.End{listed.Ends, listed.MoreEnds, listed.Behind, listed.MoreBehind}[rank] {
 				if len(written) == maxMemberships {
 					return
 				}

@@ -34,10 +34,11 @@ func TestAFindingIsJoinedToTheHostsThatItHasNoRoomFor(t *testing.T) {
 func TestAHugeFindingLeavesTheNextOneItsHosts(t *testing.T) {
 	huge, next := openFinding(finding.Miscabled, "leaf1", finding.Critical, 0), openFinding(finding.Miscabled, "leaf2", finding.Warning, 0)
 	for i := range maxMemberships {
-		huge.MoreBehind = append(huge.MoreBehind, adapterOf(fmt.Sprint("gpu", i))...)
+		huge.Behind = append(huge.Behind, adapterOf(fmt.Sprint("gpu", i))...)
 	}
-	next.Ends = adapterOf("node01")
+	next.Ends, next.MoreEnds = adapterOf("node01"), adapterOf("node02")
 	page := hostsOfFindings(huge, next)
 	assert.True(t, strings.Contains(page, `id="miscabled/leaf2",host="node01"`))
+	assert.True(t, strings.Contains(page, `id="miscabled/leaf2",host="node02"`))
 	assert.Equal(t, maxMemberships, strings.Count(page, "host_info{"))
 }
