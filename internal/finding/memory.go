@@ -1,7 +1,6 @@
 package finding
 
 import (
-	"slices"
 	"time"
 
 	"pmdaib/internal/fabric"
@@ -22,8 +21,6 @@ type Memory struct {
 	// Unlisted holds, by the ID of an open finding, the ends for which it has no room. UnlistedBehind does so for the nodes that it has cut off.
 	Unlisted       map[string][]End `json:"unlisted,omitempty"`
 	UnlistedBehind map[string][]End `json:"unlisted_behind,omitempty"`
-	// UnlistedHeldUp does so for the hosts that a congestion has held up.
-	UnlistedHeldUp map[string][]HeldUp `json:"unlisted_held_up,omitempty"`
 	// Runs holds the ports that have lost their link within a steady spell.
 	Runs []PortRun `json:"runs,omitempty"`
 }
@@ -31,16 +28,9 @@ type Memory struct {
 // Whole returns a copy of a stored open finding, with what it had no room for. The memory may be nil.
 func (m *Memory) Whole(stored *Finding) *Finding {
 	whole := *stored
-	if m == nil {
-		return &whole
+	if m != nil {
+		whole.MoreEnds, whole.MoreBehind = m.Unlisted[stored.ID], m.UnlistedBehind[stored.ID]
 	}
-	whole.MoreEnds, whole.MoreBehind = m.Unlisted[stored.ID], m.UnlistedBehind[stored.ID]
-	// After a kill the finding may be the newer of the two, and show some of these hosts by then.
-	shown := map[mad.GUID]bool{}
-	for _, host := range stored.HeldUp {
-		shown[host.GUID] = true
-	}
-	whole.MoreHeldUp = slices.DeleteFunc(slices.Clone(m.UnlistedHeldUp[stored.ID]), func(host HeldUp) bool { return shown[host.GUID] })
 	return &whole
 }
 

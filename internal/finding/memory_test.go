@@ -34,17 +34,4 @@ func TestTheReleasedMemoryOpensWhole(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, json.Unmarshal(text, &got))
 	assert.Equal(t, map[string][]finding.End{"switch_down/0x0000000000000400:0": {{GUID: 0x500, Name: "node05", Role: fabric.CA}}}, got.UnlistedBehind)
-
-	text, err = os.ReadFile(testenv.Data("released/v7/memory_held_up.json"))
-	require.NoError(t, err)
-	require.NoError(t, json.Unmarshal(text, &got))
-	host := finding.HeldUp{End: finding.End{GUID: 0x500, Name: "node05", Role: fabric.CA}, Spells: []finding.Spell{{Since: at.Add(-time.Hour), Until: at}}}
-	assert.Equal(t, map[string][]finding.HeldUp{"congestion/0x0000000000000400:2": {host}}, got.UnlistedHeldUp)
-}
-
-func TestAHostThatAFindingShowsIsNotTakenFromAnOlderMemoryToo(t *testing.T) {
-	shown, unlisted := finding.HeldUp{End: finding.End{GUID: 1}}, finding.HeldUp{End: finding.End{GUID: 2}}
-	stored := &finding.Finding{ID: "congestion", HeldUp: []finding.HeldUp{shown}}
-	memory := finding.Memory{UnlistedHeldUp: map[string][]finding.HeldUp{stored.ID: {unlisted, shown}}}
-	assert.Equal(t, []finding.HeldUp{shown, unlisted}, memory.Whole(stored).AllHeldUp())
 }

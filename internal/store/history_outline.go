@@ -65,7 +65,11 @@ func appendEnds(to []byte, ends []finding.End) []byte {
 // readOutline returns a finding that shares no memory with the file.
 func readOutline(key, outline []byte) *finding.Finding {
 	until := timeAt(key)
-	f := &finding.Finding{ID: string(key[2*timeSize:]), Since: timeAt(key[timeSize:]), Until: &until}
+	return withOutline(&finding.Finding{ID: string(key[2*timeSize:]), Since: timeAt(key[timeSize:]), Until: &until}, outline)
+}
+
+// withOutline fills in a finding that has only its ID and times.
+func withOutline(f *finding.Finding, outline []byte) *finding.Finding {
 	in := outlineReader(outline)
 	f.Severity, f.Muted = finding.Severity(in.number()), in.number() != 0
 	f.Kind, f.Fabric = finding.Kind(in.text()), in.text()

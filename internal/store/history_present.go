@@ -69,12 +69,15 @@ func (h *History) load(tx *bbolt.Tx) error {
 
 // decode returns nil for a finding that is whole but not understood, which is no reason to give up the others.
 func (h *History) decode(text []byte) *finding.Finding {
-	f := new(finding.Finding)
-	if err := json.Unmarshal(text, f); err != nil {
+	stored := storedFinding{Finding: new(finding.Finding)}
+	if err := json.Unmarshal(text, &stored); err != nil {
 		h.log.Warn("a stored finding is left out", zap.Error(err))
 		return nil
 	}
-	return f
+	if stored.Outline != nil {
+		stored.MoreHeldUp = withOutline(&finding.Finding{ID: stored.ID}, stored.Outline).MoreHeldUp
+	}
+	return stored.Finding
 }
 
 // Recall returns the open findings, oldest first, with the memory and the mutes

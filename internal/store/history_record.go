@@ -17,6 +17,13 @@ type record struct {
 	key, text []byte
 }
 
+// storedFinding is the JSON of a row.
+type storedFinding struct {
+	*finding.Finding
+	// Outline goes with an open finding that has held up more hosts than it shows, since JSON of those would be four times the size.
+	Outline []byte `json:"outline,omitempty"`
+}
+
 // Record stores findings, and the memory unless it is nil, in one transaction.
 // Each finding replaces any earlier one with its ID and Since, and must not be
 // changed afterwards. Then the findings that ended more than keep ago are
@@ -53,7 +60,11 @@ func (h *History) Record(changed []*finding.Finding, memory *finding.Memory, kee
 func (h *History) encode(findings []*finding.Finding) []record {
 	records := make([]record, 0, len(findings))
 	for _, f := range findings {
-		text, err := json.Marshal(f)
+		stored := storedFinding{Finding: f}
+		if f.Open() && len(f.MoreHeldUp) > 0 {
+			stored.Outline = outlineOf(f)
+		}
+		text, err := json.Marshal(stored)
 		if err != nil {
 			h.log.Error("a finding cannot be stored", zap.String("id", f.ID), zap.Error(err))
 			continue

@@ -18,6 +18,7 @@ import (
 
 	"pmdaib/internal/fabric"
 	"pmdaib/internal/finding"
+	"pmdaib/internal/testutil/testenv"
 	"pmdaib/mad"
 )
 
@@ -215,4 +216,27 @@ func TestAHistoryServesSeveralGoroutines(t *testing.T) {
 	}
 	all.Wait()
 	assert.Equal(t, series(0, 80), h.contents().ended)
+}
+
+func TestAnOpenCongestionIsStoredWithEveryHostThatItHasHeldUp(t *testing.T) {
+	host := func(guid mad.GUID, name string) []finding.HeldUp {
+		spell := finding.Spell{Since: time.UnixMilli(1_790_000_000_000).UTC(), Until: time.UnixMilli(1_790_000_030_500).UTC()}
+		return []finding.HeldUp{{End: finding.End{GUID: guid, Port: 1, Name: name, Role: fabric.CA}, Spells: []finding.Spell{spell}}}
+	}
+	f := &finding.Finding{
+		ID: "congestion/0x0000000000000400:2", Kind: finding.Congestion, Severity: finding.Warning, Since: origin,
+		HeldUp: host(0x500, "node05"), MoreHeldUp: host(0x600, "node06"),
+	}
+	h := newHistory(t)
+	require.NoError(t, h.Record([]*finding.Finding{f}, nil, forever))
+	h = h.reopen()
+	open, _, _, err := h.Recall()
+	require.NoError(t, err)
+	require.Len(t, open, 1)
+	for _, got := range []*finding.Finding{open[0], h.decode(bytesOf(t, testenv.Data("released/v7/open_congestion.json")))} {
+		require.Len(t, got.MoreHeldUp, 1)
+		spell := &got.MoreHeldUp[0].Spells[0]
+		spell.Since, spell.Until = spell.Since.UTC(), spell.Until.UTC()
+		assert.Equal(t, f.AllHeldUp(), got.AllHeldUp())
+	}
 }

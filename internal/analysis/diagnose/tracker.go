@@ -100,7 +100,7 @@ func New(open []*finding.Finding, memory *finding.Memory) *Tracker {
 
 // Memory returns what is to outlast a restart.
 func (t *Tracker) Memory(now time.Time) *finding.Memory {
-	unlisted, behind, heldUp := map[string][]finding.End{}, map[string][]finding.End{}, map[string][]finding.HeldUp{}
+	unlisted, behind := map[string][]finding.End{}, map[string][]finding.End{}
 	for id, f := range t.open {
 		if len(f.MoreEnds) > 0 {
 			unlisted[id] = f.MoreEnds
@@ -108,13 +108,10 @@ func (t *Tracker) Memory(now time.Time) *finding.Memory {
 		if len(f.MoreBehind) > 0 && f.Kind != finding.Congestion { // The next sweeps tell whom that holds up.
 			behind[id] = f.MoreBehind
 		}
-		if len(f.MoreHeldUp) > 0 {
-			heldUp[id] = f.MoreHeldUp
-		}
 	}
 	return &finding.Memory{
 		At: now, Master: t.managers.master, Managers: slices.Clone(t.managers.known),
-		Judged: t.counts.judgedSoFar(), Unlisted: unlisted, UnlistedBehind: behind, UnlistedHeldUp: heldUp, Runs: t.counts.runs.toStore(),
+		Judged: t.counts.judgedSoFar(), Unlisted: unlisted, UnlistedBehind: behind, Runs: t.counts.runs.toStore(),
 	}
 }
 
