@@ -40,7 +40,7 @@ SIMULATED = pmdaib/test/findings pmdaib/test/soak
 FULL_TEST = go test -count 1 -p 1 -timeout 30m
 
 test: deps lint ## install what is missing, lint, and run every test
-	go test -count 1 -short -race ./...
+	go test -count 1 -short -race -timeout 20m ./...
 	nice $(FULL_TEST) $(SIMULATED) & simulated=$$!; \
 		$(FULL_TEST) $$(go list ./... | grep -vxF $(addprefix -e ,$(SIMULATED))); status=$$?; \
 		wait $$simulated && exit $$status

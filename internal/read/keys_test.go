@@ -56,30 +56,19 @@ func TestProtectedLocalPortIsTriedEverMoreRarely(t *testing.T) {
 
 func TestKeyedNodesAreTriedOneAtATime(t *testing.T) {
 	run(t, sim.Small, func(r *rig) {
-		keyed := []*sim.Port{r.fabric.Port("node02"), r.fabric.Port("node03"), r.fabric.Port("node04")}
-		violations := func() (sum int) {
-			for _, p := range keyed {
-				sum += p.Node.KeyViolations()
-			}
-			return sum
-		}
-		for _, p := range keyed {
-			p.Node.SetMKey(0x1234, true)
-		}
-		r.watch(keyed...)
-		time.Sleep(30 * time.Second)
+		violations := r.watchThreeKeyedHosts()
 		before := violations()
 		for range 120 {
 			last := violations()
 			time.Sleep(mad.DefaultTimeout / 2)
 			assert.LessOrEqual(r, violations()-last, trialSMPs)
 		}
-		assert.Equal(r, before+len(keyed)*trialSMPs, violations(), "each has had its trial")
+		assert.Equal(r, before+3*trialSMPs, violations(), "each has had its trial")
 	})
 }
 
-// queueForTrials returns keyed hosts at the moment when the first has been sent its trial, and how many SMPs they have ignored.
-func (r *rig) queueForTrials() (violations func() int, before int) {
+// watchThreeKeyedHosts returns once they are known to be keyed. violations counts the SMPs that they have ignored.
+func (r *rig) watchThreeKeyedHosts() (violations func() int) {
 	keyed := []*sim.Port{r.fabric.Port("node02"), r.fabric.Port("node03"), r.fabric.Port("node04")}
 	violations = func() (sum int) {
 		for _, p := range keyed {
@@ -92,6 +81,12 @@ func (r *rig) queueForTrials() (violations func() int, before int) {
 	}
 	r.watch(keyed...)
 	time.Sleep(30 * time.Second)
+	return violations
+}
+
+// queueForTrials returns at the moment when the first of those hosts has been sent its trial.
+func (r *rig) queueForTrials() (violations func() int, before int) {
+	violations = r.watchThreeKeyedHosts()
 	for before = violations(); violations() == before; {
 		time.Sleep(100 * time.Millisecond)
 	}
