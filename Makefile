@@ -39,8 +39,10 @@ lint: ## run go vet and golangci-lint, and check the generated files
 SIMULATED = pmdaib/test/findings pmdaib/test/soak
 FULL_TEST = go test -count 1 -p 1 -timeout 30m
 
+# The race tests get one processor. On more, Go 1.26's race detector crashes when two
+# goroutines of a synctest bubble select on timers that are already due.
 test: deps lint ## install what is missing, lint, and run every test
-	go test -count 1 -short -race -timeout 20m ./...
+	go test -count 1 -short -race -cpu 1 -timeout 20m ./...
 	nice $(FULL_TEST) $(SIMULATED) & simulated=$$!; \
 		$(FULL_TEST) $$(go list ./... | grep -vxF $(addprefix -e ,$(SIMULATED))); status=$$?; \
 		wait $$simulated && exit $$status
